@@ -1,0 +1,3 @@
+//! The only user of rdkafka.
+
+pub mod security;

@@ -1,0 +1,1 @@
+//! Turns the settings that users have into a secured client.

@@ -1,0 +1,80 @@
+//! The one error that users see: what went wrong and where, then what to do next.
+
+use std::fmt;
+
+use crate::text::printable;
+
+/// Why something failed. A closed set, since it is also a metric label.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Reason {
+    /// A flag, a configuration key or a file that one of them names is wrong.
+    Configuration,
+    /// The store did not answer, or answered with an error such as a missing bucket.
+    StoreUnavailable,
+    /// The store refused the credentials or the access.
+    StoreDenied,
+    /// There is no checkpoint at the location.
+    CheckpointMissing,
+    /// The checkpoint is damaged, or is not one of Structured Streaming.
+    CheckpointInvalid,
+    /// No broker answered in time, or it asked to try again.
+    KafkaUnavailable,
+    /// TLS or SASL failed.
+    KafkaLogin,
+    /// An ACL is missing.
+    KafkaDenied,
+    /// The cluster lacks a topic or partition that the checkpoint names.
+    TopicMissing,
+    /// The group belongs to someone else.
+    GroupConflict,
+}
+
+impl Reason {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Configuration => "configuration",
+            Self::StoreUnavailable => "store_unavailable",
+            Self::StoreDenied => "store_denied",
+            Self::CheckpointMissing => "checkpoint_missing",
+            Self::CheckpointInvalid => "checkpoint_invalid",
+            Self::KafkaUnavailable => "kafka_unavailable",
+            Self::KafkaLogin => "kafka_login",
+            Self::KafkaDenied => "kafka_denied",
+            Self::TopicMissing => "topic_missing",
+            Self::GroupConflict => "group_conflict",
+        }
+    }
+}
+
+/// Both texts are one line without control characters, and must hold no secret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub reason: Reason,
+    /// What failed, where and why; lower case, with no full stop.
+    pub what: String,
+    /// The next step, as a sentence with no full stop, since it often ends in a command.
+    pub next: String,
+}
+
+impl Problem {
+    pub fn new(reason: Reason, what: impl AsRef<str>, next: impl AsRef<str>) -> Self {
+        Self { reason, what: printable(what.as_ref()), next: printable(next.as_ref()) }
+    }
+
+    pub fn configuration(what: impl AsRef<str>, next: impl AsRef<str>) -> Self {
+        Self::new(Reason::Configuration, what, next)
+    }
+
+    /// Puts a place, such as a file or key, in front of the description.
+    pub fn within(self, place: impl fmt::Display) -> Self {
+        Self { what: format!("{}: {}", printable(&place.to_string()), self.what), ..self }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}. {}", self.what, self.next)
+    }
+}
+
+impl std::error::Error for Problem {}

@@ -1,0 +1,3 @@
+//! Keeps each group in step with its checkpoint.
+
+mod pacing;
