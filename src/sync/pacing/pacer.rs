@@ -1,0 +1,220 @@
+//! The rule itself.
+//!
+//! Burrow reads STOP when a group is silent for longer than its window spans, and STALL when the
+//! window holds one offset only. While a job may still be healthy, repeats come as late as STOP
+//! allows, so each widens the window and few are needed. Once it is not, they fill the window.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::{Duration, SystemTime};
+
+use super::mark::Memory;
+use super::seed::Seed;
+use super::waits::Waits;
+use super::window::Window;
+use super::{Commit, Decision, Mark, PastBatch, Position, QueryTag, between};
+use crate::offsets::Offsets;
+
+const MIN_SILENCE: Duration = Duration::from_secs(1);
+/// Well inside the week after which Kafka and Burrow forget a group.
+const MAX_SILENCE: Duration = Duration::from_hours(24);
+const IDLE_SILENCE: Duration = Duration::from_secs(60);
+const STALLED_SILENCE: Duration = Duration::from_secs(30);
+/// A stall begins with enough quick repeats to fill a window of up to 20.
+const QUICK_REPEATS: u8 = 20;
+const QUICK_SILENCE: Duration = Duration::from_secs(5);
+
+/// Decides when one group gets a commit.
+#[derive(Debug)]
+pub struct Pacer {
+    configured_stall_after: Option<Duration>,
+    memory: Memory,
+    /// How long records had waited when the checkpoint was last read.
+    waited_at_last_look: Duration,
+    /// What the group held at the start, until the first position is there to compare it with.
+    found: Option<Box<(Mark, Offsets)>>,
+    seed: Option<Box<Seed>>,
+    seen: Option<Summary>,
+    sent: Option<Summary>,
+    stalled_repeats: u8,
+}
+
+/// Enough of a position to notice a change, at a size that does not grow with its partitions.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Summary {
+    query: QueryTag,
+    batch: Option<u64>,
+    /// A hash of the query and its offsets.
+    progress: u64,
+}
+
+impl Summary {
+    fn of(query: QueryTag, batch: Option<u64>, offsets: &Offsets) -> Self {
+        let mut hasher = DefaultHasher::new();
+        (query, offsets).hash(&mut hasher);
+        Self { query, batch, progress: hasher.finish() }
+    }
+}
+
+impl Pacer {
+    /// `found` is what the group holds, if that is ours. `may_seed` allows the first commits to be
+    /// of earlier batches, which is only right for an empty group and a caller that keeps running.
+    pub fn start(
+        now: SystemTime,
+        stall_after: Option<Duration>,
+        found: Option<(&Mark, &Offsets)>,
+        history: &[PastBatch],
+        may_seed: bool,
+    ) -> Self {
+        let remembered = found.and_then(|(mark, _)| mark.memory.as_deref().copied());
+        let memory = remembered.unwrap_or_else(|| Memory {
+            as_of: now,
+            window: Window::default(),
+            waited: None,
+            waits: Waits::from_history(history),
+        });
+        let seed = (may_seed && found.is_none()).then(|| Seed::from_history(history));
+        let mut pacer = Self {
+            configured_stall_after: stall_after,
+            memory,
+            waited_at_last_look: memory.waited.unwrap_or_default(),
+            found: found.map(|(mark, offsets)| Box::new((mark.clone(), offsets.clone()))),
+            seed: seed.flatten().map(Box::new),
+            seen: None,
+            sent: None,
+            stalled_repeats: 0,
+        };
+        pacer.advance_to(now);
+        pacer
+    }
+
+    /// `behind` says whether any log end is past `position`. While that is unknown, the last
+    /// answer stands.
+    pub fn decide(
+        &mut self,
+        now: SystemTime,
+        position: &Position,
+        behind: Option<bool>,
+    ) -> Decision {
+        let seen = self.look(now, position, behind);
+        let wait = self.time_to_commit(seen);
+        match &self.seed {
+            _ if !wait.is_zero() => Decision::Wait(wait),
+            Some(seed) => Decision::Commit(self.commit_of(seed.stand_in(position))),
+            None => Decision::Commit(self.commit_of(position.clone())),
+        }
+    }
+
+    /// The commit of `position`, whether or not one is due.
+    pub fn force(&mut self, now: SystemTime, position: &Position, behind: Option<bool>) -> Commit {
+        self.seed = None;
+        self.look(now, position, behind);
+        self.commit_of(position.clone())
+    }
+
+    /// The broker accepted `commit`.
+    pub fn committed(&mut self, now: SystemTime, commit: &Commit) {
+        self.advance_to(now);
+        self.memory.window.record_commit();
+        self.sent = Some(Summary::of(commit.mark.query, commit.mark.batch, &commit.offsets));
+        self.stalled_repeats =
+            if self.is_stalled(now) { self.stalled_repeats.saturating_add(1) } else { 0 };
+        if let Some(seed) = &mut self.seed {
+            seed.record_commit();
+        }
+    }
+
+    /// How long records may wait before the job counts as stalled.
+    pub fn stall_after(&self, now: SystemTime) -> Duration {
+        self.configured_stall_after.unwrap_or_else(|| {
+            let mut waits = self.memory.waits;
+            waits.age(between(self.memory.as_of, now));
+            waits.stall_after()
+        })
+    }
+
+    pub fn waiting_since(&self) -> Option<SystemTime> {
+        self.memory.as_of.checked_sub(self.memory.waited?)
+    }
+
+    pub fn is_stalled(&self, now: SystemTime) -> bool {
+        self.waiting_since().is_some_and(|since| between(since, now) >= self.stall_after(now))
+    }
+
+    /// Only ages are kept, so a clock that steps back merely loses the time since the last call.
+    fn advance_to(&mut self, now: SystemTime) {
+        let memory = &mut self.memory;
+        let elapsed = between(std::mem::replace(&mut memory.as_of, now), now);
+        memory.window.age(elapsed);
+        memory.waits.age(elapsed);
+        memory.waited = memory.waited.map(|waited| waited.saturating_add(elapsed));
+        if let Some(seed) = &mut self.seed {
+            seed.age(elapsed);
+        }
+    }
+
+    /// Brings the wait and the seed up to date with what the caller has just read.
+    fn look(&mut self, now: SystemTime, position: &Position, behind: Option<bool>) -> Summary {
+        self.advance_to(now);
+        if let Some((mark, mut offsets)) = self.found.take().map(|found| *found) {
+            // The group may still hold topics that the job has dropped.
+            offsets.retain(|partition, _| position.offsets.contains_key(partition));
+            self.sent = Some(Summary::of(mark.query, mark.batch, &offsets));
+            self.seen = self.sent;
+        }
+        let seen = Summary::of(position.query, position.batch, &position.offsets);
+        let before = self.seen.replace(seen).unwrap_or(seen);
+
+        let behind = behind.unwrap_or(self.memory.waited.is_some());
+        if before.progress != seen.progress && self.memory.waited.take().is_some() {
+            // Not up to now: the time since the last look may be our own downtime.
+            self.memory.waits.record(self.waited_at_last_look);
+        }
+        self.memory.waited = behind.then(|| self.memory.waited.unwrap_or_default());
+        self.waited_at_last_look = self.memory.waited.unwrap_or_default();
+
+        if let Some(seed) = &self.seed {
+            let same_history = before.query == seen.query && seed.leads_to(position);
+            if !behind || !same_history || seed.time_left(self.stall_after(now)).is_zero() {
+                self.seed = None;
+            }
+        }
+        seen
+    }
+
+    fn time_to_commit(&self, seen: Summary) -> Duration {
+        let Memory { as_of: now, window, waited, .. } = &self.memory;
+        let (Some(silence), Some(sent)) = (window.silence(), self.sent) else {
+            return Duration::ZERO;
+        };
+        let after =
+            |longest: Duration| longest.clamp(MIN_SILENCE, MAX_SILENCE).saturating_sub(silence);
+        let stall_after = self.stall_after(*now);
+        // Nine repeats stretch a window of commits this far apart well beyond `stall_after`.
+        let step = (stall_after / 300).clamp(MIN_SILENCE, MAX_SILENCE);
+        let before_stop = after(window.span() / 4 * 3);
+
+        if let Some(seed) = &self.seed {
+            return before_stop.min(seed.time_left(stall_after));
+        }
+        // While records wait, a batch that read none of them would only use up the window.
+        if seen.progress != sent.progress || (seen.batch != sent.batch && waited.is_none()) {
+            return before_stop.min(window.next_turn(step));
+        }
+        // Up to a tenth early, by an amount of the group's own, so that groups drift out of step.
+        let spread = |silence: Duration| silence - silence / 1000 * (seen.progress % 100) as u32;
+        match *waited {
+            None => after(spread(step.max(IDLE_SILENCE))),
+            Some(waited) if waited < stall_after => before_stop.min(stall_after - waited),
+            Some(_) if self.stalled_repeats < QUICK_REPEATS => {
+                before_stop.min(after(QUICK_SILENCE))
+            }
+            Some(_) => before_stop.min(after(spread(STALLED_SILENCE))),
+        }
+    }
+
+    fn commit_of(&self, Position { query, batch, offsets, .. }: Position) -> Commit {
+        let mut memory = Box::new(self.memory);
+        memory.window.record_commit();
+        Commit { offsets, mark: Mark { query, batch, memory: Some(memory) } }
+    }
+}

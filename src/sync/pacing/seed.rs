@@ -1,0 +1,91 @@
+//! The first commits to an empty group.
+//!
+//! A window of equal offsets reads STALL, and a short one cannot be stretched over a long batch.
+//! So a new group first gets each partition's offset from two changes back, then the one from one
+//! change back, which is repeated until the window has some span.
+
+use std::time::Duration;
+
+use super::{PastBatch, Position};
+use crate::offsets::Offsets;
+
+/// Longer than this, and the repeats would push the first commit out of the window.
+const LONGEST: Duration = Duration::from_secs(60);
+
+#[derive(Debug)]
+pub struct Seed {
+    two_back: Earlier,
+    one_back: Earlier,
+    newest_batch: u64,
+    /// The time since the first commit.
+    age: Option<Duration>,
+}
+
+#[derive(Debug)]
+struct Earlier {
+    /// The oldest batch that any of the offsets comes from.
+    batch: u64,
+    offsets: Offsets,
+}
+
+impl Seed {
+    /// `None` if the history shows no earlier offset.
+    pub fn from_history(history: &[PastBatch]) -> Option<Self> {
+        let one_back = Earlier::find(history, 1)?;
+        let two_back = Earlier::find(history, 2)?;
+        Some(Self { two_back, one_back, newest_batch: history.last()?.id, age: None })
+    }
+
+    pub fn age(&mut self, elapsed: Duration) {
+        self.age = self.age.map(|age| age.saturating_add(elapsed));
+    }
+
+    pub fn record_commit(&mut self) {
+        self.age.get_or_insert_default();
+    }
+
+    pub fn time_left(&self, stall_after: Duration) -> Duration {
+        (stall_after / 100).min(LONGEST).saturating_sub(self.age.unwrap_or_default())
+    }
+
+    /// False once the checkpoint has been rewound.
+    pub fn leads_to(&self, position: &Position) -> bool {
+        position.batch >= Some(self.newest_batch)
+    }
+
+    /// What to commit in place of `position`.
+    pub fn stand_in(&self, position: &Position) -> Position {
+        let earlier = if self.age.is_none() { &self.two_back } else { &self.one_back };
+        let mut stand_in = Position { batch: Some(earlier.batch), ..position.clone() };
+        for (partition, offset) in &mut stand_in.offsets {
+            *offset = earlier.offsets.get(partition).map_or(*offset, |&old| old.min(*offset));
+        }
+        stand_in
+    }
+}
+
+impl Earlier {
+    /// Takes each partition back by `changes`, or as far as the history goes.
+    fn find(history: &[PastBatch], changes: usize) -> Option<Self> {
+        let (newest, older) = history.split_last()?;
+        let mut earlier = Self { batch: newest.id, offsets: newest.offsets.clone()? };
+        for (partition, offset) in &mut earlier.offsets {
+            let mut changes_left = changes;
+            for batch in older.iter().rev() {
+                let Some(&old) = batch.offsets.as_ref().and_then(|all| all.get(partition)) else {
+                    continue;
+                };
+                // A higher one is from before the topic was recreated.
+                if old > *offset || changes_left == 0 {
+                    break;
+                }
+                if old < *offset {
+                    *offset = old;
+                    earlier.batch = earlier.batch.min(batch.id);
+                    changes_left -= 1;
+                }
+            }
+        }
+        (earlier.batch < newest.id).then_some(earlier)
+    }
+}

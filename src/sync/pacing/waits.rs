@@ -1,0 +1,92 @@
+//! Learns how long a healthy job leaves records waiting.
+
+use std::time::Duration;
+
+use super::{PastBatch, between};
+
+const DAY: Duration = Duration::from_hours(24);
+const MIN_STALL_AFTER: Duration = Duration::from_mins(5);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Waits {
+    /// The two longest, longest first. They shrink as they age.
+    pub longest: [Duration; 2],
+    /// A wait that outlasted `stall_after`. It was an outage, unless another follows soon.
+    pub overrun: Provisional,
+    /// A long gap between the checkpoint's batches. It may have been idle time, so it only stands
+    /// in until real waits have been seen.
+    pub guess: Provisional,
+}
+
+/// A length that is forgotten after a time. Zero is none.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Provisional {
+    pub length: Duration,
+    pub expires_in: Duration,
+}
+
+impl Waits {
+    pub fn from_history(history: &[PastBatch]) -> Self {
+        let mut waits = Self::default();
+        let mut gaps = Vec::new();
+        let mut previous = None;
+        for batch in history {
+            let gap = previous.map(|previous| between(previous, batch.finished_at));
+            previous = Some(batch.finished_at);
+            gaps.extend(gap);
+            waits.age(gap.unwrap_or_default());
+            if let Some(planned_at) = batch.planned_at {
+                // The gap bounds the error if the two times come from different clocks.
+                waits.record(between(planned_at, batch.finished_at).min(gap.unwrap_or(DAY)));
+            }
+        }
+        // A gap that came three times is a schedule. Among a few gaps, take the median.
+        gaps.sort_unstable_by(|a, b| b.cmp(a));
+        if let Some(&length) = gaps.get((gaps.len() / 2).min(2)) {
+            waits.guess = Provisional { length, expires_in: length.saturating_mul(4) };
+        }
+        waits
+    }
+
+    pub fn stall_after(&self) -> Duration {
+        self.longest[1].max(self.guess.length).saturating_mul(2).max(MIN_STALL_AFTER)
+    }
+
+    pub fn record(&mut self, wait: Duration) {
+        if wait <= self.stall_after() {
+            self.rank(wait);
+        } else if self.overrun.length.is_zero() {
+            self.overrun =
+                Provisional { length: wait, expires_in: wait.max(DAY).saturating_mul(2) };
+        } else {
+            let seen_twice = wait.min(std::mem::take(&mut self.overrun).length);
+            self.rank(seen_twice);
+            self.rank(seen_twice);
+        }
+    }
+
+    pub fn age(&mut self, elapsed: Duration) {
+        for wait in &mut self.longest {
+            // Slow enough that a wait which comes once a day, or back to back, stays covered.
+            let half_life = wait.saturating_mul(4).max(3 * DAY);
+            let kept = (-elapsed.div_duration_f64(half_life)).exp2();
+            *wait = Duration::try_from_secs_f64(wait.as_secs_f64() * kept).unwrap_or(*wait);
+        }
+        self.overrun.age(elapsed);
+        self.guess.age(elapsed);
+    }
+
+    fn rank(&mut self, wait: Duration) {
+        let [first, second] = self.longest;
+        self.longest = [first.max(wait), second.max(first.min(wait))];
+    }
+}
+
+impl Provisional {
+    fn age(&mut self, elapsed: Duration) {
+        self.expires_in = self.expires_in.saturating_sub(elapsed);
+        if self.expires_in.is_zero() {
+            self.length = Duration::ZERO;
+        }
+    }
+}
