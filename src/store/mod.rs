@@ -1,1 +1,24 @@
-//! Where checkpoints live.
+//! Where checkpoints live: locations, read-only clients with deadlines, discovery and change hints.
+
+mod backend;
+mod discovery;
+mod exclusions;
+mod fault;
+mod guarded;
+mod limit;
+mod local;
+mod location;
+mod pattern;
+mod settings;
+mod spelling;
+mod stores;
+mod watcher;
+
+pub use discovery::{Discovery, Match, discover};
+pub use exclusions::Exclusions;
+pub use fault::explain;
+pub use location::Location;
+pub use pattern::Pattern;
+pub use settings::StoreSettings;
+pub use stores::Stores;
+pub use watcher::{Watch, Watcher};

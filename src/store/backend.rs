@@ -1,0 +1,57 @@
+//! The little that each kind of store must do. None of it can write.
+
+use std::fmt::Debug;
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use object_store::path::Path;
+use object_store::{ListResult, ObjectMeta};
+
+use super::fault::Fault;
+
+/// Far above the offsets of a million partitions; keeps a wrong path from filling the memory.
+pub const MAX_FILE_SIZE: u64 = 64 << 20;
+
+#[async_trait]
+pub trait Backend: Debug + Send + Sync {
+    /// `None` only if the store is there and the file is not.
+    async fn read(&self, file: &Path, want: Want) -> Result<Option<File>, Fault>;
+
+    /// Empty only if the store is there and the folder is empty or absent.
+    async fn list(&self, folder: &Path) -> Result<ListResult, Fault>;
+
+    /// Whether dropping a call ends it. If not, it goes on holding a thread.
+    fn can_cancel(&self) -> bool {
+        true
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Want {
+    Content,
+    MetaOnly,
+}
+
+pub struct File {
+    pub meta: ObjectMeta,
+    pub content: Bytes,
+}
+
+pub fn check_size(size: u64) -> Result<(), Fault> {
+    if size > MAX_FILE_SIZE {
+        let limit = MAX_FILE_SIZE >> 20;
+        return Err(Fault::misshapen(format!(
+            "it is over {limit} MiB, too large for a checkpoint's file"
+        )));
+    }
+    Ok(())
+}
+
+pub fn meta(location: Path, size: u64, modified: SystemTime) -> ObjectMeta {
+    ObjectMeta { location, last_modified: modified.into(), size, e_tag: None, version: None }
+}
+
+pub fn empty_listing() -> ListResult {
+    ListResult { common_prefixes: vec![], objects: vec![], extensions: Default::default() }
+}

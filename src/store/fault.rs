@@ -1,0 +1,77 @@
+//! Why a store call failed, in words that hold no secret and stay the same from poll to poll.
+
+use std::time::Duration;
+
+use super::Location;
+use crate::problem::{Problem, Reason};
+
+/// A `Problem` that does not know its location yet.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{why}")]
+pub struct Fault {
+    pub reason: Reason,
+    pub why: String,
+    pub next: String,
+}
+
+impl Fault {
+    pub fn unavailable(why: impl Into<String>, next: impl Into<String>) -> Self {
+        Self { reason: Reason::StoreUnavailable, why: why.into(), next: next.into() }
+    }
+
+    pub fn denied(why: impl Into<String>, next: impl Into<String>) -> Self {
+        Self { reason: Reason::StoreDenied, ..Self::unavailable(why, next) }
+    }
+
+    /// The store works, but what it holds cannot be part of a checkpoint.
+    pub fn misshapen(why: impl Into<String>) -> Self {
+        let next = "Check that the location is the job's checkpointLocation";
+        Self { reason: Reason::CheckpointInvalid, ..Self::unavailable(why, next) }
+    }
+
+    pub fn timed_out(timeout: Duration) -> Self {
+        Self::unavailable(
+            format!("no answer within {}", humantime::format_duration(timeout)),
+            "Check the store, or the mount. If it is only slow or busy, raise `timeout` or \
+             `concurrency` in a [stores.NAME] table",
+        )
+    }
+}
+
+impl From<Fault> for object_store::Error {
+    fn from(fault: Fault) -> Self {
+        Self::Generic { store: "checkpoint store", source: Box::new(fault) }
+    }
+}
+
+/// Puts a failed call on `at` into words.
+pub fn explain(error: &object_store::Error, at: &Location) -> Problem {
+    if let object_store::Error::NotFound { .. } = error {
+        return Problem::new(
+            Reason::CheckpointMissing,
+            format!("{at} does not exist"),
+            "Check that the location is the job's checkpointLocation",
+        );
+    }
+    match find_cause::<Fault>(error) {
+        Some(fault) => {
+            Problem::new(fault.reason, format!("cannot read {at}: {fault}"), &fault.next)
+        }
+        None => Problem::new(
+            Reason::StoreUnavailable,
+            format!("cannot read {at}: {error}"),
+            "Check the store",
+        ),
+    }
+}
+
+pub type AnyError = dyn std::error::Error + 'static;
+
+/// The error itself, then each of its causes.
+pub fn causes(error: &AnyError) -> impl Iterator<Item = &AnyError> {
+    std::iter::successors(Some(error), |error| error.source())
+}
+
+pub fn find_cause<T: std::error::Error + 'static>(error: &AnyError) -> Option<&T> {
+    causes(error).find_map(|cause| cause.downcast_ref())
+}

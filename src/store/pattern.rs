@@ -1,0 +1,120 @@
+//! A location that may hold wildcards.
+
+use std::fmt;
+
+use globset::{Glob, GlobBuilder, GlobMatcher};
+
+use super::Location;
+use crate::problem::Problem;
+
+const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pattern {
+    root: Location,
+    /// Empty, or starting with a wildcard.
+    steps: Vec<Step>,
+}
+
+/// What one part of the pattern accepts.
+#[derive(Clone, Debug)]
+pub(super) enum Step {
+    Name(String),
+    Wildcard(GlobMatcher),
+    /// `**`: any number of folders, or none.
+    AnyFolders,
+}
+
+impl Pattern {
+    pub fn parse(text: &str) -> Result<Self, Problem> {
+        let (mut root, names) = Location::start_and_names(text)?;
+        let mut steps = Vec::new();
+        for name in names {
+            match Step::parse(name)? {
+                Step::Name(name) if steps.is_empty() => root = root.child(&name),
+                Step::AnyFolders if steps.last() == Some(&Step::AnyFolders) => {}
+                step => steps.push(step),
+            }
+        }
+        Ok(Self { root, steps })
+    }
+
+    /// The part before the first wildcard.
+    pub fn root(&self) -> &Location {
+        &self.root
+    }
+
+    pub fn is_glob(&self) -> bool {
+        !self.steps.is_empty()
+    }
+
+    pub(super) fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+}
+
+impl Step {
+    fn parse(part: &str) -> Result<Self, Problem> {
+        if part == "**" {
+            return Ok(Self::AnyFolders);
+        }
+        let mut name = String::new();
+        let mut chars = part.chars();
+        while let Some(c) = chars.next() {
+            if WILDCARDS.contains(&c) {
+                return Ok(Self::Wildcard(glob(part)?.compile_matcher()));
+            }
+            name.push(if c == '\\' { chars.next().unwrap_or(c) } else { c });
+        }
+        Ok(Self::Name(name))
+    }
+}
+
+/// A glob whose `*` stays within one name.
+pub(super) fn glob(text: &str) -> Result<Glob, Problem> {
+    let mut builder = GlobBuilder::new(text);
+    builder.literal_separator(true).backslash_escape(true).empty_alternates(true);
+    builder.build().map_err(|error| {
+        Problem::configuration(
+            format!("`{text}` is not a valid wildcard: {}", error.kind()),
+            r"Close each [ and { within one folder name, or put \ before one that is part of the name",
+        )
+    })
+}
+
+fn escape(name: &str) -> String {
+    let mut escaped = String::new();
+    for c in name.chars() {
+        if WILDCARDS.contains(&c) || matches!(c, '\\' | '}') {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+    }
+    escaped
+}
+
+impl PartialEq for Step {
+    fn eq(&self, other: &Self) -> bool {
+        self.to_string() == other.to_string()
+    }
+}
+
+impl Eq for Step {}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => f.write_str(&escape(name)),
+            Self::Wildcard(matcher) => f.write_str(matcher.glob().glob()),
+            Self::AnyFolders => f.write_str("**"),
+        }
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let root = self.root.names().into_iter().map(|name| escape(&name));
+        let parts: Vec<_> = root.chain(self.steps.iter().map(Step::to_string)).collect();
+        write!(f, "{}/{}", self.root.file_system(), parts.join("/"))
+    }
+}

@@ -1,0 +1,237 @@
+//! Splits a `checkpointLocation`, as Hadoop reads it, into a file system and a path.
+//!
+//! Hadoop's paths are not URLs: `%20` is three characters, and `?` and `#` are ordinary ones.
+
+use std::fmt;
+
+use crate::problem::Problem;
+
+/// One bucket, container, name service or disk, whichever scheme named it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum FileSystem {
+    Local,
+    S3 {
+        bucket: String,
+    },
+    Gcs {
+        bucket: String,
+    },
+    /// `host` is always the `dfs` one, so that `wasbs://` and `abfss://` compare equal.
+    Azure {
+        container: String,
+        host: String,
+    },
+    /// An empty `authority` stands for `fs.defaultFS`.
+    Hdfs {
+        view: bool,
+        authority: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Local,
+    S3,
+    Gcs,
+    Azure,
+    Hdfs,
+}
+
+impl Kind {
+    pub fn of_scheme(scheme: &str) -> Option<Self> {
+        match scheme.to_ascii_lowercase().as_str() {
+            "file" => Some(Self::Local),
+            "s3" | "s3a" | "s3n" => Some(Self::S3),
+            "gs" => Some(Self::Gcs),
+            "abfs" | "abfss" | "wasb" | "wasbs" => Some(Self::Azure),
+            "hdfs" | "viewfs" => Some(Self::Hdfs),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Local => "local",
+            Self::S3 => "S3",
+            Self::Gcs => "GCS",
+            Self::Azure => "Azure",
+            Self::Hdfs => "HDFS",
+        })
+    }
+}
+
+impl FileSystem {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Local => Kind::Local,
+            Self::S3 { .. } => Kind::S3,
+            Self::Gcs { .. } => Kind::Gcs,
+            Self::Azure { .. } => Kind::Azure,
+            Self::Hdfs { .. } => Kind::Hdfs,
+        }
+    }
+}
+
+impl fmt::Display for FileSystem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local => Ok(()),
+            Self::S3 { bucket } => write!(f, "s3://{bucket}"),
+            Self::Gcs { bucket } => write!(f, "gs://{bucket}"),
+            Self::Azure { container, host } => write!(f, "abfss://{container}@{host}"),
+            Self::Hdfs { view: false, authority } => write!(f, "hdfs://{authority}"),
+            Self::Hdfs { view: true, authority } => write!(f, "viewfs://{authority}"),
+        }
+    }
+}
+
+const SUPPORTED: &str =
+    "Give a local path, or an s3://, s3a://, gs://, abfss://, wasbs://, hdfs:// or viewfs:// URL";
+
+/// The path is returned as written, and is relative only on the local disk.
+///
+/// No error quotes more than the scheme, since a malformed URL may hold a key anywhere.
+pub fn split(text: &str) -> Result<(FileSystem, &str), Problem> {
+    if text.trim().is_empty() {
+        return Err(Problem::configuration("the location is empty", SUPPORTED));
+    }
+    if text.chars().any(|c| c.is_ascii_control()) {
+        return Err(Problem::configuration(
+            "the location holds a control character",
+            "Remove it; a line break at the end is the usual one",
+        ));
+    }
+    let Some((scheme, rest)) = split_scheme(text) else {
+        return bare_path(text).map(|path| (FileSystem::Local, path));
+    };
+    let scheme = scheme.to_ascii_lowercase();
+    let kind = Kind::of_scheme(&scheme).ok_or_else(|| unsupported(&scheme))?;
+    let (authority, path) = match rest.strip_prefix("//") {
+        Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
+        None => ("", rest),
+    };
+    if holds_credentials(kind, authority, rest) {
+        return Err(Problem::configuration(
+            format!("the {scheme}:// location holds a user name, key or token"),
+            "Take it out of the URL, and set it in the environment or in a [stores.NAME] table",
+        ));
+    }
+    Ok((file_system(kind, &scheme, authority)?, path))
+}
+
+fn split_scheme(text: &str) -> Option<(&str, &str)> {
+    let (scheme, rest) = text.split_once(':')?;
+    let is_scheme = scheme.starts_with(|c: char| c.is_ascii_alphabetic())
+        && is_made_of(scheme, "+-.")
+        && rest.starts_with('/');
+    is_scheme.then_some((scheme, rest))
+}
+
+fn bare_path(text: &str) -> Result<&str, Problem> {
+    let (what, next) = if text.contains("://") {
+        ("the location has something before its scheme", "Remove any quote or space in front")
+    } else if text.starts_with("/Volumes/") {
+        (
+            "a /Volumes path can be read only inside Databricks",
+            "Give the s3://, abfss:// or gs:// URL that DESCRIBE VOLUME shows as storage_location, \
+             plus the rest of the path. If it is mounted on this machine, write file:/Volumes/...",
+        )
+    } else if text == "~" || text.starts_with("~/") {
+        ("the location starts with ~, which only a shell expands", "Write the home folder in full")
+    } else if text.split_once(':').is_some_and(|(scheme, _)| Kind::of_scheme(scheme).is_some()) {
+        ("the location has no slash after its scheme", SUPPORTED)
+    } else {
+        return Ok(text);
+    };
+    Err(Problem::configuration(what, next))
+}
+
+fn unsupported(scheme: &str) -> Problem {
+    let next = match scheme {
+        "dbfs" => {
+            "Give the s3://, abfss:// or gs:// URL behind it: dbutils.fs.mounts() shows it for \
+             dbfs:/mnt, and DESCRIBE VOLUME for dbfs:/Volumes. A checkpoint in the DBFS root must \
+             move to storage of your own"
+        }
+        "http" | "https" => {
+            "Give the location as the job spells it, such as s3a://BUCKET/PATH or \
+             abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH, and any address of your own as \
+             `endpoint` in a [stores.NAME] table"
+        }
+        "webhdfs" | "swebhdfs" => "Give the same path as hdfs://NAMENODE:RPC_PORT/PATH",
+        "gcs" => "Write gs://BUCKET/PATH",
+        "adl" | "az" | "azure" => "Write abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH",
+        "oss" | "cos" | "cosn" | "obs" | "oci" | "r2" | "ofs" | "o3fs" | "minio" => {
+            "Write s3://BUCKET/PATH, and set `endpoint` in a [stores.NAME] table to the store's \
+             S3-compatible address"
+        }
+        "alluxio" | "maprfs" | "jfs" | "synfs" => {
+            "Mount it on this machine and give the local path, or give the URL of the store behind it"
+        }
+        _ => SUPPORTED,
+    };
+    Problem::configuration(format!("{scheme}:/ locations cannot be read"), next)
+}
+
+fn holds_credentials(kind: Kind, authority: &str, rest: &str) -> bool {
+    // A secret key may hold a slash, which puts its `@` in what looks like the path.
+    let has_password = authority.rsplit_once(':').is_some_and(|(_, port)| {
+        rest.contains('@') && (kind != Kind::Hdfs || port.parse::<u16>().is_err())
+    });
+    let has_user = kind != Kind::Azure && authority.contains('@');
+    let has_query = rest.split('?').skip(1).any(|query| {
+        let query = query.to_ascii_lowercase();
+        ["sig=", "signature=", "token=", "credential="].iter().any(|key| query.contains(key))
+    });
+    has_password || has_user || has_query
+}
+
+fn file_system(kind: Kind, scheme: &str, authority: &str) -> Result<FileSystem, Problem> {
+    let name = authority.to_owned();
+    let is_bucket = !name.is_empty() && is_made_of(&name, "-._");
+    let (found, form) = match kind {
+        Kind::Local => (matches!(authority, "" | "localhost").then_some(FileSystem::Local), ""),
+        Kind::S3 => (is_bucket.then_some(FileSystem::S3 { bucket: name }), "BUCKET"),
+        Kind::Gcs => (is_bucket.then_some(FileSystem::Gcs { bucket: name }), "BUCKET"),
+        Kind::Azure => (azure(authority), "CONTAINER@ACCOUNT.dfs.core.windows.net"),
+        Kind::Hdfs => (
+            is_host_and_port(authority)
+                .then_some(FileSystem::Hdfs { view: scheme == "viewfs", authority: name }),
+            "NAME[:PORT]",
+        ),
+    };
+    found.ok_or_else(|| {
+        Problem::configuration(
+            format!("the {scheme}:// location does not start as such a URL must"),
+            format!("Write {scheme}://{form}/PATH, with any wildcards in PATH only"),
+        )
+    })
+}
+
+fn azure(authority: &str) -> Option<FileSystem> {
+    let (container, host) = authority.split_once('@')?;
+    let host = azure_host(host)?;
+    (!container.is_empty() && is_made_of(container, "-_$"))
+        .then(|| FileSystem::Azure { container: container.to_owned(), host })
+}
+
+/// The `dfs` form of an account's `dfs` or `blob` host name, in any of Azure's clouds.
+pub fn azure_host(host: &str) -> Option<String> {
+    let host = host.to_ascii_lowercase().replacen(".blob.", ".dfs.", 1);
+    (is_made_of(&host, "-.") && !host.starts_with('.') && host.contains(".dfs.")).then_some(host)
+}
+
+fn is_host_and_port(authority: &str) -> bool {
+    let host = match authority.rsplit_once(':') {
+        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => host,
+        _ => authority,
+    };
+    let ipv6 = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
+    is_made_of(host, "-._") || ipv6.is_some_and(|ip| ip.parse::<std::net::Ipv6Addr>().is_ok())
+}
+
+fn is_made_of(text: &str, punctuation: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+}

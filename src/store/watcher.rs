@@ -1,0 +1,236 @@
+//! Wakes a task early when Spark publishes a file on a local disk. Only a hint: any failure here
+//! leaves the task with its timer.
+
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::SystemTime;
+
+use notify::event::{ModifyKind, RenameMode};
+use notify::{
+    Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _,
+};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::Location;
+
+pub struct Watcher {
+    folders: Arc<Folders>,
+    requests: mpsc::Sender<Request>,
+}
+
+/// Ends when it is dropped.
+pub struct Watch(Option<LocalWatch>);
+
+struct LocalWatch {
+    subscriber: Arc<Subscriber>,
+    folders: Arc<Folders>,
+    requests: mpsc::Sender<Request>,
+}
+
+struct Subscriber {
+    logs: [PathBuf; 2],
+    wake: Arc<Notify>,
+    /// Keeps the queue short while the worker is held up by a hung mount.
+    is_queued: AtomicBool,
+}
+
+/// Never locked across a call to the file system.
+type Folders = Mutex<HashMap<PathBuf, Folder>>;
+
+#[derive(Default)]
+struct Folder {
+    subscribers: Vec<Arc<Subscriber>>,
+    watched: Option<Identity>,
+}
+
+/// Device, inode and birth time: tells a folder from another that took its place.
+type Identity = (u64, u64, Option<SystemTime>);
+
+/// Brings the watches on a subscriber's folders up to date.
+type Request = Arc<Subscriber>;
+
+impl Watcher {
+    pub fn new() -> Self {
+        let folders = Arc::<Folders>::default();
+        let (requests, queue) = mpsc::channel();
+        let shared = Arc::clone(&folders);
+        let thread = std::thread::Builder::new().name("watcher".into());
+        if let Err(error) = thread.spawn(move || serve(&shared, &queue)) {
+            warn_polling_only(&error);
+        }
+        Self { folders, requests }
+    }
+
+    /// Does nothing for a remote location.
+    pub fn watch(&self, checkpoint: &Location, wake: Arc<Notify>) -> Watch {
+        let watch = Watch(checkpoint.local_path().map(|path| {
+            let logs = [path.join("commits"), path.join("offsets")];
+            let subscriber = Arc::new(Subscriber { logs, wake, is_queued: AtomicBool::new(false) });
+            let mut folders = self.folders.lock();
+            for log in &subscriber.logs {
+                folders.entry(log.clone()).or_default().subscribers.push(Arc::clone(&subscriber));
+            }
+            LocalWatch {
+                subscriber,
+                folders: Arc::clone(&self.folders),
+                requests: self.requests.clone(),
+            }
+        }));
+        watch.renew();
+        watch
+    }
+}
+
+impl Default for Watcher {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Watch {
+    /// Picks up a folder that is new or was replaced. Never blocks.
+    pub fn renew(&self) {
+        if let Some(watch) = &self.0
+            && !watch.subscriber.is_queued.swap(true, Ordering::SeqCst)
+        {
+            let _ = watch.requests.send(Arc::clone(&watch.subscriber));
+        }
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        let Some(watch) = &self.0 else { return };
+        for log in &watch.subscriber.logs {
+            if let Some(folder) = watch.folders.lock().get_mut(log) {
+                folder.subscribers.retain(|other| !Arc::ptr_eq(other, &watch.subscriber));
+            }
+        }
+        self.renew();
+    }
+}
+
+impl Folder {
+    fn wake(&self) {
+        self.subscribers.iter().for_each(|subscriber| subscriber.wake.notify_one());
+    }
+}
+
+/// The only thread that touches the file system. Events arrive on another, so they keep coming
+/// while this one waits for a hung mount.
+fn serve(folders: &Arc<Folders>, queue: &mpsc::Receiver<Request>) {
+    let mut worker = Worker { folders, inotify: None, has_warned: false };
+    for subscriber in queue {
+        subscriber.is_queued.store(false, Ordering::SeqCst);
+        for log in &subscriber.logs {
+            if let Err(error) = worker.update(log)
+                && !matches!(error.kind, notify::ErrorKind::PathNotFound)
+            {
+                worker.report(&error);
+            }
+        }
+    }
+}
+
+struct Worker<'a> {
+    folders: &'a Arc<Folders>,
+    /// Made on first use, since a user may have only a few.
+    inotify: Option<RecommendedWatcher>,
+    has_warned: bool,
+}
+
+impl Worker<'_> {
+    fn update(&mut self, path: &Path) -> notify::Result<()> {
+        let (is_wanted, watched) = {
+            let mut folders = self.folders.lock();
+            let Some(folder) = folders.get(path) else { return Ok(()) };
+            let state = (!folder.subscribers.is_empty(), folder.watched);
+            if !state.0 {
+                folders.remove(path);
+            }
+            state
+        };
+        let found = if is_wanted { identity(path) } else { None };
+        if found.is_some() && found == watched {
+            return Ok(());
+        }
+        if let Some(inotify) = &mut self.inotify {
+            // Fails if there was no watch, or the kernel ended it with its folder.
+            let _ = inotify.unwatch(path);
+        }
+        if found.is_some() {
+            self.inotify()?.watch(path, RecursiveMode::NonRecursive)?;
+        }
+        if let Some(folder) = self.folders.lock().get_mut(path) {
+            folder.watched = found;
+            if found.is_some() {
+                // A file may have come between the task's last look and now.
+                folder.wake();
+            }
+        }
+        Ok(())
+    }
+
+    fn inotify(&mut self) -> notify::Result<&mut RecommendedWatcher> {
+        let inotify = match self.inotify.take() {
+            Some(inotify) => inotify,
+            None => {
+                // The default includes opens, so the task's own reads would wake it.
+                let kinds =
+                    EventKindMask::CREATE | EventKindMask::REMOVE | EventKindMask::MODIFY_NAME;
+                let folders = Arc::clone(self.folders);
+                let handler = move |event: notify::Result<Event>| {
+                    event.iter().for_each(|event| dispatch(&folders, event));
+                };
+                RecommendedWatcher::new(handler, Config::default().with_event_kinds(kinds))?
+            }
+        };
+        Ok(self.inotify.insert(inotify))
+    }
+
+    fn report(&mut self, error: &notify::Error) {
+        if !std::mem::replace(&mut self.has_warned, true) {
+            warn_polling_only(error);
+        }
+    }
+}
+
+fn identity(folder: &Path) -> Option<Identity> {
+    let metadata = std::fs::metadata(folder).ok().filter(|metadata| metadata.is_dir())?;
+    Some((metadata.dev(), metadata.ino(), metadata.created().ok()))
+}
+
+fn dispatch(folders: &Folders, event: &Event) {
+    let mut folders = folders.lock();
+    if event.need_rescan() {
+        folders.values().for_each(Folder::wake);
+    }
+    let is_arrival = matches!(
+        event.kind,
+        EventKind::Create(_)
+            | EventKind::Modify(ModifyKind::Name(RenameMode::To | RenameMode::Any))
+    );
+    for path in &event.paths {
+        if let Some(folder) = folders.get_mut(path) {
+            // The folder itself went. Its successor may get the same inode.
+            folder.watched = None;
+        } else if is_arrival
+            && path.file_name().and_then(|name| name.to_str()?.parse::<u64>().ok()).is_some()
+            && let Some(folder) = path.parent().and_then(|parent| folders.get(parent))
+        {
+            folder.wake();
+        }
+    }
+}
+
+fn warn_polling_only(error: &dyn std::error::Error) {
+    tracing::warn!(
+        error = crate::text::printable(&error.to_string()),
+        "cannot watch a local checkpoint, so its batches are seen only at each poll. If a limit \
+         was reached, raise fs.inotify.max_user_watches or max_user_instances"
+    );
+}
