@@ -22,7 +22,10 @@ fetch_once() {
 }
 
 # fetch_jars NAME GROUP:ARTIFACT:VERSION...: the jars and all they need at run time, as $CACHE/NAME/*.jar.
-fetch_jars() { fetch_once "$1" download_jars "${*:2}"; }
+fetch_jars() {
+  need_maven
+  fetch_once "$1" download_jars "${*:2}"
+}
 
 download_jars() {
   local dir=$2 coordinate group artifact version
@@ -44,7 +47,10 @@ download_jars() {
 }
 
 # fetch_python NAME REQUIREMENT...: a virtual environment, with programs in $CACHE/NAME/bin.
-fetch_python() { fetch_once "$1" download_python "${*:2}"; }
+fetch_python() {
+  need_python
+  fetch_once "$1" download_python "${*:2}"
+}
 
 download_python() {
   local requirements

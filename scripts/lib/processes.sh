@@ -19,6 +19,15 @@ stack_destroy() {
   rm -rf "$STACK_DIR"
 }
 
+# stack_create_temporary NAME: a new stack that is destroyed when this shell ends, however it ends.
+stack_create_temporary() {
+  STACK_DIR=$(mktemp -d -t "stack-$1-XXXXXX")
+  # A second Ctrl-C must not cut the cleaning short.
+  trap 'trap "" INT TERM HUP; stack_destroy' EXIT
+  trap 'exit 130' INT TERM HUP
+  stack_create
+}
+
 # stack_export VARIABLE VALUE: sets a variable here and for the tests.
 stack_export() {
   export "$1=$2"
@@ -35,7 +44,7 @@ stack_load_env() {
 free_port() {
   local port
   while true; do
-    port=$((15000 + SRANDOM % 17000))
+    port=$((15000 + RANDOM % 17000))
     grep -qs ":$(printf %04X "$port") " /proc/net/{tcp,tcp6,udp,udp6} && continue
     grep -qsx "$port" "$STACK_DIR/ports" || break
   done
@@ -116,3 +125,16 @@ stack_wait_log() { stack_wait "$1" grep -qE "$2" "$STACK_DIR/$1.log"; }
 stack_wait_port() { stack_wait "$1" port_answers "$2"; }
 
 port_answers() { (: <>"/dev/tcp/127.0.0.1/$1"); }
+
+# side_by_side FIRST SECOND: runs two functions at once, such as a build and downloads. Only SECOND may ask for a password.
+side_by_side() (
+  set -m
+  "$1" </dev/null &
+  set +m
+  first=$!
+  trap 'kill -- "-$first" 2>/dev/null || true' EXIT
+  trap 'exit 130' INT TERM HUP
+  "$2"
+  wait "$first"
+  trap - EXIT
+)

@@ -6,6 +6,7 @@ SPARK_VERSION=${SPARK_VERSION:-4.3.0}
 spark_fetch() {
   local scala=2.13
   [[ $SPARK_VERSION != 3.* ]] || scala=2.12
+  has ps || install_packages procps
   fetch_python "spark-$SPARK_VERSION" "pyspark==$SPARK_VERSION"
   fetch_jars "spark-kafka-$SPARK_VERSION" "org.apache.spark:spark-sql-kafka-0-10_$scala:$SPARK_VERSION"
 }
@@ -18,7 +19,7 @@ spark_submit() {
   # The connector's other dependencies are already part of Spark.
   jars=$(printf '%s:' "$CACHE/spark-kafka-$SPARK_VERSION"/*{kafka,pool2}*.jar)
   export SPARK_HOME=${homes[0]} SPARK_LOCAL_IP=127.0.0.1 PYSPARK_PYTHON=$venv/bin/python
-  export PYSPARK_DRIVER_PYTHON=$PYSPARK_PYTHON PYTHONUNBUFFERED=1
+  export PYSPARK_DRIVER_PYTHON=$PYSPARK_PYTHON PYTHONUNBUFFERED=1 PYTHONPYCACHEPREFIX=$CACHE/pycache
   exec "$SPARK_HOME/bin/spark-submit" --master 'local[2]' --driver-memory 1g \
     --driver-java-options "${JVM_FLAGS[*]} -Djava.io.tmpdir=$STACK_DIR" \
     --driver-class-path "${jars%:}${SPARK_EXTRA_CLASS_PATH:+:$SPARK_EXTRA_CLASS_PATH}" \
