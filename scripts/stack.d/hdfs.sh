@@ -92,7 +92,7 @@ hdfs_exec() {
 
 # The jars that Spark needs for s3a://. The SDK's modules are a twentieth of the bundle that hadoop-aws asks for.
 s3a_fetch() {
-  fetch_jars s3a-sdk software.amazon.awssdk:{s3,s3-transfer-manager,sts,kms,apache-client,netty-nio-client}:2.35.4 \
+  fetch_jars s3a-sdk software.amazon.awssdk:{s3,s3-transfer-manager,sts,apache-client,netty-nio-client}:2.35.4 \
     software.amazon.s3.analyticsaccelerator:analyticsaccelerator-s3:1.3.1
   fetch_once s3a download_jar "org.apache.hadoop:hadoop-aws:$HADOOP_VERSION"
 }

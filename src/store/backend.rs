@@ -1,12 +1,14 @@
 //! The little that each kind of store must do. None of it can write.
 
 use std::fmt::Debug;
+use std::io;
 use std::time::SystemTime;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use object_store::path::Path;
 use object_store::{ListResult, ObjectMeta};
+use tokio::sync::oneshot;
 
 use super::fault::Fault;
 
@@ -54,4 +56,15 @@ pub fn meta(location: Path, size: u64, modified: SystemTime) -> ObjectMeta {
 
 pub fn empty_listing() -> ListResult {
     ListResult { common_prefixes: vec![], objects: vec![], extensions: Default::default() }
+}
+
+/// For a call that may block for ever: no pool fills up, and nothing waits for it at exit.
+pub async fn on_own_thread<T: Send + 'static>(
+    call: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    let (answer, answered) = oneshot::channel();
+    std::thread::Builder::new()
+        .name("store-call".into())
+        .spawn(move || answer.send(call()).is_ok())?;
+    answered.await.map_err(io::Error::other)?
 }

@@ -23,6 +23,18 @@ impl Fault {
         Self { reason: Reason::StoreDenied, ..Self::unavailable(why, next) }
     }
 
+    pub fn misconfigured(why: impl Into<String>, next: impl Into<String>) -> Self {
+        Self { reason: Reason::Configuration, ..Self::unavailable(why, next) }
+    }
+
+    pub fn file_for_folder() -> Self {
+        Self::misshapen("a file stands where a folder should be")
+    }
+
+    pub fn folder_for_file() -> Self {
+        Self::misshapen("it is a folder, not a file")
+    }
+
     /// The store works, but what it holds cannot be part of a checkpoint.
     pub fn misshapen(why: impl Into<String>) -> Self {
         let next = "Check that the location is the job's checkpointLocation";
@@ -74,4 +86,10 @@ pub fn causes(error: &AnyError) -> impl Iterator<Item = &AnyError> {
 
 pub fn find_cause<T: std::error::Error + 'static>(error: &AnyError) -> Option<&T> {
     causes(error).find_map(|cause| cause.downcast_ref())
+}
+
+/// The first line of the innermost cause, which is where URLs and timings are left behind.
+pub fn root_cause(error: &AnyError) -> String {
+    let cause = causes(error).last().unwrap_or(error).to_string();
+    cause.lines().next().unwrap_or_default().to_owned()
 }

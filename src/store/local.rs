@@ -9,9 +9,8 @@ use std::io::{self, ErrorKind, Read};
 use async_trait::async_trait;
 use object_store::path::{Path, PathPart};
 use object_store::{ListResult, ObjectMeta};
-use tokio::sync::oneshot;
 
-use super::backend::{self, Backend, File, MAX_FILE_SIZE, Want};
+use super::backend::{self, Backend, File, MAX_FILE_SIZE, Want, on_own_thread};
 use super::fault::Fault;
 
 #[derive(Debug)]
@@ -39,16 +38,6 @@ impl Backend for Local {
     fn can_cancel(&self) -> bool {
         false
     }
-}
-
-async fn on_own_thread<T: Send + 'static>(
-    call: impl FnOnce() -> io::Result<T> + Send + 'static,
-) -> io::Result<T> {
-    let (answer, answered) = oneshot::channel();
-    std::thread::Builder::new()
-        .name("local-read".into())
-        .spawn(move || answer.send(call()).is_ok())?;
-    answered.await.map_err(io::Error::other)?
 }
 
 fn read(path: Path, want: Want) -> io::Result<Result<File, Fault>> {
@@ -119,8 +108,8 @@ fn fault(error: &io::Error) -> Fault {
             "Give this daemon's user read access to the checkpoint's files and folders, and \
              execute access to every folder on the way",
         ),
-        ErrorKind::NotADirectory => Fault::misshapen("a file stands where a folder should be"),
-        ErrorKind::IsADirectory => Fault::misshapen("it is a folder, not a file"),
+        ErrorKind::NotADirectory => Fault::file_for_folder(),
+        ErrorKind::IsADirectory => Fault::folder_for_file(),
         _ => Fault::unavailable(error.to_string(), "Check the disk or the mount"),
     }
 }

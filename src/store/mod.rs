@@ -1,10 +1,12 @@
 //! Where checkpoints live: locations, read-only clients with deadlines, discovery and change hints.
 
 mod backend;
+mod cloud;
 mod discovery;
 mod exclusions;
 mod fault;
 mod guarded;
+mod hdfs;
 mod limit;
 mod local;
 mod location;

@@ -241,6 +241,10 @@ impl StoreSettings {
         keys.into_iter().filter_map(|(key, kinds, value)| Some((key, kinds, value?))).collect()
     }
 
+    pub(super) fn has_login(&self) -> bool {
+        self.given().iter().any(|(key, ..)| LOGINS.contains(key))
+    }
+
     fn parsed_timeout(&self) -> Option<Duration> {
         let timeout = humantime::parse_duration(self.timeout.as_deref()?).ok()?;
         (Duration::from_millis(1)..=MAX_TIMEOUT).contains(&timeout).then_some(timeout)

@@ -7,7 +7,9 @@ use object_store::ObjectStore;
 use parking_lot::Mutex;
 
 use super::backend::Backend;
+use super::cloud::{Bucket, Cloud};
 use super::guarded::Guarded;
+use super::hdfs::Hdfs;
 use super::limit::Limit;
 use super::local::Local;
 use super::settings::Scope;
@@ -66,23 +68,24 @@ impl Stores {
         let settings = table.map_or(&defaults, |table| &table.settings);
 
         let key = (table.map(|table| table.name.clone()), root.file_system().clone());
-        let backend = match opened.backends.get(&key) {
-            Some(backend) => Arc::clone(backend),
-            None => {
-                backend(root.file_system(), settings).map_err(|problem| problem.within(root))?
-            }
-        };
-        opened.backends.insert(key, Arc::clone(&backend));
+        let backend =
+            opened.backends.entry(key).or_insert_with(|| backend(root.file_system(), settings));
         let limit = Limit::new(settings.timeout(), settings.concurrency());
-        let store: Arc<dyn ObjectStore> = Arc::new(Guarded::new(backend, limit));
+        let store: Arc<dyn ObjectStore> = Arc::new(Guarded::new(Arc::clone(backend), limit));
         opened.roots.insert(root.clone(), Arc::clone(&store));
         Ok(store)
     }
 }
 
-fn backend(file_system: &FileSystem, _: &StoreSettings) -> Result<Arc<dyn Backend>, Problem> {
-    match file_system {
-        FileSystem::Local => Ok(Arc::new(Local)),
-        _ => Err(Problem::configuration("only local paths can be read", "Give a local path")),
-    }
+fn backend(file_system: &FileSystem, settings: &StoreSettings) -> Arc<dyn Backend> {
+    let bucket = match file_system.clone() {
+        FileSystem::Local => return Arc::new(Local),
+        FileSystem::Hdfs { view, authority } => {
+            return Arc::new(Hdfs::new(view, &authority, settings));
+        }
+        FileSystem::S3 { bucket } => Bucket::S3(bucket),
+        FileSystem::Gcs { bucket } => Bucket::Gcs(bucket),
+        FileSystem::Azure { container, host } => Bucket::Azure { container, host },
+    };
+    Arc::new(Cloud::new(bucket, settings))
 }

@@ -1,0 +1,97 @@
+//! Sits between `object_store` and the network, to keep what its errors would lose.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use object_store::ClientOptions;
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
+    ReqwestConnector,
+};
+
+use super::listing::without_unusable_names;
+use super::refusal::Refusal;
+use crate::store::StoreSettings;
+use crate::store::fault::{Fault, root_cause};
+
+#[derive(Debug)]
+pub struct Connector {
+    timeout: Duration,
+    allow_http: bool,
+}
+
+impl Connector {
+    /// Plain HTTP is allowed only if the user wrote such an endpoint.
+    pub fn new(settings: &StoreSettings, endpoint: Option<&str>) -> Self {
+        let allow_http =
+            endpoint.is_some_and(|endpoint| endpoint.to_ascii_lowercase().starts_with("http:"));
+        Self { timeout: settings.timeout(), allow_http }
+    }
+}
+
+impl HttpConnector for Connector {
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        // The root's deadline comes first, so that a frozen store always reads the same.
+        let mut options = options.clone().with_timeout(self.timeout * 2);
+        if self.allow_http {
+            options = options.with_allow_http(true);
+        }
+        let client = ReqwestConnector::default().connect(&options).map_err(|error| {
+            Fault::misconfigured(
+                format!("no HTTPS client could be made: {}", root_cause(&error)),
+                "Install the system's CA certificates, or point SSL_CERT_FILE to a bundle",
+            )
+        })?;
+        Ok(HttpClient::new(Service(client)))
+    }
+}
+
+#[derive(Debug)]
+struct Service(HttpClient);
+
+#[async_trait]
+impl HttpService for Service {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let uri = request.uri().clone();
+        let query = uri.query().unwrap_or_default();
+        let host = uri.authority().map_or("", |authority| authority.as_str());
+        let unreachable = |error| unreachable(host, &error);
+
+        let response = self.0.execute(request).await.map_err(unreachable)?;
+        let is_listing = query.split('&').any(|pair| pair.starts_with("delimiter="));
+        if response.status().is_success() && !is_listing {
+            return Ok(response);
+        }
+        let (head, body) = response.into_parts();
+        let body = body.bytes().await.map_err(unreachable)?;
+        let body = String::from_utf8_lossy(&body);
+        if head.status.is_success() {
+            let listing = without_unusable_names(&body)
+                .map_err(|fault| HttpError::new(HttpErrorKind::Decode, fault))?;
+            return Ok(HttpResponse::from_parts(head, listing.into()));
+        }
+        let refusal = Refusal::new(head.status.as_u16(), &head.headers, &body, query, is_listing);
+        // `object_store` retries the first kind and not the second.
+        let kind =
+            if refusal.is_passing() { HttpErrorKind::Request } else { HttpErrorKind::Unknown };
+        Err(HttpError::new(kind, refusal))
+    }
+}
+
+fn unreachable(host: &str, error: &HttpError) -> HttpError {
+    let cause = root_cause(error);
+    let fault = if cause.contains("certificate") {
+        // The details hold the present time.
+        let cause = cause.split(": verification time").next().unwrap_or_default();
+        Fault::unavailable(
+            format!("{host} is not trusted: {cause}"),
+            "Check the host name, and for a private CA point SSL_CERT_FILE to its certificate",
+        )
+    } else {
+        Fault::unavailable(
+            format!("{host} cannot be reached: {cause}"),
+            "Check the network, HTTPS_PROXY, and `endpoint` in the [stores.NAME] table",
+        )
+    };
+    HttpError::new(error.kind(), fault)
+}

@@ -1,0 +1,109 @@
+//! S3 and the stores that speak its API.
+
+use std::sync::Arc;
+
+use aws_config::environment::EnvironmentVariableRegionProvider;
+use aws_config::imds::region::ImdsRegionProvider;
+use aws_config::meta::region::RegionProviderChain;
+use aws_config::profile::ProfileFileRegionProvider;
+use aws_config::{ConfigLoader, Region};
+use object_store::aws::AmazonS3Builder;
+
+use super::aws_login::AwsLogin;
+use super::http::Connector;
+use super::{Client, built, checked_endpoint, endpoint, retries};
+use crate::store::StoreSettings;
+use crate::store::fault::Fault;
+
+/// `bucket_region` is where S3 said that the bucket is.
+pub async fn builder(
+    bucket: &str,
+    settings: &Arc<StoreSettings>,
+    bucket_region: Option<String>,
+) -> Result<AmazonS3Builder, Fault> {
+    let mut endpoint =
+        endpoint(settings, &["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"])?;
+    let home_region = home_region(settings, endpoint.is_none()).await?;
+    if endpoint.is_none() {
+        let profile = loader(settings, &home_region).no_credentials().load().await;
+        let url = profile.endpoint_url();
+        endpoint =
+            url.map(|url| checked_endpoint(url, "the AWS profile's endpoint_url")).transpose()?;
+    }
+    let region = bucket_region.unwrap_or_else(|| home_region.to_string());
+    let (address, virtual_hosted) = address(bucket, endpoint, &region, settings.virtual_hosted);
+    Ok(AmazonS3Builder::new()
+        .with_bucket_name(bucket)
+        .with_region(region)
+        .with_http_connector(Connector::new(settings, Some(&address)))
+        .with_endpoint(checked_endpoint(&address, "the endpoint with the bucket's name in front")?)
+        .with_virtual_hosted_style_request(virtual_hosted)
+        .with_credentials(Arc::new(AwsLogin::new(Arc::clone(settings), home_region)))
+        .with_skip_signature(settings.anonymous == Some(true))
+        .with_request_payer(settings.requester_pays == Some(true))
+        .with_retry(retries()))
+}
+
+pub fn build(builder: AmazonS3Builder) -> Result<Client, Fault> {
+    built(
+        builder.build(),
+        Fault::misconfigured("the S3 client cannot be set up", "Check its [stores.NAME] table"),
+    )
+}
+
+/// Where to send requests, and whether that address already names the bucket.
+fn address(
+    bucket: &str,
+    endpoint: Option<String>,
+    region: &str,
+    virtual_hosted: Option<bool>,
+) -> (String, bool) {
+    // AWS's certificate covers only one more label.
+    let is_label = bucket.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    let virtual_hosted = virtual_hosted.unwrap_or(endpoint.is_none() && is_label);
+    let endpoint = endpoint.unwrap_or_else(|| {
+        let china = if region.starts_with("cn-") { ".cn" } else { "" };
+        format!("https://s3.{region}.amazonaws.com{china}")
+    });
+    if virtual_hosted {
+        (endpoint.replacen("://", &format!("://{bucket}."), 1), true)
+    } else {
+        (endpoint, false)
+    }
+}
+
+/// The region for logging in, and the first guess at the bucket's.
+async fn home_region(settings: &StoreSettings, may_be_on_aws: bool) -> Result<Region, Fault> {
+    let mut profile = ProfileFileRegionProvider::builder();
+    let mut chain = RegionProviderChain::first_try(settings.region.clone().map(Region::new));
+    if let Some(name) = &settings.profile {
+        chain = chain.or_else(profile.profile_name(name).build());
+        profile = ProfileFileRegionProvider::builder();
+    }
+    chain = chain.or_else(EnvironmentVariableRegionProvider::new()).or_else(profile.build());
+    if may_be_on_aws {
+        chain = chain.or_else(ImdsRegionProvider::builder().build());
+    }
+    let region = chain.region().await;
+    match region.as_ref().map_or("", |region| region.as_ref().trim()) {
+        "" => Ok(Region::new("us-east-1")),
+        region if is_region(region) => Ok(Region::new(region.to_owned())),
+        _ => Err(Fault::misconfigured(
+            "the AWS region is not a name like eu-west-1",
+            "Correct AWS_REGION or the profile's region",
+        )),
+    }
+}
+
+pub fn is_region(text: &str) -> bool {
+    (1..64).contains(&text.len())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+}
+
+pub fn loader(settings: &StoreSettings, region: &Region) -> ConfigLoader {
+    let loader = aws_config::from_env().region(region.clone());
+    match &settings.profile {
+        Some(name) => loader.profile_name(name),
+        None => loader,
+    }
+}
