@@ -40,14 +40,11 @@ pub struct File {
     pub content: Bytes,
 }
 
-pub fn check_size(size: u64) -> Result<(), Fault> {
-    if size > MAX_FILE_SIZE {
-        let limit = MAX_FILE_SIZE >> 20;
-        return Err(Fault::misshapen(format!(
-            "it is over {limit} MiB, too large for a checkpoint's file"
-        )));
+impl Want {
+    /// A file that is too large is left unread, and `Guarded` fails whoever asks for its content.
+    pub fn reads(self, meta: &ObjectMeta) -> bool {
+        self == Self::Content && meta.size <= MAX_FILE_SIZE
     }
-    Ok(())
 }
 
 pub fn meta(location: Path, size: u64, modified: SystemTime) -> ObjectMeta {

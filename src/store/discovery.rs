@@ -193,3 +193,160 @@ fn is_checkpoint(folders: &BTreeSet<&str>, listing: &ListResult) -> bool {
         && ["offsets", "commits", "sources", "state"].iter().any(|name| folders.contains(name)))
         || (folders.contains("offsets") && folders.contains("commits"))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, UNIX_EPOCH};
+
+    use async_trait::async_trait;
+    use object_store::path::Path;
+    use parking_lot::Mutex;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::store::backend::{self, Backend, File, Want};
+    use crate::store::fault::Fault;
+    use crate::store::guarded::Guarded;
+    use crate::store::limit::Limit;
+    use crate::store::testing::{at, seeded};
+
+    /// Files by path. Records what is listed, and refuses folders called `locked`.
+    #[derive(Debug, Default)]
+    struct Tree {
+        files: Vec<Path>,
+        listed: Mutex<Vec<String>>,
+    }
+
+    #[async_trait]
+    impl Backend for Tree {
+        async fn read(&self, file: &Path, _: Want) -> Result<Option<File>, Fault> {
+            panic!("discovery read {file}")
+        }
+
+        async fn list(&self, folder: &Path) -> Result<ListResult, Fault> {
+            self.listed.lock().push(folder.to_string());
+            if folder.filename() == Some("locked") {
+                return Err(Fault::denied("denied", "Ask"));
+            }
+            let mut listing = backend::empty_listing();
+            for mut below in self.files.iter().filter_map(|file| file.prefix_match(folder)) {
+                let path = folder.clone().join(below.next().ok_or_else(Fault::file_for_folder)?);
+                match below.next() {
+                    Some(_) => listing.common_prefixes.push(path),
+                    None => listing.objects.push(backend::meta(path, 1, UNIX_EPOCH)),
+                }
+            }
+            Ok(listing)
+        }
+    }
+
+    fn tree(checkpoints: &[impl AsRef<str>], other_files: &[&str]) -> Arc<Tree> {
+        let inside =
+            ["metadata", "offsets/0", "commits/0", "state/0/metadata", "state/0/offsets/0"];
+        let files = checkpoints
+            .iter()
+            .flat_map(|job| inside.map(|file| format!("{}/{file}", job.as_ref())));
+        let files = files.chain(other_files.iter().map(|file| file.to_string()));
+        let files = files.map(|file| Path::parse(format!("root/{file}")).unwrap()).collect();
+        Arc::new(Tree { files, ..Tree::default() })
+    }
+
+    fn scan(tree: &Arc<Tree>, glob: &str, depth: usize, exclude: &[&str]) -> Discovery {
+        let store: Arc<dyn ObjectStore> =
+            Arc::new(Guarded::new(tree.clone(), Limit::new(Duration::from_secs(600), 4)));
+        let pattern = Pattern::parse(&format!("s3a://lake/root/{glob}")).unwrap();
+        let exclude: Vec<_> = exclude.iter().map(|text| text.to_string()).collect();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        runtime.block_on(discover(&store, &pattern, depth, &Exclusions::new(&exclude).unwrap()))
+    }
+
+    fn names(found: &Discovery) -> Vec<String> {
+        found.matches.iter().map(|found| found.wildcard_parts.join(".")).collect()
+    }
+
+    #[test]
+    fn a_match_is_named_by_what_the_wildcards_took() {
+        let tree =
+            tree(&["a/prod/x/ck", "b/prod/y/ck", "b/test/y/ck", "c/prod/z"], &["d/prod/w/ck"]);
+        let found = scan(&tree, "*/prod/?/ck", 4, &[]);
+        assert_eq!(names(&found), ["a.x", "b.y"]);
+        assert_eq!(found.matches[0].location, at("s3://lake/root/a/prod/x/ck"));
+        assert_eq!(found.failures, []);
+    }
+
+    #[test]
+    fn a_folder_before_a_fixed_name_is_not_listed() {
+        let tree = tree(&["table/_checkpoint"], &["table/part-0.parquet"]);
+        assert_eq!(names(&scan(&tree, "*/_checkpoint", 4, &[])), ["table"]);
+        assert_eq!(*tree.listed.lock(), ["root", "root/table/_checkpoint"]);
+    }
+
+    #[test]
+    fn two_stars_stand_for_at_most_max_depth_folders() {
+        let tree = tree(&["a", "b/c", "b/d/e", "ck", "f/g/ck"], &[]);
+        assert_eq!(names(&scan(&tree, "**", 2, &[])), ["a", "b.c", "ck"]);
+        assert_eq!(names(&scan(&tree, "**", 3, &[])), ["a", "b.c", "b.d.e", "ck", "f.g.ck"]);
+        assert_eq!(names(&scan(&tree, "**/ck", 2, &[])), ["", "f.g"]);
+    }
+
+    #[test]
+    fn exclusions_go_by_name_by_path_or_by_location_and_are_not_listed() {
+        for exclusion in ["tmp-*", "a/tmp-1/", "*/tmp-1/**", "s3n://lake/root/*/tmp-?"] {
+            let tree = tree(&["a/job", "a/tmp-1/job"], &[]);
+            assert_eq!(names(&scan(&tree, "**", 4, &[exclusion])), ["a.job"], "{exclusion}");
+            assert!(!tree.listed.lock().iter().any(|folder| folder.contains("tmp")));
+        }
+    }
+
+    #[test]
+    fn hidden_folders_match_only_a_wildcard_that_starts_with_a_dot() {
+        let tree = tree(&[".snapshot/job", "live/job"], &[]);
+        assert_eq!(names(&scan(&tree, "**", 4, &[])), ["live.job"]);
+        assert_eq!(names(&scan(&tree, "*/job", 4, &[])), ["live"]);
+        assert_eq!(names(&scan(&tree, ".*/job", 4, &[])), [".snapshot"]);
+    }
+
+    #[test]
+    fn a_job_called_offsets_does_not_make_its_parent_a_checkpoint() {
+        assert_eq!(
+            names(&scan(&tree(&["offsets", "orders"], &[]), "*", 4, &[])),
+            ["offsets", "orders"]
+        );
+    }
+
+    #[test]
+    fn a_folder_that_cannot_be_listed_is_reported_and_the_rest_is_found() {
+        let found = scan(&tree(&["a/job", "locked/job"], &[]), "*/*", 4, &[]);
+        assert_eq!(names(&found), ["a.job"]);
+        let [(folder, problem)] = &found.failures[..] else { panic!("{found:?}") };
+        assert_eq!((folder, problem.reason), (&at("s3://lake/root/locked"), Reason::StoreDenied));
+    }
+
+    #[test]
+    fn an_empty_root_is_a_failure_since_a_lost_mount_looks_the_same() {
+        let found = scan(&Arc::default(), "*", 4, &[]);
+        assert!(found.failures[0].1.what.contains("not mounted"), "{found:?}");
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn the_matches_are_those_of_a_whole_path_glob_and_state_is_never_listed(
+            jobs in prop::collection::btree_set("([ab]/){0,3}[jk]", 1..8),
+            parts in prop::collection::vec(r"\*|\*\*|a|j|\[ak\]", 0..3),
+            last in r"\*|\[aj\]",
+        ) {
+            let glob = [parts, vec![last]].concat().join("/");
+            let jobs: Vec<_> = jobs.into_iter().collect();
+            let tree = tree(&jobs, &["half-deleted/state/0/1.delta"]);
+            let found = scan(&tree, &glob, 4, &[]);
+
+            let oracle = crate::store::pattern::glob(&glob).unwrap().compile_matcher();
+            let expected: Vec<_> = jobs.into_iter().filter(|job| oracle.is_match(job)).collect();
+            let paths: Vec<_> = found.matches.iter().map(|found| found.location.names()[1..].join("/")).collect();
+            prop_assert_eq!(paths, expected);
+            prop_assert!(!tree.listed.lock().iter().any(|folder| folder.contains("state")));
+        }
+    }
+}

@@ -11,7 +11,7 @@ use object_store::{
     ObjectMeta, ObjectStore, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
 };
 
-use super::backend::{Backend, File, Want};
+use super::backend::{Backend, File, MAX_FILE_SIZE, Want};
 use super::fault::Fault;
 use super::limit::Limit;
 
@@ -58,9 +58,17 @@ impl ObjectStore for Guarded {
             }
             None => 0..length,
         };
-        let content = content.slice(range.start as usize..range.end as usize);
+        let content = if meta.size > MAX_FILE_SIZE {
+            let limit = MAX_FILE_SIZE >> 20;
+            Err(Fault::misshapen(format!(
+                "it is over {limit} MiB, too large for a checkpoint's file"
+            ))
+            .into())
+        } else {
+            Ok(content.slice(range.start as usize..range.end as usize))
+        };
         Ok(GetResult {
-            payload: GetResultPayload::Stream(stream::iter([Ok(content)]).boxed()),
+            payload: GetResultPayload::Stream(stream::iter([content]).boxed()),
             meta,
             range,
             attributes: Default::default(),

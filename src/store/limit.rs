@@ -94,3 +94,83 @@ impl Limit {
         Fault::timed_out(self.timeout)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    use futures::future::join_all;
+    use tokio::time::sleep;
+
+    use super::*;
+
+    const TIMEOUT: Duration = Duration::from_secs(20);
+
+    /// Counts the calls that start. None of them returns.
+    async fn hang(limit: &Arc<Limit>, path: &str, started: &Arc<AtomicUsize>) {
+        let started = Arc::clone(started);
+        let call = async move {
+            started.fetch_add(1, SeqCst);
+            pending::<Result<(), Fault>>().await
+        };
+        assert_eq!(limit.run_to_the_end(&path.into(), call).await, Err(Fault::timed_out(TIMEOUT)));
+    }
+
+    async fn answers(limit: &Arc<Limit>, path: &str) -> bool {
+        limit.run_to_the_end(&path.into(), async { Ok(()) }).await.is_ok()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn calls_take_turns_and_the_wait_counts_toward_the_deadline() {
+        let limit = Limit::new(TIMEOUT, 2);
+        let slow = || async {
+            sleep(Duration::from_secs(8)).await;
+            Ok(())
+        };
+        let results = join_all((0..6).map(|_| limit.run(slow()))).await;
+        assert_eq!(results.iter().filter(|result| result.is_ok()).count(), 4);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_path_that_hangs_all_day_costs_few_threads_and_none_of_its_neighbours_places() {
+        let (limit, started) = (Arc::new(Limit::new(TIMEOUT, 1)), Arc::default());
+        let end = Instant::now() + Duration::from_hours(24);
+        while Instant::now() < end {
+            hang(&limit, "hung", &started).await;
+            assert!(answers(&limit, "neighbour").await);
+            sleep(Duration::from_secs(60)).await;
+        }
+        assert!((2..=14).contains(&started.load(SeqCst)), "{started:?}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_whole_hung_mount_holds_a_bounded_number_of_threads() {
+        let (limit, started) = (Arc::new(Limit::new(TIMEOUT, 4)), Arc::default());
+        for job in 0..2 * OVERDUE_CALLS {
+            hang(&limit, &job.to_string(), &started).await;
+        }
+        assert_eq!(started.load(SeqCst), OVERDUE_CALLS + 4);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_path_is_tried_again_as_soon_as_its_hung_call_returns() {
+        let limit = Arc::new(Limit::new(TIMEOUT, 1));
+        let (release, released) = oneshot::channel::<()>();
+        let call = async { released.await.map_err(|_| Fault::file_for_folder()) };
+        assert!(limit.run_to_the_end(&"hung".into(), call).await.is_err());
+        hang(&limit, "hung", &Arc::default()).await;
+        assert!(!answers(&limit, "hung").await);
+
+        release.send(()).unwrap();
+        sleep(Duration::from_millis(1)).await;
+        assert!(answers(&limit, "hung").await);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_call_keeps_its_place_when_its_caller_goes_away() {
+        let limit = Arc::new(Limit::new(TIMEOUT, 1));
+        let _ = tokio::time::timeout(TIMEOUT / 4, hang(&limit, "hung", &Arc::default())).await;
+        assert_eq!(limit.running.available_permits(), 0);
+    }
+}

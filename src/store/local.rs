@@ -21,7 +21,7 @@ impl Backend for Local {
     async fn read(&self, file: &Path, want: Want) -> Result<Option<File>, Fault> {
         let file = file.clone();
         match on_own_thread(move || read(file, want)).await {
-            Ok(file) => file.map(Some),
+            Ok(file) => Ok(Some(file)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(fault(&error)),
         }
@@ -40,7 +40,7 @@ impl Backend for Local {
     }
 }
 
-fn read(path: Path, want: Want) -> io::Result<Result<File, Fault>> {
+fn read(path: Path, want: Want) -> io::Result<File> {
     let file = fs::File::open(format!("/{path}"))?;
     let metadata = file.metadata()?;
     if metadata.is_dir() {
@@ -48,16 +48,11 @@ fn read(path: Path, want: Want) -> io::Result<Result<File, Fault>> {
     }
     let mut meta = meta(path, &metadata)?;
     let mut content = Vec::new();
-    if want == Want::Content {
-        if meta.size <= MAX_FILE_SIZE {
-            file.take(MAX_FILE_SIZE + 1).read_to_end(&mut content)?;
-            meta.size = content.len() as u64;
-        }
-        if let Err(fault) = backend::check_size(meta.size) {
-            return Ok(Err(fault));
-        }
+    if want.reads(&meta) {
+        file.take(MAX_FILE_SIZE + 1).read_to_end(&mut content)?;
+        meta.size = content.len() as u64;
     }
-    Ok(Ok(File { meta, content: content.into() }))
+    Ok(File { meta, content: content.into() })
 }
 
 fn list(folder: &Path) -> io::Result<ListResult> {
@@ -111,5 +106,74 @@ fn fault(error: &io::Error) -> Fault {
         ErrorKind::NotADirectory => Fault::file_for_folder(),
         ErrorKind::IsADirectory => Fault::folder_for_file(),
         _ => Fault::unavailable(error.to_string(), "Check the disk or the mount"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+    use std::os::unix::fs::symlink;
+
+    use futures::StreamExt;
+    use object_store::{Error, ObjectStoreExt};
+
+    use super::*;
+    use crate::store::explain;
+    use crate::store::testing::{folder, local_store};
+
+    #[tokio::test]
+    async fn odd_entries_do_not_fail_a_listing() {
+        let dir = tempfile::tempdir().unwrap();
+        for name in [&b"7"[..], b"a#1", b"line\nbreak", b"\xff"] {
+            fs::write(dir.path().join(OsStr::from_bytes(name)), "v1").unwrap();
+        }
+        for (link, target) in [("broken", "nowhere"), ("loop", "loop"), ("8", "7"), ("here", ".")] {
+            symlink(target, dir.path().join(link)).unwrap();
+        }
+        let listing = Local.list(folder(&dir).path()).await.unwrap();
+        let mut files: Vec<_> =
+            listing.objects.iter().filter_map(|file| file.location.filename()).collect();
+        let mut folders: Vec<_> =
+            listing.common_prefixes.iter().filter_map(Path::filename).collect();
+        files.sort();
+        folders.sort();
+        assert_eq!((files, folders), (vec!["7", "8", "a#1"], vec!["here", "loop"]));
+    }
+
+    #[tokio::test]
+    async fn only_what_is_absent_looks_absent() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join("file"), "").unwrap();
+        let (store, root) = (local_store(), folder(&dir));
+
+        let absent = root.child("absent");
+        assert!(matches!(store.get(absent.path()).await, Err(Error::NotFound { .. })));
+        assert_eq!(store.list_with_delimiter(Some(absent.path())).await.unwrap().objects, []);
+
+        let error = store.get(root.path()).await.unwrap_err();
+        assert!(explain(&error, &root).what.ends_with("it is a folder, not a file"));
+        let error = store.list_with_delimiter(Some(root.child("file").path())).await.unwrap_err();
+        assert!(explain(&error, &root).what.ends_with("a file stands where a folder should be"));
+    }
+
+    #[tokio::test]
+    async fn a_huge_file_shows_its_size_and_is_not_read() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        file.as_file().set_len(1 << 36).unwrap();
+        let found = local_store().get(folder(&file).path()).await.unwrap();
+        assert_eq!(found.meta.size, 1 << 36);
+        let error = found.bytes().await.unwrap_err();
+        assert!(explain(&error, &folder(&file)).what.contains("over 64 MiB"));
+    }
+
+    #[tokio::test]
+    async fn the_store_that_readers_get_cannot_write_delete_or_walk() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let (store, location) = (local_store(), folder(&file));
+        assert!(store.put(location.path(), "new".into()).await.is_err());
+        assert!(store.delete(location.path()).await.is_err());
+        assert!(store.list(None).next().await.unwrap().is_err());
+        assert_eq!(fs::read(&file).unwrap(), b"");
     }
 }

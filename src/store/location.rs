@@ -92,3 +92,115 @@ impl fmt::Display for Location {
         write!(f, "{}/{}", self.file_system, self.path)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::store::testing::{at, seeded};
+
+    #[test]
+    fn every_spelling_of_a_place_has_one_normal_form() {
+        let azure = "abfss://box@lake.dfs.core.windows.net/job";
+        for (spelling, normal) in [
+            ("s3a://lake/job/", "s3://lake/job"),
+            ("S3N://lake//tmp//job", "s3://lake/tmp/job"),
+            ("s3://lake", "s3://lake/"),
+            ("gs://my_lake/a/./b/../job", "gs://my_lake/a/job"),
+            ("wasbs://box@lake.blob.core.windows.net/job", azure),
+            ("abfs://box@Lake.dfs.core.windows.net/job", azure),
+            (
+                "wasb://box@lake.blob.core.chinacloudapi.cn/",
+                "abfss://box@lake.dfs.core.chinacloudapi.cn/",
+            ),
+            ("hdfs://nn:8020/user/a@b/job", "hdfs://nn:8020/user/a@b/job"),
+            ("hdfs://[::1]:8020/job", "hdfs://[::1]:8020/job"),
+            ("hdfs:/job", "hdfs:///job"),
+            ("viewfs://all/job", "viewfs://all/job"),
+            ("file:/data/job", "/data/job"),
+            ("file:///data//job/", "/data/job"),
+            ("file://localhost/data", "/data"),
+            ("file:/Volumes/disk/job", "/Volumes/disk/job"),
+            ("/data/a b/day=1/größe#1%20?", "/data/a b/day=1/größe#1%20?"),
+        ] {
+            assert_eq!(at(spelling).to_string(), normal);
+        }
+    }
+
+    #[test]
+    fn a_relative_path_starts_at_the_working_folder() {
+        let here = std::env::current_dir().unwrap();
+        assert_eq!(at("./at 12:00").local_path(), Some(here.join("at 12:00")));
+        assert_eq!(at("../job").local_path(), Some(here.parent().unwrap().join("job")));
+    }
+
+    #[test]
+    fn what_cannot_be_read_says_what_to_give_in_its_place() {
+        for (text, advice) in [
+            ("dbfs:/mnt/lake/job", "dbutils.fs.mounts()"),
+            ("/Volumes/main/ops/checkpoints", "DESCRIBE VOLUME"),
+            ("https://lake.s3.amazonaws.com/job", "s3a://BUCKET/PATH"),
+            ("webhdfs://nn:9870/job", "hdfs://NAMENODE"),
+            ("oss://lake/job", "`endpoint`"),
+            ("ftp://host/job", "Give a local path"),
+            ("abfss://lake.dfs.core.windows.net/job", "CONTAINER@ACCOUNT"),
+            ("s3://*/job", "wildcards in PATH only"),
+            ("s3:/lake/job", "s3://BUCKET/PATH"),
+            ("s3:lake/job", "no slash"),
+            ("hdfs://nn:port/job", "NAME[:PORT]"),
+            ("file://data/job", "file:///PATH"),
+            (" s3://lake/job", "in front"),
+            ("~/job", "in full"),
+            ("/job\n", "line break"),
+            ("s3://lake/../job", "above the top"),
+            ("", "empty"),
+        ] {
+            let problem = Location::parse(text).unwrap_err().to_string();
+            assert!(problem.contains(advice), "{text:?}: {problem}");
+        }
+    }
+
+    #[test]
+    fn credentials_in_a_url_are_refused_and_never_quoted() {
+        for text in [
+            "s3a://AKIA:HUSH@lake/job",
+            "s3n://AKIA:HUSH/HUSH@lake/job",
+            "s3a://AKIA:12/HUSH@lake/job",
+            "hdfs://HUSH@nn:8020/job",
+            "abfss://box:HUSH@lake.dfs.core.windows.net/job",
+            "wasbs://box@lake.blob.core.windows.net/job?sv=2024&sig=HUSH",
+            "s3://lake/job?X-Amz-Signature=HUSH",
+            "https://user:HUSH@host/job",
+            "'s3a://AKIA:HUSH@lake/job'",
+        ] {
+            let problem = Location::parse(text).unwrap_err().to_string();
+            assert!(!problem.contains("HUSH"), "{problem}");
+        }
+    }
+
+    #[test]
+    fn containing_goes_by_whole_names_within_one_store() {
+        let root = at("s3://lake/jobs");
+        assert!(root.contains(&root) && root.contains(&at("s3a://lake/jobs/a")));
+        assert!(!root.contains(&at("s3://lake/jobs2")) && !root.contains(&at("gs://lake/jobs/a")));
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn whatever_parses_reads_back_from_its_display(
+            text in "(s3a://|gs://|hdfs:|file:|wasbs://c@a.blob.x|/|)[a-c/.:@%# =é\\[*]{0,14}"
+        ) {
+            if let Ok(location) = Location::parse(&text) {
+                prop_assert_eq!(at(&location.to_string()), location);
+            }
+        }
+
+        #[test]
+        fn a_child_keeps_its_name_exactly(name in "[a-c%#~{\\[*?\\\\ é]{1,8}") {
+            prop_assert_eq!(at("s3://lake/a").child(&name).names(), ["a", &name]);
+        }
+    }
+}

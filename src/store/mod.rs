@@ -14,6 +14,8 @@ mod pattern;
 mod settings;
 mod spelling;
 mod stores;
+#[cfg(test)]
+mod testing;
 mod watcher;
 
 pub use discovery::{Discovery, Match, discover};

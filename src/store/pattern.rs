@@ -118,3 +118,43 @@ impl fmt::Display for Pattern {
         write!(f, "{}/{}", self.root.file_system(), parts.join("/"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::store::testing::{at, seeded};
+
+    #[test]
+    fn the_root_ends_before_the_first_wildcard() {
+        for (text, root, is_glob) in [
+            ("s3a://lake/jobs/*/checkpoint/", "s3://lake/jobs", true),
+            ("s3a://lake/**", "s3://lake", true),
+            ("/jobs/v?/a", "/jobs", true),
+            ("/jobs/{a,b}", "/jobs", true),
+            ("/jobs/a b", "/jobs/a b", false),
+            (r"/jobs/\[old]/\*", "/jobs/[old]/*", false),
+        ] {
+            let pattern = Pattern::parse(text).unwrap();
+            assert_eq!((pattern.root(), pattern.is_glob()), (&at(root), is_glob), "{text}");
+        }
+    }
+
+    #[test]
+    fn an_unclosed_wildcard_is_named() {
+        let problem = Pattern::parse("/jobs/{a/b,c}").unwrap_err();
+        assert!(problem.what.starts_with("`{a` is not a valid wildcard"), "{problem}");
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn whatever_parses_reads_back_from_its_display(text in r"s3://lake/[ab/*?{},\[\]\\.]{0,12}") {
+            if let Ok(pattern) = Pattern::parse(&text) {
+                prop_assert_eq!(Pattern::parse(&pattern.to_string()).unwrap(), pattern);
+            }
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
 use super::Location;
@@ -158,22 +159,8 @@ impl StoreSettings {
                     "Remove it, or correct `url`",
                 );
             }
-            if value.trim().is_empty() {
-                return wrong(key, "it is empty".into(), "Give a value, or remove the key");
-            }
-            if *key != "service_account_key" && value.contains(char::is_control) {
-                return wrong(
-                    key,
-                    "it holds a line break or another control character".into(),
-                    "Remove that character",
-                );
-            }
-            if key.ends_with("endpoint") && !is_endpoint(value) {
-                return wrong(
-                    key,
-                    "it is not an http:// or https:// address without a user or query".into(),
-                    "Write it like https://storage.example.com:9000",
-                );
+            if let Some((what, next)) = misspelling(key, value) {
+                return wrong(key, what.into(), next);
             }
         }
         if let Some((key, needed)) = NEEDS.iter().find(|(key, needed)| has(key) && !has(needed)) {
@@ -257,6 +244,45 @@ impl StoreSettings {
     pub(super) fn concurrency(&self) -> usize {
         self.concurrency.unwrap_or(DEFAULT_CONCURRENCY)
     }
+}
+
+/// What is wrong with a value, and what to do. Never quotes it.
+fn misspelling(key: &str, value: &str) -> Option<(&'static str, &'static str)> {
+    let is_json_object = || serde_json::from_str::<serde_json::Map<_, _>>(value).is_ok();
+    let is_namenode = |address: &str| !address.is_empty() && spelling::is_host_and_port(address);
+    Some(match key {
+        _ if value.trim().is_empty() => ("it is empty", "Give a value, or remove the key"),
+        "service_account_key" if is_json_object() => return None,
+        "service_account_key" => {
+            ("it is not a JSON key", r#"To read it from a file, write { file = "/path" }"#)
+        }
+        _ if value.contains(char::is_control) => {
+            ("it holds a line break or another control character", "Remove that character")
+        }
+        "endpoint" | "sts_endpoint" if !is_endpoint(value) => (
+            "it is not an http:// or https:// address without a user or query",
+            "Write it like https://storage.example.com:9000",
+        ),
+        "region" if !is_region(value) => ("it is not a region's name", "Write it like eu-west-1"),
+        "role_arn" if !value.starts_with("arn:") => {
+            ("it is not an ARN", "Write it like arn:aws:iam::123456789012:role/NAME")
+        }
+        "account_key" if BASE64_STANDARD.decode(value.trim()).is_err() => {
+            ("it is not Base64", "Give the key alone, not the connection string")
+        }
+        "sas_token" if !value.contains("sig=") || value.contains("://") => {
+            ("it is not a SAS token", "Give the part of the SAS URL after the `?`")
+        }
+        "namenodes" if !value.split(',').map(str::trim).all(is_namenode) => (
+            "it is not a list of addresses",
+            "Write it like nn1.example.com:8020,nn2.example.com:8020",
+        ),
+        _ => return None,
+    })
+}
+
+pub fn is_region(text: &str) -> bool {
+    (1..64).contains(&text.len()) && spelling::is_made_of(text, "-_")
 }
 
 pub fn is_endpoint(text: &str) -> bool {

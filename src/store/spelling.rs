@@ -223,7 +223,7 @@ pub fn azure_host(host: &str) -> Option<String> {
     (is_made_of(&host, "-.") && !host.starts_with('.') && host.contains(".dfs.")).then_some(host)
 }
 
-fn is_host_and_port(authority: &str) -> bool {
+pub fn is_host_and_port(authority: &str) -> bool {
     let host = match authority.rsplit_once(':') {
         Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => host,
         _ => authority,
@@ -232,6 +232,6 @@ fn is_host_and_port(authority: &str) -> bool {
     is_made_of(host, "-._") || ipv6.is_some_and(|ip| ip.parse::<std::net::Ipv6Addr>().is_ok())
 }
 
-fn is_made_of(text: &str, punctuation: &str) -> bool {
+pub fn is_made_of(text: &str, punctuation: &str) -> bool {
     text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }

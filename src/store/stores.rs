@@ -61,9 +61,7 @@ impl Stores {
         if let Some(store) = opened.roots.get(root) {
             return Ok(Arc::clone(store));
         }
-        let covering =
-            self.tables.iter().filter_map(|table| Some((table.scope.closeness(root)?, table)));
-        let table = covering.max_by_key(|(closeness, _)| *closeness).map(|(_, table)| table);
+        let table = self.table_for(root);
         let defaults = StoreSettings::default();
         let settings = table.map_or(&defaults, |table| &table.settings);
 
@@ -74,6 +72,12 @@ impl Stores {
         let store: Arc<dyn ObjectStore> = Arc::new(Guarded::new(Arc::clone(backend), limit));
         opened.roots.insert(root.clone(), Arc::clone(&store));
         Ok(store)
+    }
+
+    fn table_for(&self, root: &Location) -> Option<&Table> {
+        let covering =
+            self.tables.iter().filter_map(|table| Some((table.scope.closeness(root)?, table)));
+        covering.max_by_key(|(closeness, _)| *closeness).map(|(_, table)| table)
     }
 }
 
@@ -88,4 +92,104 @@ fn backend(file_system: &FileSystem, settings: &StoreSettings) -> Arc<dyn Backen
         FileSystem::Azure { container, host } => Bucket::Azure { container, host },
     };
     Arc::new(Cloud::new(bucket, settings))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::store::testing::at;
+
+    fn stores(tables: Value) -> Result<Stores, Problem> {
+        Stores::new(&serde_json::from_value(tables).unwrap())
+    }
+
+    #[test]
+    fn the_table_with_the_narrowest_url_applies() {
+        let stores = stores(json!({
+            "all": { "url": "s3a://" },
+            "lake": { "url": "s3://lake" },
+            "team": { "url": "s3n://lake/team/" },
+            "account": { "url": "wasbs://acct.blob.core.windows.net" },
+            "nfs": { "url": "/mnt/nfs" },
+        }))
+        .unwrap();
+        for (location, table) in [
+            ("s3://other/job", Some("stores.all")),
+            ("s3://lake/team2", Some("stores.lake")),
+            ("s3a://lake/team/job", Some("stores.team")),
+            ("abfss://box@acct.dfs.core.windows.net/job", Some("stores.account")),
+            ("abfss://box@other.dfs.core.windows.net/job", None),
+            ("file:/mnt/nfs/job", Some("stores.nfs")),
+            ("gs://lake/job", None),
+        ] {
+            assert_eq!(stores.table_for(&at(location)).map(|table| table.name.as_str()), table);
+        }
+    }
+
+    #[test]
+    fn roots_share_their_buckets_client_but_not_their_limit() {
+        let stores = stores(json!({})).unwrap();
+        let open = |root| stores.open(&at(root)).unwrap();
+        assert!(Arc::ptr_eq(&open("/a"), &open("file:/a/")));
+        assert!(!Arc::ptr_eq(&open("/a"), &open("/b")));
+        assert_eq!(stores.opened.lock().backends.len(), 1);
+    }
+
+    #[test]
+    fn a_wrong_table_is_refused_by_key_without_quoting_a_value() {
+        let (s3, azure) = ("s3://lake", "abfss://");
+        for (table, expected) in [
+            (json!({}), "url: it is missing"),
+            (json!({ "url": "lake" }), "url: it is not the start"),
+            (json!({ "url": "s3://lake/*" }), "url: it is not the start"),
+            (json!({ "url": "s3://id:HUSH@lake" }), "url: the s3:// location holds"),
+            (json!({ "url": s3, "sas_token": "sig=HUSH" }), "sas_token: it does not apply to S3"),
+            (json!({ "url": s3, "endpoint": "minio:9000" }), "endpoint: it is not an http"),
+            (
+                json!({ "url": s3, "endpoint": "https://id:HUSH@host" }),
+                "endpoint: it is not an http",
+            ),
+            (json!({ "url": s3, "region": "EU West" }), "region: it is not"),
+            (json!({ "url": s3, "profile": " " }), "profile: it is empty"),
+            (json!({ "url": s3, "role_arn": "reader" }), "role_arn: it is not an ARN"),
+            (json!({ "url": s3, "access_key_id": "HUSH\nHUSH" }), "access_key_id: it holds a line"),
+            (
+                json!({ "url": s3, "access_key_id": "HUSH" }),
+                "access_key_id: it needs `secret_access_key`",
+            ),
+            (
+                json!({ "url": s3, "anonymous": true, "profile": "a" }),
+                "profile: `anonymous` is set too",
+            ),
+            (json!({ "url": s3, "timeout": "20" }), "timeout: it is not a duration"),
+            (json!({ "url": s3, "timeout": "0s" }), "timeout: it is not a duration"),
+            (json!({ "url": s3, "concurrency": 0 }), "concurrency: it is not between"),
+            (
+                json!({ "url": "gs://", "service_account_key": "/HUSH.json" }),
+                "service_account_key: it is not a JSON",
+            ),
+            (
+                json!({ "url": azure, "account_key": "AccountKey=HUSH;" }),
+                "account_key: it is not Base64",
+            ),
+            (
+                json!({ "url": azure, "sas_token": "https://a/?sig=HUSH" }),
+                "sas_token: it is not a SAS",
+            ),
+            (json!({ "url": "hdfs://", "namenodes": "a:8020,,b" }), "namenodes: it is not a list"),
+            (json!({ "url": "hdfs://", "keytab": "/k" }), "keytab: it needs `principal`"),
+        ] {
+            let problem = stores(json!({ "x": table })).err().expect(expected).to_string();
+            assert!(problem.starts_with(&format!("stores.x.{expected}")), "{problem}");
+            assert!(!problem.contains("HUSH"), "{problem}");
+        }
+    }
+
+    #[test]
+    fn two_tables_cannot_have_one_url() {
+        let problem = stores(json!({ "a": { "url": "s3://lake" }, "b": { "url": "s3a://lake/" } }));
+        assert_eq!(problem.err().unwrap().what, "stores.b.url: stores.a has the same url");
+    }
 }

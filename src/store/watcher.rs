@@ -234,3 +234,80 @@ fn warn_polling_only(error: &dyn std::error::Error) {
          was reached, raise fs.inotify.max_user_watches or max_user_instances"
     );
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::time::Duration;
+
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::store::testing::{at, folder};
+
+    async fn woken(wake: &Notify) {
+        tokio::time::timeout(Duration::from_secs(120), wake.notified()).await.expect("a wake-up");
+    }
+
+    /// Returns once the worker has served every earlier request, since it serves them in order.
+    async fn settle(watcher: &Watcher, wake: &Notify) {
+        let (dir, own) = (tempfile::tempdir().unwrap(), Arc::new(Notify::new()));
+        fs::create_dir(dir.path().join("commits")).unwrap();
+        let _watch = watcher.watch(&folder(&dir), Arc::clone(&own));
+        woken(&own).await;
+        publish(dir.path(), "0");
+        woken(&own).await;
+        wake.notified().now_or_never();
+    }
+
+    fn publish(checkpoint: &Path, name: &str) {
+        fs::write(checkpoint.join("commits/.tmp"), "v1").unwrap();
+        fs::rename(checkpoint.join("commits/.tmp"), checkpoint.join("commits").join(name)).unwrap();
+    }
+
+    #[tokio::test]
+    async fn a_log_is_watched_when_it_is_new_recreated_or_swapped() {
+        let dir = tempfile::tempdir().unwrap();
+        let job = dir.path().join("job");
+        let (watcher, wake) = (Watcher::new(), Arc::new(Notify::new()));
+        let watch = watcher.watch(&folder(&job), Arc::clone(&wake));
+        let removals: [&dyn Fn(); 3] = [&|| {}, &|| fs::remove_dir_all(&job).unwrap(), &|| {
+            fs::rename(&job, dir.path().join("old")).unwrap()
+        }];
+        for remove in removals {
+            remove();
+            fs::create_dir_all(job.join("commits")).unwrap();
+            settle(&watcher, &wake).await;
+            watch.renew();
+            settle(&watcher, &wake).await;
+            publish(&job, "1");
+            woken(&wake).await;
+        }
+    }
+
+    #[tokio::test]
+    async fn dropping_one_watch_leaves_another_and_other_files_wake_nobody() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::create_dir(dir.path().join("commits")).unwrap();
+        let (watcher, kept, dropped) =
+            (Watcher::new(), Arc::new(Notify::new()), Arc::new(Notify::new()));
+        let _watch = watcher.watch(&folder(&dir), Arc::clone(&kept));
+        drop(watcher.watch(&folder(&dir), Arc::clone(&dropped)));
+        settle(&watcher, &kept).await;
+        dropped.notified().now_or_never();
+
+        publish(dir.path(), ".1.crc");
+        settle(&watcher, &Notify::new()).await;
+        assert!(kept.notified().now_or_never().is_none());
+        publish(dir.path(), "1");
+        woken(&kept).await;
+        assert!(dropped.notified().now_or_never().is_none());
+    }
+
+    #[test]
+    fn a_remote_location_is_not_watched() {
+        let watcher = Watcher::new();
+        let _watch = watcher.watch(&at("s3://lake/job"), Arc::default());
+        assert!(watcher.folders.lock().is_empty());
+    }
+}

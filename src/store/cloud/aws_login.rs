@@ -176,3 +176,32 @@ impl fmt::Debug for AwsLogin {
         f.debug_struct("AwsLogin").finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lasting(seconds: u64) -> Credentials {
+        Credentials::new(
+            "id",
+            "key",
+            None,
+            Some(SystemTime::now() + Duration::from_secs(seconds)),
+            "test",
+        )
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn credentials_are_renewed_well_before_their_end() {
+        for (seconds, renewed_after) in [(3600, 3240..=3300), (200, 70..=100)] {
+            let wait = Cached::new(Ok(lasting(seconds)), None).renew_at - Instant::now();
+            assert!(renewed_after.contains(&wait.as_secs()), "{wait:?}");
+        }
+    }
+
+    #[test]
+    fn old_credentials_outlast_a_failed_renewal_until_they_end() {
+        assert!(Cached::new(Err(refused("down")), Some(lasting(200))).outcome.is_ok());
+        assert!(Cached::new(Err(refused("down")), Some(lasting(0))).outcome.is_err());
+    }
+}

@@ -46,3 +46,27 @@ pub fn element(xml: &str, name: &str) -> Option<String> {
     let (text, _) = rest.split_once(&format!("</{name}>"))?;
     quick_xml::escape::unescape(text).ok().map(String::from)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_names_that_would_fail_the_page_are_left_out() {
+        let file = |key: &str| format!("<Contents><Key>{key}</Key><Size>1</Size></Contents>");
+        let folder =
+            |prefix: &str| format!("<CommonPrefixes><Prefix>{prefix}</Prefix></CommonPrefixes>");
+        let page = |entries: &[String]| {
+            format!("<ListBucketResult>{}</ListBucketResult>", entries.concat())
+        };
+        let good = [file("a/R&amp;D &#34;1&#34;"), file("a/"), folder("a/größe/")];
+        let bad = [file("a/x&#xA;y"), file("a/.."), folder("a//"), folder("/")];
+        let mixed = [&bad[..2], &good, &bad[2..]].concat();
+        assert_eq!(without_unusable_names(&page(&mixed)).unwrap(), page(&good));
+    }
+
+    #[test]
+    fn a_web_page_is_not_an_empty_folder() {
+        assert!(without_unusable_names("<html><body>Sign in</body></html>").is_err());
+    }
+}

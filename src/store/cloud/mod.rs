@@ -20,7 +20,7 @@ use tokio::time::Instant;
 
 use self::refusal::Refusal;
 use super::StoreSettings;
-use super::backend::{self, Backend, File, Want, on_own_thread};
+use super::backend::{Backend, File, Want, on_own_thread};
 use super::fault::{Fault, causes, find_cause};
 use super::settings::is_endpoint;
 use crate::problem::Reason;
@@ -167,10 +167,9 @@ impl Backend for Cloud {
                 found => found?,
             };
             let meta = found.meta.clone();
-            if want == Want::MetaOnly {
+            if !want.reads(&meta) {
                 return Ok(Some(File { meta, content: Bytes::new() }));
             }
-            backend::check_size(meta.size)?;
             Ok(Some(File { meta, content: found.bytes().await? }))
         })
         .await

@@ -6,8 +6,8 @@ use object_store::HeaderMap;
 
 use super::Bucket;
 use super::listing::element;
-use super::s3::is_region;
 use crate::store::fault::Fault;
+use crate::store::settings::is_region;
 
 /// Keeps only what is the same at every poll. Bodies also hold request ids, times, and for a
 /// wrong signature the whole signed request with its token.
@@ -176,4 +176,79 @@ fn has_sas_expired(query: &str) -> bool {
     // Every form that a SAS allows is a prefix of this one, in UTC, so they compare as text.
     url::form_urlencoded::parse(query.as_bytes())
         .any(|(key, end)| key == "se" && end.trim_end_matches('Z') < now.as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(status: u16, code: &str, more: &str, query: &str) -> Refusal {
+        let body =
+            format!("<Error><Code>{code}</Code>{more}<RequestId>4442587F</RequestId></Error>");
+        Refusal::new(status, &HeaderMap::new(), &body, query, false)
+    }
+
+    fn words(refusal: &Refusal) -> String {
+        let fault = refusal.fault(&Bucket::S3("lake".into()));
+        format!("{}. {}", fault.why, fault.next)
+    }
+
+    #[test]
+    fn each_refusal_says_what_to_fix_and_keeps_nothing_that_varies_or_is_secret() {
+        let denial = "<Message>User: arn:aws:iam::1:user/a is not authorized to perform: kms:Decrypt</Message>";
+        for (status, code, more, expected) in [
+            (404, "NoSuchBucket", "", "the bucket does not exist"),
+            (404, "ContainerNotFound", "", "the container does not exist"),
+            (403, "AccessDenied", "", "Allow s3:GetObject"),
+            (403, "AccessDenied", denial, "user/a is not authorized to perform: kms:Decrypt"),
+            (400, "ExpiredToken", "<Token-0>HUSH</Token-0>", "the token has expired"),
+            (
+                401,
+                "InvalidAuthenticationInfo",
+                "<Detail>The token is expired.</Detail>",
+                "has expired",
+            ),
+            (
+                403,
+                "SignatureDoesNotMatch",
+                "<CanonicalRequest>HUSH</CanonicalRequest>",
+                "were rejected",
+            ),
+            (403, "RequestTimeTooSkewed", "", "Correct the clock"),
+            (
+                400,
+                "AuthorizationHeaderMalformed",
+                "<Region>eu-west-1</Region>",
+                "region = \"eu-west-1\"",
+            ),
+            (301, "PermanentRedirect", "", "Set `region`"),
+            (503, "SlowDown", "", "overloaded (HTTP 503 SlowDown)"),
+        ] {
+            let refusal = refusal(status, code, more, "sig=HUSH");
+            let words = words(&refusal);
+            assert!(words.contains(expected), "{words}");
+            assert!(!words.contains("HUSH") && !words.contains("4442587F"), "{words}");
+            assert!(!refusal.is_absent_file());
+        }
+    }
+
+    #[test]
+    fn a_file_is_absent_only_if_the_store_says_so() {
+        assert!(refusal(404, "NoSuchKey", "", "").is_absent_file());
+        assert!(
+            !Refusal::new(404, &HeaderMap::new(), "<h1>Not Found</h1>", "", false).is_absent_file()
+        );
+    }
+
+    #[test]
+    fn a_refused_sas_token_is_called_expired_only_past_its_end() {
+        for (end, has_expired) in
+            [("2020-01-01", true), ("2020-01-01T10%3A00Z", true), ("2999-01-01", false)]
+        {
+            assert_eq!(
+                refusal(403, "AuthorizationFailure", "", &format!("se={end}")).has_expired,
+                has_expired
+            );
+        }
+    }
 }

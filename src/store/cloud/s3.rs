@@ -14,6 +14,7 @@ use super::http::Connector;
 use super::{Client, built, checked_endpoint, endpoint, retries};
 use crate::store::StoreSettings;
 use crate::store::fault::Fault;
+use crate::store::settings::is_region;
 
 /// `bucket_region` is where S3 said that the bucket is.
 pub async fn builder(
@@ -95,15 +96,29 @@ async fn home_region(settings: &StoreSettings, may_be_on_aws: bool) -> Result<Re
     }
 }
 
-pub fn is_region(text: &str) -> bool {
-    (1..64).contains(&text.len())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-}
-
 pub fn loader(settings: &StoreSettings, region: &Region) -> ConfigLoader {
     let loader = aws_config::from_env().region(region.clone());
     match &settings.profile {
         Some(name) => loader.profile_name(name),
         None => loader,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_bucket_goes_into_the_host_name_on_aws_or_when_asked() {
+        let own = || Some("https://store.example.com".to_owned());
+        for (bucket, endpoint, region, setting, expected) in [
+            ("lake", None, "eu-west-1", None, ("https://lake.s3.eu-west-1.amazonaws.com", true)),
+            ("a.lake", None, "cn-north-1", None, ("https://s3.cn-north-1.amazonaws.com.cn", false)),
+            ("lake", own(), "any", None, ("https://store.example.com", false)),
+            ("lake", own(), "any", Some(true), ("https://lake.store.example.com", true)),
+        ] {
+            let (address, virtual_hosted) = address(bucket, endpoint, region, setting);
+            assert_eq!((address.as_str(), virtual_hosted), expected);
+        }
     }
 }

@@ -196,3 +196,77 @@ impl Mounts {
         names.map(|name| folder.clone().join(name)).collect::<BTreeSet<_>>().into_iter().collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::store::testing::table;
+
+    fn cluster(view: bool, authority: &str) -> Cluster {
+        Cluster { view, authority: authority.into(), settings: StoreSettings::default() }
+    }
+
+    fn site() -> Properties {
+        [
+            ("fs.defaultFS", "hdfs://ha/"),
+            ("dfs.ha.namenodes.ha", "a, b,c"),
+            ("dfs.namenode.rpc-address.single", "nn:9000"),
+            ("fs.viewfs.mounttable.all.link./data/jobs", "hdfs://nn/jobs"),
+        ]
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .into()
+    }
+
+    #[test]
+    fn an_authority_means_what_it_means_to_hadoop() {
+        for (authority, url) in [
+            ("", "hdfs://ha"),
+            ("nn:9000", "hdfs://nn:9000"),
+            ("nn", "hdfs://nn:8020"),
+            ("single", "hdfs://single"),
+        ] {
+            assert_eq!(cluster(false, authority).prepare(&mut site(), 0).unwrap().0, url);
+        }
+        let fault = cluster(false, "").prepare(&mut Properties::new(), 0).unwrap_err();
+        assert!(fault.why.contains("fs.defaultFS"));
+    }
+
+    #[test]
+    fn each_turn_asks_the_next_namenode_first() {
+        for (turn, order) in [(0, "a,b,c"), (1, "b,c,a"), (5, "c,a,b")] {
+            let mut properties = site();
+            cluster(false, "ha").prepare(&mut properties, turn).unwrap();
+            assert_eq!(properties["dfs.ha.namenodes.ha"], order);
+        }
+    }
+
+    #[test]
+    fn a_table_can_define_a_name_service() {
+        let mut properties = Properties::new();
+        let cluster = Cluster {
+            settings: table(json!({ "namenodes": "a:9000, b" })),
+            ..cluster(false, "prod")
+        };
+        assert_eq!(cluster.prepare(&mut properties, 0).unwrap().0, "hdfs://prod");
+        assert_eq!(properties["dfs.namenode.rpc-address.prod.n1"], "b:8020");
+    }
+
+    #[test]
+    fn a_view_has_only_what_is_mounted() {
+        let (_, mounts) = cluster(true, "all").prepare(&mut site(), 0).unwrap();
+        assert!(
+            mounts.check(&"data/jobs/a".into()).is_ok()
+                && mounts.check(&"data/other".into()).is_err()
+        );
+        assert_eq!(mounts.below(&"data".into()), [Path::from("data/jobs")]);
+        assert!(
+            cluster(true, "typo")
+                .prepare(&mut site(), 0)
+                .unwrap_err()
+                .why
+                .contains("no mount table")
+        );
+    }
+}

@@ -158,10 +158,9 @@ impl Connection {
             return Err(Fault::folder_for_file());
         }
         let meta = meta(file.clone(), &status);
-        if want == Want::MetaOnly {
+        if !want.reads(&meta) {
             return Ok(Some(File { meta, content: Bytes::new() }));
         }
-        backend::check_size(meta.size)?;
         match self.content(file).await {
             Ok(content) => {
                 Ok(Some(File { meta: ObjectMeta { size: content.len() as u64, ..meta }, content }))

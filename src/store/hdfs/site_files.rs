@@ -88,3 +88,48 @@ fn unusable(path: &Path, why: &str) -> Fault {
         "Point `hadoop_conf_dir` or HADOOP_CONF_DIR to a copy of the cluster's client configuration",
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read_files(files: &[(&str, &str)]) -> Result<Properties, Fault> {
+        let dir = tempfile::tempdir().unwrap();
+        for (name, inside) in files {
+            let xml = format!(
+                r#"<configuration xmlns:xi="http://www.w3.org/2001/XInclude">{inside}</configuration>"#
+            );
+            std::fs::write(dir.path().join(name), xml).unwrap();
+        }
+        read(dir.path())
+    }
+
+    #[test]
+    fn includes_are_followed_values_trimmed_and_references_expanded() {
+        let properties = read_files(&[
+            (
+                "core-site.xml",
+                r#"<xi:include href="more.xml"/><xi:include href="gone.xml"><xi:fallback/></xi:include>"#,
+            ),
+            ("more.xml", "<property><name>host</name><value>\n nn1 \n</value></property>"),
+            (
+                "hdfs-site.xml",
+                "<property><name>rpc</name><value>${host}:${port}</value></property>",
+            ),
+        ]);
+        assert_eq!(properties.unwrap()["rpc"], "nn1:${port}");
+    }
+
+    #[test]
+    fn an_unusable_configuration_is_named() {
+        for (files, expected) in [
+            (&[][..], "holds no readable core-site.xml"),
+            (&[("core-site.xml", "<property>")], "not valid XML at 1:"),
+            (&[("core-site.xml", r#"<xi:include href="gone.xml"/>"#)], "gone.xml cannot be used"),
+            (&[("core-site.xml", r#"<xi:include href="core-site.xml"/>"#)], "form a cycle"),
+        ] {
+            let why = read_files(files).unwrap_err().why;
+            assert!(why.contains(expected), "{why}");
+        }
+    }
+}
