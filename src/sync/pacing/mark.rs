@@ -142,3 +142,107 @@ impl Memory {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    const STORED: &str = "spark-offset-sync/1 q=5f3a9c1e b=42 \
+        AGtJ0gAAAAoAABT___________________________8AAAcAAlgAAfQADhAAAGQAASwAAMg";
+
+    fn duration() -> impl Strategy<Value = Duration> {
+        prop_oneof![(0..100_000_000_u64).prop_map(Duration::from_millis), any::<Duration>()]
+    }
+
+    prop_compose! {
+        fn mark()(
+            query in any::<u32>(),
+            batch in prop::option::of(prop_oneof![any::<u64>(), Just(u64::MAX), 0..1000_u64]),
+            as_of in any::<SystemTime>(),
+            ages in prop::array::uniform10(prop::option::of(duration())),
+            waited in prop::option::of(duration()),
+            [first, second, a, b, c, d] in prop::array::uniform6(duration()),
+        ) -> Mark {
+            let mut window = Window(ages);
+            window.record_commit();
+            let overrun = Provisional { length: a, expires_in: b };
+            let guess = Provisional { length: c, expires_in: d };
+            let waits = Waits { longest: [first, second], overrun, guess };
+            let memory = Some(Box::new(Memory { as_of, window, waited, waits }));
+            Mark { query: QueryTag(query), batch, memory }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn any_mark_is_short_printable_and_reads_back(mark in mark()) {
+            let text = mark.to_string();
+            prop_assert!(text.len() <= 126, "{} bytes", text.len());
+            prop_assert!(text.bytes().all(|byte| (b' '..=b'~').contains(&byte)));
+            let read = Mark::decode(&text).unwrap();
+            prop_assert_eq!((read.query, read.batch), (mark.query, mark.batch));
+            prop_assert_eq!(read.to_string(), text);
+
+            let stored = |age: Duration| Duration::from_secs(age.as_secs().min(ABSENT - 1));
+            let (read, written) = (read.memory.unwrap(), mark.memory.unwrap());
+            prop_assert_eq!(read.window.0, written.window.0.map(|age| age.map(stored)));
+            prop_assert_eq!(read.waited, written.waited.map(stored));
+            prop_assert_eq!(read.waits.longest, written.waits.longest.map(stored));
+        }
+
+        #[test]
+        fn a_damaged_mark_decodes_only_if_it_is_ours(at in 0..STORED.len(), cut in 0..9_usize, junk in ".{0,4}") {
+            let text = format!("{}{junk}{}", &STORED[..at], &STORED[(at + cut).min(STORED.len())..]);
+            prop_assert!(Mark::decode(&text).is_none() || Mark::is_ours(&text));
+        }
+    }
+
+    #[test]
+    fn version_1_never_changes() {
+        let seconds = Duration::from_secs;
+        let mut window = Window::default();
+        window.0[..3].copy_from_slice(&[0, 10, 20].map(|age| Some(seconds(age))));
+        let memory = Memory {
+            as_of: UNIX_EPOCH + seconds(1_800_000_000),
+            window,
+            waited: Some(seconds(7)),
+            waits: Waits {
+                longest: [seconds(600), seconds(500)],
+                overrun: Provisional { length: seconds(3600), expires_in: seconds(100) },
+                guess: Provisional { length: seconds(300), expires_in: seconds(200) },
+            },
+        };
+        let query = QueryTag::of(Some("5f3a9c1e-7d52-4b0e-9a41-0c6f1e2d3b4a"));
+        let mark = Mark { query, batch: Some(42), memory: Some(Box::new(memory)) };
+        assert_eq!(mark.to_string(), STORED);
+        assert_eq!(Mark::decode(STORED), Some(mark));
+    }
+
+    #[test]
+    fn a_later_version_is_ours_but_has_no_memory() {
+        let later = STORED.replace("/1", "/2") + " more";
+        let mark = Mark::decode(&later).unwrap();
+        assert_eq!((mark.query, mark.batch, mark.memory), (QueryTag(0x5f3a_9c1e), Some(42), None));
+        assert!(Mark::is_ours("spark-offset-sync/17 something else"));
+    }
+
+    #[test]
+    fn other_metadata_is_not_ours() {
+        for text in ["", "host-1", "spark-offset-sync", "spark-offset-sync/", "spark-offset-sync/x"]
+        {
+            assert!(!Mark::is_ours(text), "{text}");
+            assert_eq!(Mark::decode(text), None);
+        }
+    }
+
+    #[test]
+    fn an_id_that_is_no_uuid_gets_a_stable_tag() {
+        assert_eq!(QueryTag::of(Some("a")).to_string(), "e40c292c");
+        assert_eq!(QueryTag::of(None).to_string(), "00000000");
+    }
+}

@@ -6,6 +6,10 @@
 mod mark;
 mod pacer;
 mod seed;
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
 mod waits;
 mod window;
 

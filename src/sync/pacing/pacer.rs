@@ -189,8 +189,8 @@ impl Pacer {
         let after =
             |longest: Duration| longest.clamp(MIN_SILENCE, MAX_SILENCE).saturating_sub(silence);
         let stall_after = self.stall_after(*now);
-        // Nine repeats stretch a window of commits this far apart well beyond `stall_after`.
-        let step = (stall_after / 300).clamp(MIN_SILENCE, MAX_SILENCE);
+        // The shortest window that this allows takes over 700 steps to fill with repeats.
+        let step = (stall_after / 600).clamp(MIN_SILENCE, MAX_SILENCE);
         let before_stop = after(window.span() / 4 * 3);
 
         if let Some(seed) = &self.seed {

@@ -6,12 +6,15 @@ use super::{PastBatch, between};
 
 const DAY: Duration = Duration::from_hours(24);
 const MIN_STALL_AFTER: Duration = Duration::from_mins(5);
+/// A quick job's checkpoint shows only its last minutes, so the first hour gets more patience.
+const LEAST_GUESS: Provisional =
+    Provisional { length: MIN_STALL_AFTER, expires_in: Duration::from_hours(1) };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Waits {
     /// The two longest, longest first. They shrink as they age.
     pub longest: [Duration; 2],
-    /// A wait that outlasted `stall_after`. It was an outage, unless another follows soon.
+    /// A wait that outlasted `stall_after`. It was an outage, unless one like it follows soon.
     pub overrun: Provisional,
     /// A long gap between the checkpoint's batches. It may have been idle time, so it only stands
     /// in until real waits have been seen.
@@ -42,9 +45,11 @@ impl Waits {
         }
         // A gap that came three times is a schedule. Among a few gaps, take the median.
         gaps.sort_unstable_by(|a, b| b.cmp(a));
-        if let Some(&length) = gaps.get((gaps.len() / 2).min(2)) {
-            waits.guess = Provisional { length, expires_in: length.saturating_mul(4) };
-        }
+        let gap = gaps.get((gaps.len() / 2).min(2)).copied().unwrap_or_default();
+        waits.guess = Provisional {
+            length: gap.max(LEAST_GUESS.length),
+            expires_in: gap.saturating_mul(4).max(LEAST_GUESS.expires_in),
+        };
         waits
     }
 
@@ -53,15 +58,17 @@ impl Waits {
     }
 
     pub fn record(&mut self, wait: Duration) {
+        let (shorter, longer) = (wait.min(self.overrun.length), wait.max(self.overrun.length));
         if wait <= self.stall_after() {
             self.rank(wait);
-        } else if self.overrun.length.is_zero() {
-            self.overrun =
-                Provisional { length: wait, expires_in: wait.max(DAY).saturating_mul(2) };
+        } else if shorter >= longer / 4 {
+            // Two overruns of a kind are a habit of the job's.
+            self.overrun = Provisional::default();
+            self.rank(shorter);
+            self.rank(shorter);
         } else {
-            let seen_twice = wait.min(std::mem::take(&mut self.overrun).length);
-            self.rank(seen_twice);
-            self.rank(seen_twice);
+            let expires_in = wait.max(DAY).saturating_mul(2);
+            self.overrun = Provisional { length: wait, expires_in };
         }
     }
 

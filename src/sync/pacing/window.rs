@@ -36,7 +36,8 @@ impl Window {
         oldest.unwrap_or_default().saturating_sub(self.silence().unwrap_or_default())
     }
 
-    /// How long until one more commit keeps to an average of one each `step`.
+    /// How long until one more commit leaves no run of five within one `step`, no run of six
+    /// within two, and so on.
     pub fn next_turn(&self, step: Duration) -> Duration {
         let ages = self.0.iter().flatten().skip(BURST as usize);
         ages.zip(1..)
