@@ -16,6 +16,7 @@ kafka_fetch() {
 #   KAFKA_LISTENERS     more listeners, such as TLS://localhost:1234,SCRAM://localhost:1235
 #   KAFKA_PROTOCOLS     their protocols, such as TLS:SSL,SCRAM:SASL_PLAINTEXT
 #   KAFKA_FORMAT_FLAGS  an array of flags for `kafka-storage format`, such as --add-scram
+#   KAFKA_PLUGINS       a folder of classes for the broker
 #   KAFKA_JVM_FLAGS     an array of flags for the JVM
 kafka_start() {
   local name=${KAFKA_NAME:-kafka} port controller listeners variable
@@ -31,19 +32,23 @@ kafka_start() {
 }
 
 # kafka_cluster_start: a controller and the brokers broker-1 to broker-3, with everything replicated three times.
-# Exports KAFKA_BOOTSTRAP, which lists the brokers in that order.
+# Exports KAFKA_BOOTSTRAP, which lists the brokers in that order. Each broker has a second listener, at
+# KAFKA_BEHIND_PROXY_n, that advertises KAFKA_PROXY_n: a test can put a proxy there and cut one broker off.
 kafka_cluster_start() {
-  local controller id address addresses=() launches=() launch
+  local controller id address behind proxy addresses=() launches=() launch KAFKA_PROTOCOLS=PROXIED:PLAINTEXT
   controller=127.0.0.1:$(free_port)
   local shared=("controller.quorum.voters=9@$controller" default.replication.factor=3 min.insync.replicas=2
-    offsets.topic.replication.factor=3 offsets.topic.num.partitions=6 "$@")
+    offsets.topic.replication.factor=3 offsets.topic.num.partitions=6 leader.imbalance.check.interval.seconds=1)
   kafka_fetch
   kafka_launch controller process.roles=controller node.id=9 "listeners=CONTROLLER://$controller" "${shared[@]}" &
   launches+=($!)
   for id in 1 2 3; do
-    address=127.0.0.1:$(free_port)
+    address=127.0.0.1:$(free_port) behind=127.0.0.1:$(free_port) proxy=127.0.0.1:$(free_port)
     addresses+=("$address")
-    kafka_launch "broker-$id" process.roles=broker "node.id=$id" "listeners=PLAINTEXT://$address" "${shared[@]}" &
+    stack_export "KAFKA_BEHIND_PROXY_$id" "$behind"
+    stack_export "KAFKA_PROXY_$id" "$proxy"
+    kafka_launch "broker-$id" process.roles=broker "node.id=$id" "listeners=PLAINTEXT://$address,PROXIED://$behind" \
+      "advertised.listeners=PLAINTEXT://$address,PROXIED://$proxy" "${shared[@]}" &
     launches+=($!)
   done
   for launch in "${launches[@]}"; do wait "$launch"; done
@@ -71,7 +76,10 @@ kafka_launch() {
 kafka_wait() { stack_wait_log "$1" 'Kafka Server started'; }
 
 # The logger comes first, since some versions bring another one along.
-kafka_class_path() { echo "$CACHE/kafka-$KAFKA_VERSION/slf4j-simple-1.7.36.jar:$CACHE/kafka-$KAFKA_VERSION/*"; }
+kafka_class_path() {
+  local jars=$CACHE/kafka-$KAFKA_VERSION
+  echo "$jars/slf4j-simple-1.7.36.jar:$jars/*${KAFKA_PLUGINS:+:$KAFKA_PLUGINS}"
+}
 
 # kafka_java CLASS ARGUMENT...: runs a class of Kafka's.
 kafka_java() {
@@ -83,6 +91,7 @@ kafka_tool() {
   local class
   case $1 in
     acls) class=org.apache.kafka.tools.AclCommand ;;
+    configs) class=org.apache.kafka.tools.ConfigCommand ;;
     console-consumer) class=org.apache.kafka.tools.consumer.ConsoleConsumer ;;
     consumer-groups) class=org.apache.kafka.tools.consumer.group.ConsumerGroupCommand ;;
     get-offsets) class=org.apache.kafka.tools.GetOffsetShell ;;

@@ -84,8 +84,8 @@ impl Kafka {
                 let record = BaseRecord::<(), _>::to(topic).partition(partition).payload("record");
                 producer.send(record).map_err(|(error, _)| error).unwrap();
             }
+            producer.flush(PATIENCE).unwrap();
         }
-        producer.flush(PATIENCE).unwrap();
     }
 
     pub fn group(&self, name: &str) -> Group {

@@ -6,10 +6,12 @@
 pub mod checkpoint;
 pub mod daemon;
 pub mod kafka;
+pub mod proxy;
 pub mod stack;
 pub mod wait;
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 /// The next offset to read, by topic and partition.
@@ -27,4 +29,10 @@ pub fn offsets(topic: &str, by_partition: &[i64]) -> Offsets {
 pub fn unique(prefix: &str) -> String {
     static COUNT: AtomicU32 = AtomicU32::new(0);
     format!("{prefix}-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
+}
+
+/// Prints a measurement even when the test passes.
+pub fn report(line: &str) {
+    // The harness captures `eprintln!`, but not this.
+    writeln!(std::io::stderr(), "    {line}").unwrap();
 }

@@ -1,0 +1,109 @@
+//! A loopback TCP proxy that misbehaves on demand.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::{Builder, Runtime};
+use tokio::sync::watch;
+
+const UNAVAILABLE: &[u8] =
+    b"HTTP/1.1 503 Service Unavailable\r\ncontent-length: 0\r\nconnection: close\r\n\r\n";
+
+/// What happens to a request, on old connections too.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Pass,
+    /// Answered with HTTP 503.
+    Error,
+    /// Held until the mode changes, as by a frozen server.
+    Hang,
+    /// Never answered, even after the mode changes, as when a firewall has forgotten the connection.
+    Swallow,
+    Reset,
+}
+
+pub struct Proxy {
+    pub address: SocketAddr,
+    state: Arc<State>,
+    _runtime: Runtime,
+}
+
+struct State {
+    mode: watch::Sender<Mode>,
+    spoiled: AtomicUsize,
+}
+
+impl Proxy {
+    /// `listen` may have port 0.
+    pub fn start(listen: &str, server: &str) -> Self {
+        let runtime = Builder::new_multi_thread().worker_threads(1).enable_io().build().unwrap();
+        let listener = runtime.block_on(TcpListener::bind(listen)).unwrap();
+        let address = listener.local_addr().unwrap();
+        let server: SocketAddr = server.parse().unwrap();
+        let state = Arc::new(State { mode: watch::Sender::new(Mode::Pass), spoiled: 0.into() });
+        let shared = state.clone();
+        runtime.spawn(async move {
+            while let Ok((client, _)) = listener.accept().await {
+                tokio::spawn(relay(client, server, shared.clone()));
+            }
+        });
+        Self { address, state, _runtime: runtime }
+    }
+
+    pub fn set(&self, mode: Mode) {
+        self.state.spoiled.store(0, Ordering::Relaxed);
+        self.state.mode.send_replace(mode);
+    }
+
+    /// How many requests the present mode has kept from the server.
+    pub fn spoiled(&self) -> usize {
+        self.state.spoiled.load(Ordering::Relaxed)
+    }
+}
+
+async fn relay(mut client: TcpStream, server: SocketAddr, state: Arc<State>) -> io::Result<()> {
+    let mut server = TcpStream::connect(server).await?;
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    let (mut request, mut answer) = (Vec::new(), Vec::new());
+    loop {
+        let length = tokio::select! {
+            length = client.read_buf(&mut request) => length?,
+            length = server.read_buf(&mut answer) => length?,
+        };
+        if length == 0 {
+            return Ok(());
+        }
+        client.write_all(&answer).await?;
+        answer.clear();
+        request.reserve(8192);
+        answer.reserve(8192);
+        if request.is_empty() {
+            continue;
+        }
+        let mode = *state.mode.borrow();
+        if mode != Mode::Pass {
+            state.spoiled.fetch_add(1, Ordering::Relaxed);
+        }
+        match mode {
+            Mode::Pass => {}
+            Mode::Hang => drop(state.mode.subscribe().wait_for(|mode| *mode != Mode::Hang).await),
+            Mode::Error => {
+                client.write_all(UNAVAILABLE).await?;
+                return ignore(client).await;
+            }
+            Mode::Swallow => return ignore(client).await,
+            Mode::Reset => return client.set_zero_linger(),
+        }
+        server.write_all(&request).await?;
+        request.clear();
+    }
+}
+
+async fn ignore(mut client: TcpStream) -> io::Result<()> {
+    tokio::io::copy(&mut client, &mut tokio::io::sink()).await.map(drop)
+}
