@@ -1,0 +1,76 @@
+//! Says what is at a location that holds no checkpoint.
+
+use object_store::path::Path;
+
+use super::files::Files;
+use super::format;
+use crate::problem::{Problem, Reason};
+
+/// How many folders are tried to tell a parent of checkpoints.
+const FOLDERS_TRIED: usize = 10;
+
+pub async fn explain(files: &Files) -> Problem {
+    diagnose(files).await.unwrap_or_else(|problem| problem)
+}
+
+async fn diagnose(files: &Files) -> Result<Problem, Problem> {
+    let location = &files.location;
+    let wrong = |what: &str, next: &str| {
+        Problem::new(Reason::CheckpointInvalid, format!("{location} {what}"), next)
+    };
+    let last_name = location.names().pop().unwrap_or_default();
+    let inside =
+        "Give the job's checkpointLocation: the folder that holds metadata, offsets/ and commits/";
+    if files.written_at(&[]).await.is_ok_and(|file| file.is_some())
+        && (last_name == "metadata" || format::batch_id(&last_name).is_some())
+    {
+        return Ok(wrong("is a file, not a checkpoint", inside));
+    }
+    // Never listed, since it can be huge.
+    if last_name == "state" {
+        return Ok(missing(files));
+    }
+
+    let listing = files.list(&[]).await?;
+    let folders: Vec<_> = listing.common_prefixes.iter().filter_map(Path::filename).collect();
+    let mut names = listing.objects.iter().filter_map(|file| file.location.filename());
+    if ["offsets", "commits"].contains(&&*last_name)
+        && names.clone().any(|name| format::batch_id(name).is_some())
+    {
+        return Ok(wrong(&format!("is a checkpoint's {last_name}/ folder"), inside));
+    }
+    let is_dstream_file =
+        |name: &str| name.strip_prefix("checkpoint-").is_some_and(format::is_digits);
+    if folders.contains(&"receivedBlockMetadata") || names.any(is_dstream_file) {
+        return Ok(wrong(
+            "is a DStream checkpoint, which holds serialized Java objects",
+            "Only Structured Streaming can be read. A DStream job can commit its own offsets with commitAsync",
+        ));
+    }
+    if folders.contains(&"_spark_metadata") {
+        return Ok(wrong("is a job's output, not its checkpoint", inside));
+    }
+    for folder in folders.iter().take(FOLDERS_TRIED) {
+        if files.written_at(&[folder, "metadata"]).await.is_ok_and(|file| file.is_some()) {
+            return Ok(wrong(
+                "is not a checkpoint, but holds some",
+                &format!("Give one, such as {}, or all as '{location}/*'", files.at(&[folder])),
+            ));
+        }
+    }
+    Ok(missing(files))
+}
+
+fn missing(files: &Files) -> Problem {
+    let location = &files.location;
+    let next = match location.local_path() {
+        Some(_) => format!(
+            "If the job has started, check the path and that its volume is mounted. On YARN a \
+             bare path is on HDFS: try hdfs://{location}"
+        ),
+        None => "If the job has started, compare this with its checkpointLocation".into(),
+    };
+    let what =
+        format!("no checkpoint at {location}: it is not created yet, deleted or not mounted");
+    Problem::new(Reason::CheckpointMissing, what, next)
+}
