@@ -1,3 +1,17 @@
 //! The only user of rdkafka.
 
+mod brokers;
+mod client;
+mod cluster;
+mod errors;
+#[allow(unsafe_code)]
+mod ffi;
+mod group;
+mod logs;
 pub mod security;
+mod topics;
+
+pub use cluster::Cluster;
+pub use ffi::{Allowed, Described};
+pub use group::{Committed, Group, GroupOffsets};
+pub use logs::Logs;

@@ -1,0 +1,118 @@
+//! Which brokers there are, which of them answer, and in what order to try them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+
+/// Requests in flight to one broker. Each has a window of its own, so a dead one fills no other.
+const WINDOW: usize = 32;
+
+#[derive(Default)]
+pub struct Brokers {
+    by_id: BTreeMap<i32, Broker>,
+    /// The leader of each partition of `__consumer_offsets`, if we may see them.
+    offsets_leaders: Vec<i32>,
+}
+
+struct Broker {
+    window: Arc<Semaphore>,
+    is_silent: bool,
+}
+
+impl Broker {
+    fn new(is_silent: bool) -> Self {
+        Self { window: Arc::new(Semaphore::new(WINDOW)), is_silent }
+    }
+}
+
+impl Brokers {
+    pub fn update(&mut self, ids: &[i32], offsets_leaders: Vec<i32>) {
+        self.offsets_leaders = offsets_leaders;
+        self.by_id.retain(|id, broker| {
+            let stays = ids.contains(id);
+            if !stays {
+                broker.window.close();
+            }
+            stays
+        });
+        for &id in ids {
+            self.by_id.entry(id).or_insert_with(|| Broker::new(false));
+        }
+    }
+
+    pub fn window(&self, id: i32) -> Option<Arc<Semaphore>> {
+        self.by_id.get(&id).map(|broker| broker.window.clone())
+    }
+
+    pub fn answered(&mut self, id: i32) {
+        if let Some(broker) = self.by_id.get_mut(&id) {
+            broker.is_silent = false;
+        }
+    }
+
+    /// Also sends away all that queue for the broker, so that they look for its successor.
+    pub fn fell_silent(&mut self, id: i32) {
+        if let Some(broker) = self.by_id.get_mut(&id) {
+            std::mem::replace(broker, Broker::new(true)).window.close();
+        }
+    }
+
+    /// All brokers: the likely ones first, and the silent ones last.
+    pub fn in_order(&self, likely: &[Option<i32>]) -> Vec<i32> {
+        let mut ids: Vec<_> = self.by_id.keys().copied().collect();
+        fastrand::shuffle(&mut ids);
+        let rank =
+            |id| likely.iter().position(|likely| *likely == Some(id)).unwrap_or(likely.len());
+        ids.sort_by_key(|&id| (self.by_id[&id].is_silent, rank(id)));
+        ids
+    }
+
+    /// Where Apache Kafka puts a group. Only a hint, since other brokers may differ.
+    pub fn usual_coordinator(&self, group: &str) -> Option<i32> {
+        let java_hash = group
+            .encode_utf16()
+            .fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+        let index = (java_hash.checked_abs().unwrap_or(0) as usize)
+            .checked_rem(self.offsets_leaders.len())?;
+        Some(self.offsets_leaders[index])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn three() -> Brokers {
+        let mut brokers = Brokers::default();
+        brokers.update(&[1, 2, 3], (0..50).collect());
+        brokers
+    }
+
+    #[test]
+    fn the_hint_follows_javas_hash_code() {
+        // "hello".hashCode() is 99162322, and that of "polygenelubricants" is Integer.MIN_VALUE.
+        assert_eq!(three().usual_coordinator("hello"), Some(22));
+        assert_eq!(three().usual_coordinator("polygenelubricants"), Some(0));
+        assert_eq!(Brokers::default().usual_coordinator("hello"), None);
+    }
+
+    #[test]
+    fn a_silent_broker_is_tried_last_until_it_answers() {
+        let mut brokers = three();
+        assert_eq!(brokers.in_order(&[Some(3), Some(1)]), [3, 1, 2]);
+        brokers.fell_silent(3);
+        assert_eq!(brokers.in_order(&[Some(3), Some(1)]), [1, 2, 3]);
+        brokers.answered(3);
+        assert_eq!(brokers.in_order(&[Some(3), Some(1)]), [3, 1, 2]);
+    }
+
+    #[test]
+    fn the_queue_of_a_silent_or_departed_broker_is_sent_away() {
+        let mut brokers = three();
+        let windows = [1, 2, 3].map(|id| brokers.window(id).unwrap());
+        brokers.fell_silent(1);
+        brokers.update(&[1, 3], Vec::new());
+        assert_eq!(windows.map(|window| window.is_closed()), [true, true, false]);
+    }
+}

@@ -1,0 +1,150 @@
+//! One Kafka cluster, shared by every task that commits to it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rdkafka::metadata::Metadata;
+use rdkafka::types::RDKafkaErrorCode as Code;
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::brokers::Brokers;
+use super::client::Client;
+use super::errors;
+use super::ffi::Reply;
+use super::group::Group;
+use super::logs::{Logs, Sampler};
+use super::security::ClientSettings;
+use crate::problem::{Problem, Reason};
+
+const REFRESH_EVERY: Duration = Duration::from_secs(60);
+const REFRESH_AT_MOST_EVERY: Duration = Duration::from_millis(500);
+
+pub struct Cluster {
+    pub(super) link: Arc<Link>,
+    sampler: Arc<Sampler>,
+    _upkeep: [AbortOnDropHandle<()>; 2],
+}
+
+impl Cluster {
+    /// Does not wait for the network. `idle_group` is any group that the ACLs let us describe.
+    pub fn new(settings: &ClientSettings, idle_group: &str) -> Result<Self, Problem> {
+        let link = Arc::new(Link {
+            client: Client::new(settings, idle_group)?,
+            bootstrap_server: settings.bootstrap_server().into(),
+            brokers: Mutex::default(),
+            was_reached: watch::Sender::new(None),
+            refresh: Notify::new(),
+        });
+        let sampler = Arc::new(Sampler::new(link.clone()));
+        let upkeep =
+            [tokio::spawn(link.clone().follow_brokers()), tokio::spawn(sampler.clone().run())];
+        Ok(Self { link, sampler, _upkeep: upkeep.map(AbortOnDropHandle::new) })
+    }
+
+    pub fn bootstrap_server(&self) -> &str {
+        &self.link.bootstrap_server
+    }
+
+    /// Waits for the first attempt to reach a broker and log in.
+    pub async fn reach(&self) -> Result<(), Problem> {
+        self.link.reach().await
+    }
+
+    pub fn group(&self, name: &str) -> Group {
+        Group::new(self.link.clone(), name)
+    }
+
+    /// Follows no topic at first.
+    pub fn logs(&self) -> Logs {
+        Logs::new(self.sampler.clone())
+    }
+}
+
+/// The way to a cluster's brokers.
+pub(super) struct Link {
+    client: Client,
+    bootstrap_server: String,
+    pub brokers: Mutex<Brokers>,
+    /// `None` until the first attempt ends; `true` for good once one has worked.
+    was_reached: watch::Sender<Option<bool>>,
+    refresh: Notify,
+}
+
+impl Link {
+    pub async fn reach(&self) -> Result<(), Problem> {
+        let mut was_reached = self.was_reached.subscribe();
+        let reached =
+            was_reached.wait_for(Option::is_some).await.is_ok_and(|state| *state == Some(true));
+        if reached { Ok(()) } else { Err(self.silence()) }
+    }
+
+    /// Waits for room in the broker's window, then for the reply to what `send` sends.
+    pub async fn ask<F>(&self, broker: i32, send: impl FnOnce(&Client) -> F) -> Result<Reply, Code>
+    where
+        F: Future<Output = Result<Reply, Code>>,
+    {
+        let window = self.brokers.lock().window(broker).ok_or(Code::BrokerDestroy)?;
+        let _place = window.acquire().await.map_err(|_| Code::BrokerDestroy)?;
+        let reply = send(&self.client).await;
+        if reply.as_ref().is_err_and(|code| errors::is_silence(*code)) {
+            self.brokers.lock().fell_silent(broker);
+            self.refresh_soon();
+        } else {
+            self.brokers.lock().answered(broker);
+            self.client.context().connected();
+        }
+        reply
+    }
+
+    pub fn refresh_soon(&self) {
+        self.refresh.notify_one();
+    }
+
+    pub fn refuses_login(&self) -> bool {
+        self.client
+            .context()
+            .diagnosis()
+            .is_some_and(|problem| problem.reason == Reason::KafkaLogin)
+    }
+
+    /// Why no answer came, as far as the connection attempts tell.
+    pub fn silence(&self) -> Problem {
+        self.client.context().diagnosis().unwrap_or_else(|| {
+            errors::unavailable(&format!(
+                "Kafka at {} did not answer in time",
+                self.bootstrap_server
+            ))
+        })
+    }
+
+    async fn follow_brokers(self: Arc<Self>) {
+        loop {
+            let metadata = self.client.metadata("__consumer_offsets").await;
+            let reached = metadata.is_some_and(|metadata| self.learn(&metadata));
+            self.was_reached.send_modify(|was| *was = Some(reached || *was == Some(true)));
+            sleep(REFRESH_AT_MOST_EVERY).await;
+            if reached {
+                let _ = timeout(REFRESH_EVERY, self.refresh.notified()).await;
+            }
+        }
+    }
+
+    /// A cluster that is starting lists no broker.
+    fn learn(&self, metadata: &Metadata) -> bool {
+        let ids: Vec<_> =
+            metadata.brokers().iter().map(|broker| broker.id()).filter(|id| *id >= 0).collect();
+        if ids.is_empty() {
+            return false;
+        }
+        let partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
+        let mut leaders: Vec<_> =
+            partitions.map(|partition| (partition.id(), partition.leader())).collect();
+        leaders.sort_unstable();
+        self.brokers.lock().update(&ids, leaders.into_iter().map(|(_, leader)| leader).collect());
+        self.client.context().connected();
+        true
+    }
+}
