@@ -1,5 +1,9 @@
-//! Commits a Spark Structured Streaming job's Kafka offsets to a consumer group.
+//! Commits a Spark Structured Streaming job's Kafka offsets to a consumer group, so that lag
+//! monitors can see the job. This is a program: the library's only item is its entry point.
 
+mod checkpoint;
+mod cli;
+mod config;
 mod kafka;
 mod offsets;
 mod problem;
@@ -7,3 +11,5 @@ mod secret;
 mod store;
 mod sync;
 mod text;
+
+pub use cli::main;

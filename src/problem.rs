@@ -25,11 +25,24 @@ pub enum Reason {
     KafkaDenied,
     /// The cluster lacks a topic or partition that the checkpoint names.
     TopicMissing,
+    /// The job's offsets lie past the log end.
+    PastLogEnd,
     /// The group belongs to someone else.
     GroupConflict,
 }
 
 impl Reason {
+    /// As against Kafka or the configuration.
+    pub fn is_about_checkpoint(self) -> bool {
+        matches!(
+            self,
+            Self::StoreUnavailable
+                | Self::StoreDenied
+                | Self::CheckpointMissing
+                | Self::CheckpointInvalid
+        )
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Configuration => "configuration",
@@ -41,6 +54,7 @@ impl Reason {
             Self::KafkaLogin => "kafka_login",
             Self::KafkaDenied => "kafka_denied",
             Self::TopicMissing => "topic_missing",
+            Self::PastLogEnd => "past_log_end",
             Self::GroupConflict => "group_conflict",
         }
     }

@@ -1,3 +1,25 @@
 //! Keeps each group in step with its checkpoint.
 
+mod complaint;
+mod daemon;
+mod desired;
+mod guard;
+mod log_end_check;
 mod pacing;
+mod progress;
+mod reconcile;
+mod scan;
+mod services;
+mod sink;
+mod status;
+mod task;
+
+pub use daemon::Daemon;
+pub use desired::{Assignment, Desired};
+pub use guard::Guard;
+pub use log_end_check::past_log_end;
+pub use pacing::{Mark, QueryTag};
+pub use progress::{BatchTimes, Progress};
+pub use services::Services;
+pub use status::{Board, Pace, Status};
+pub use task::Effect;

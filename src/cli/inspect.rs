@@ -1,0 +1,204 @@
+//! `inspect`: what a checkpoint says, without Kafka.
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+
+use clap::{Args, ValueEnum};
+use serde_json::{Value, json};
+
+use super::flags::ConfigFlag;
+use super::output::{self, timestamp};
+use crate::checkpoint::{Batch, Checkpoint, Reader, Selection, Source, SourceOffset};
+use crate::config;
+use crate::offsets::by_topic;
+use crate::problem::{Problem, Reason};
+use crate::store::Location;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The job's checkpointLocation
+    checkpoint: String,
+    /// Show this batch in place of the newest
+    #[arg(long, value_name = "N")]
+    batch: Option<u64>,
+    /// Show only this source: its name, or its place from 0
+    #[arg(long, value_name = "N|NAME")]
+    source: Option<String>,
+    #[arg(long, default_value = "table")]
+    format: Format,
+    #[command(flatten)]
+    config: ConfigFlag,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    /// For people
+    Table,
+    /// For programs
+    Json,
+    /// What `run` would commit, as Spark's startingOffsets option takes it
+    StartingOffsets,
+}
+
+pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
+    let location = Location::parse(&arguments.checkpoint)?;
+    let store = config::load_stores(&arguments.config.into())?.open(&location)?;
+    let reader = Reader::new(store, location.clone());
+    let mut checkpoint = match arguments.batch {
+        Some(id) => reader.read_batch(id).await?,
+        None => reader.read().await?,
+    };
+    if let Some(name) = &arguments.source {
+        keep_source(&mut checkpoint, name).map_err(|problem| problem.within(&location))?;
+    }
+    output::print(&match arguments.format {
+        Format::Table => table(&location, &checkpoint),
+        Format::Json => format!("{:#}", to_json(&location, &checkpoint)),
+        Format::StartingOffsets => starting_offsets(&checkpoint, arguments.batch)
+            .map_err(|problem| problem.within(&location))?,
+    });
+    Ok(ExitCode::SUCCESS)
+}
+
+fn planned_sources(checkpoint: &Checkpoint) -> &[Source] {
+    checkpoint.planned.as_ref().map_or(&[], |batch| &batch.sources)
+}
+
+fn source_names(checkpoint: &Checkpoint) -> Vec<&str> {
+    let mut seen = BTreeSet::new();
+    let all = checkpoint.position().iter().chain(planned_sources(checkpoint));
+    all.map(|source| source.name.as_str()).filter(|name| seen.insert(*name)).collect()
+}
+
+fn keep_source(checkpoint: &mut Checkpoint, name: &str) -> Result<(), Problem> {
+    let names = source_names(checkpoint);
+    if !names.contains(&name) {
+        let next = if names.is_empty() {
+            "It has none yet".into()
+        } else {
+            format!("Choose one of: {}", names.join(", "))
+        };
+        return Err(Problem::new(
+            Reason::CheckpointInvalid,
+            format!("there is no source {name}"),
+            next,
+        ));
+    }
+    let batches = checkpoint.finished.iter_mut().chain(&mut checkpoint.planned);
+    for sources in batches.map(|batch| &mut batch.sources).chain([&mut checkpoint.initial]) {
+        sources.retain(|source| source.name == name);
+    }
+    Ok(())
+}
+
+fn starting_offsets(checkpoint: &Checkpoint, asked_for: Option<u64>) -> Result<String, Problem> {
+    let refuse = |what: &str, next| Err(Problem::new(Reason::CheckpointInvalid, what, next));
+    if let (Some(id), None) = (asked_for, &checkpoint.finished) {
+        return refuse(
+            &format!(
+                "batch {id} is not finished, so a job that starts at its end would skip records"
+            ),
+            "Choose a finished batch, or see this one's offsets with --format json",
+        );
+    }
+    let offsets = Selection::default().merge(checkpoint.position());
+    if offsets.is_empty() {
+        return refuse(
+            "there are no Kafka offsets",
+            "See what the sources are with --format table",
+        );
+    }
+    Ok(serde_json::to_string(&by_topic(&offsets)).expect("numbers and strings serialize"))
+}
+
+fn kind(offset: &SourceOffset) -> &'static str {
+    match offset {
+        SourceOffset::Kafka(_) => "kafka",
+        SourceOffset::Other => "other",
+        SourceOffset::None => "none",
+    }
+}
+
+fn to_json(location: &Location, checkpoint: &Checkpoint) -> Value {
+    let sources = |sources: &[Source]| -> Value {
+        let source = |source: &Source| json!({"name": source.name, "kind": kind(&source.offset), "offsets": source.offset.kafka().map(by_topic)});
+        sources.iter().map(source).collect()
+    };
+    let batch = |batch: &Batch| {
+        json!({
+            "batch": batch.id,
+            "planned_at": timestamp(batch.planned_at),
+            "finished_at": batch.finished_at.map(timestamp),
+            "sources": sources(&batch.sources),
+        })
+    };
+    json!({
+        "checkpoint": location.to_string(),
+        "query_id": checkpoint.query_id,
+        "finished": checkpoint.finished.as_ref().map(batch),
+        "planned": checkpoint.planned.as_ref().map(batch),
+        "initial": sources(&checkpoint.initial),
+        "position": by_topic(&Selection::default().merge(checkpoint.position())),
+    })
+}
+
+fn table(location: &Location, checkpoint: &Checkpoint) -> String {
+    let batch = |batch: &Option<Batch>| match batch {
+        None => "none".into(),
+        Some(Batch { id, planned_at, finished_at: None, .. }) => {
+            format!("{id}, planned {}", timestamp(*planned_at))
+        }
+        Some(Batch { id, planned_at, finished_at: Some(finished_at), .. }) => {
+            format!(
+                "{id}, planned {}, finished {}",
+                timestamp(*planned_at),
+                timestamp(*finished_at)
+            )
+        }
+    };
+    let heading = [
+        ("checkpoint", location.to_string()),
+        ("query id", checkpoint.query_id.clone().unwrap_or_else(|| "unknown".into())),
+        ("finished batch", batch(&checkpoint.finished)),
+        ("planned batch", batch(&checkpoint.planned)),
+    ];
+    let heading = output::table(&heading.map(|(label, value)| vec![label.into(), value]), &[]);
+
+    let done = if checkpoint.finished.is_some() { "FINISHED" } else { "INITIAL" };
+    let mut rows =
+        vec![["SOURCE", "TOPIC", "PARTITION", done, "PLANNED"].map(String::from).to_vec()];
+    for name in source_names(checkpoint) {
+        let offsets = [checkpoint.position(), planned_sources(checkpoint)].map(|sources| {
+            sources.iter().find(|source| source.name == name).map(|source| &source.offset)
+        });
+        let kafka = offsets.map(|offset| offset.and_then(SourceOffset::kafka));
+        let partitions: BTreeSet<_> =
+            kafka.iter().flatten().flat_map(|offsets| offsets.keys()).collect();
+        if partitions.is_empty() {
+            let is_other = offsets.contains(&Some(&SourceOffset::Other));
+            rows.push(vec![
+                name.into(),
+                if is_other { "(not Kafka)" } else { "(no offset yet)" }.into(),
+            ]);
+        }
+        for partition in partitions {
+            let [done, planned] = kafka.map(|offsets| {
+                offsets
+                    .and_then(|offsets| offsets.get(partition))
+                    .map_or("-".into(), i64::to_string)
+            });
+            rows.push(vec![
+                name.into(),
+                partition.topic.to_string(),
+                partition.index.to_string(),
+                done,
+                planned,
+            ]);
+        }
+    }
+    if rows.len() == 1 {
+        heading
+    } else {
+        format!("{heading}\n\n{}", output::table(&rows, &[2, 3, 4]))
+    }
+}

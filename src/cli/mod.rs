@@ -1,0 +1,71 @@
+//! The command line: one file for each subcommand.
+
+mod flags;
+mod forget;
+mod inspect;
+mod logging;
+mod output;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::problem::{Problem, Reason};
+
+/// `EX_CONFIG`, which tells systemd that a restart will not help.
+const BAD_CONFIGURATION: u8 = 78;
+
+/// Makes Spark Structured Streaming jobs visible to Kafka lag monitors.
+///
+/// It reads each job's checkpoint and commits the offsets of the newest finished batch to a
+/// consumer group. The groups are for monitoring only: Spark never resumes from them.
+#[derive(Parser)]
+#[command(version, max_term_width = 100, after_long_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logging: logging::Arguments,
+}
+
+const EXIT_CODES: &str =
+    "Exit codes: 0 done, 1 a query or check failed, 2 bad usage, 78 bad configuration.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Commit each finished batch's offsets to a consumer group, until stopped
+    Run(run::Arguments),
+    /// Show what a checkpoint says, without reaching Kafka
+    Inspect(inspect::Arguments),
+    /// Delete a consumer group that this program wrote
+    Forget(forget::Arguments),
+}
+
+/// Runs the program with the process's arguments.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    cli.logging.start();
+    // Keeps OpenSSL from cleaning up at exit under librdkafka's running threads.
+    openssl::init();
+    // The work is waiting, so two threads are enough on a machine of any size.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let runtime = runtime.expect("threads can be started");
+    let outcome = runtime.block_on(async {
+        match cli.command {
+            Command::Run(arguments) => run::run(arguments).await,
+            Command::Inspect(arguments) => inspect::run(arguments).await,
+            Command::Forget(arguments) => forget::run(arguments).await,
+        }
+    });
+    // A thread that is blocked on a hung mount must not keep the process alive.
+    runtime.shutdown_background();
+    outcome.unwrap_or_else(|problem: Problem| {
+        cli.logging.fatal(&problem);
+        match problem.reason {
+            Reason::Configuration => BAD_CONFIGURATION.into(),
+            _ => ExitCode::FAILURE,
+        }
+    })
+}

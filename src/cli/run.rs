@@ -1,0 +1,74 @@
+//! `run`: the daemon.
+
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use clap::Args;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::mpsc;
+use tracing::info;
+
+use super::flags::QueryFlags;
+use crate::config::{Config, Flags, parse_listen};
+use crate::problem::Problem;
+use crate::sync::{Daemon, Effect};
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    queries: QueryFlags,
+    /// Sync each query once and exit; with 1 if any failed
+    #[arg(long)]
+    once: bool,
+    /// Log what would be committed, and commit nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Overwrite someone else's offsets in the group, at start only
+    #[arg(long, env = "SPARK_OFFSET_SYNC_TAKE_OVER")]
+    take_over: bool,
+    /// Serve metrics and the status page here, such as 127.0.0.1:9464
+    #[arg(long, value_name = "ADDR", env = "SPARK_OFFSET_SYNC_LISTEN", value_parser = parse_listen)]
+    listen: Option<SocketAddr>,
+}
+
+pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
+    let Arguments { queries, once, dry_run, take_over, listen } = arguments;
+    let flags = Flags { take_over, listen, ..queries.into() };
+    let effect = if dry_run { Effect::DryRun } else { Effect::Commit };
+    if once {
+        let statuses = Daemon::new(Config::load(&flags)?, effect)?.once().await;
+        let has_failed = statuses.iter().any(|(_, status)| status.problem.is_some());
+        return Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS });
+    }
+
+    let [mut terminate, mut interrupt, hangup] =
+        [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()]
+            .map(|kind| signal(kind).expect("signals can be caught"));
+    let config = Config::load(&flags)?;
+    let daemon = Daemon::new(config, effect)?;
+    info!(version = env!("CARGO_PKG_VERSION"), "started");
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        info!("stopping");
+    };
+    daemon.run(reloads(hangup, flags), stop).await;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Loads the configuration at each SIGHUP, off the threads that sync.
+fn reloads(mut hangup: Signal, flags: Flags) -> mpsc::Receiver<Result<Config, Problem>> {
+    let (sender, receiver) = mpsc::channel(1);
+    tokio::spawn(async move {
+        while hangup.recv().await.is_some() {
+            let (flags, sender) = (flags.clone(), sender.clone());
+            let _ = tokio::task::spawn_blocking(move || {
+                sender.blocking_send(Config::load(&flags)).is_ok()
+            })
+            .await;
+        }
+    });
+    receiver
+}

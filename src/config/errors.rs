@@ -1,0 +1,101 @@
+//! Words for configuration errors. They name the file and key, and never quote a value, which
+//! may be a secret.
+
+use std::path::Path;
+
+use config::ConfigError;
+
+use super::file::VARIABLE_PREFIX;
+use crate::problem::Problem;
+
+const SEE_EXAMPLE: &str = "The example configuration shows every key";
+
+/// Where settings came from.
+#[derive(Debug, Default)]
+pub struct Origins {
+    file: Option<String>,
+    variables: Vec<String>,
+}
+
+impl Origins {
+    pub fn new(file: Option<&Path>, variables: Vec<String>) -> Self {
+        Self { file: file.map(|path| path.display().to_string()), variables }
+    }
+
+    pub fn in_file(&self, problem: Problem) -> Problem {
+        match &self.file {
+            Some(file) => problem.within(file),
+            None => problem,
+        }
+    }
+
+    pub fn locate(&self, problem: Problem, key: &str) -> Problem {
+        let as_variable = format!("{VARIABLE_PREFIX}{}", key.to_uppercase().replace('.', "__"));
+        let sets_key = |name: &&String| **name == as_variable;
+        let sets_part =
+            |name: &&String| self.file.is_none() && name.starts_with(&format!("{as_variable}__"));
+        match self.variables.iter().find(sets_key).or_else(|| self.variables.iter().find(sets_part))
+        {
+            Some(variable) => problem.within(variable),
+            None if self.file.is_some() => self.in_file(problem.within(key)),
+            None => problem,
+        }
+    }
+
+    pub fn explain(&self, error: ConfigError) -> Problem {
+        self.explain_at(error, String::new())
+    }
+
+    fn explain_at(&self, error: ConfigError, key: String) -> Problem {
+        let (key, what) = match error {
+            ConfigError::At { error, key: at, .. } => {
+                return self.explain_at(*error, at.unwrap_or(key));
+            }
+            ConfigError::FileParse { cause, .. } => {
+                return self.in_file(syntax(&cause.to_string()));
+            }
+            ConfigError::Type { expected, key: at, .. } => {
+                (at.unwrap_or(key), format!("expected {expected}"))
+            }
+            ConfigError::Message(message) => match unknown_key(&message) {
+                Some((name, problem)) if key.is_empty() => return self.locate(problem, name),
+                Some((name, problem)) => return self.locate(problem, &format!("{key}.{name}")),
+                None => (key, without_value(&message).into()),
+            },
+            other => (key, other.to_string()),
+        };
+        let problem = Problem::configuration(what, SEE_EXAMPLE);
+        if key.is_empty() { self.in_file(problem) } else { self.locate(problem, &key) }
+    }
+}
+
+/// Drops the excerpt from the TOML parser's message.
+fn syntax(message: &str) -> Problem {
+    let is_excerpt = |line: &&str| {
+        line.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ').starts_with('|')
+    };
+    let lines: Vec<_> =
+        message.lines().filter(|line| !is_excerpt(line) && !line.is_empty()).collect();
+    Problem::configuration(
+        lines.join(": "),
+        "Mend the TOML there; text needs straight quotes around it",
+    )
+}
+
+/// Reads serde's "unknown field `x`, expected one of `a`, `b`".
+fn unknown_key(message: &str) -> Option<(&str, Problem)> {
+    let (name, rest) = message.strip_prefix("unknown field `")?.rsplit_once("`, expected ")?;
+    let likeness = |known: &&str| strsim::jaro_winkler(&name.to_lowercase(), known);
+    let nearest =
+        rest.split('`').skip(1).step_by(2).max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
+    Some((
+        name,
+        Problem::configuration("unknown key", format!("The nearest known key here is `{nearest}`")),
+    ))
+}
+
+/// Cuts serde's "invalid type: string "x", expected y" down to its end.
+fn without_value(message: &str) -> &str {
+    let quotes_value = message.starts_with("invalid type") || message.starts_with("invalid value");
+    message.rfind(", expected ").filter(|_| quotes_value).map_or(message, |at| &message[at + 2..])
+}

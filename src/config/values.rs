@@ -1,0 +1,118 @@
+//! Values that read the same from TOML and from a variable, where everything is a string.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use config::{Value, ValueKind};
+use serde::Deserialize;
+
+use crate::secret::Secret;
+
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    const CENTURY: Duration = Duration::from_secs(100 * 366 * 86_400);
+    match humantime::parse_duration(text.trim()) {
+        Ok(duration) if duration.is_zero() => Err("the duration must be more than zero".into()),
+        Ok(duration) if duration > CENTURY => Err("the duration must be under 100 years".into()),
+        // The parser reads "5M" as five months.
+        Ok(_) if text.contains('M') => Err("write minutes as m, and months in days".into()),
+        Ok(duration) => Ok(duration),
+        Err(_) => Err("expected a duration with a unit, such as 500ms, 5s, 10m, 2h or 7d".into()),
+    }
+}
+
+/// `:9464` means every address, as it does for Prometheus exporters.
+pub fn parse_listen(text: &str) -> Result<SocketAddr, String> {
+    let port_of = |host: &str| text.strip_prefix(host)?.parse().ok();
+    text.parse()
+        .ok()
+        .or_else(|| Some((Ipv4Addr::UNSPECIFIED, port_of(":")?).into()))
+        .or_else(|| Some((Ipv4Addr::LOCALHOST, port_of("localhost:")?).into()))
+        .ok_or_else(|| "expected an IP address and port, such as 127.0.0.1:9464 or :9464".into())
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Interval(pub Duration);
+
+impl TryFrom<String> for Interval {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        parse_duration(&text).map(Self)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Listen(pub SocketAddr);
+
+impl TryFrom<String> for Listen {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        parse_listen(&text).map(Self)
+    }
+}
+
+/// An array, or one string with commas.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct List(pub Vec<String>);
+
+impl TryFrom<Value> for List {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let items = match value.kind {
+            ValueKind::Array(items) => items.into_iter().map(Value::into_string).collect(),
+            _ => value.into_string().map(|text| {
+                text.split(',')
+                    .map(str::trim)
+                    .filter(|item| !item.is_empty())
+                    .map(Into::into)
+                    .collect()
+            }),
+        };
+        items.map(Self).map_err(|_| "expected a list of strings")
+    }
+}
+
+/// Kafka client properties. TOML nests a dotted key that has no quotes, and a variable's name has
+/// `_` for the dots; both are put back.
+#[derive(Debug, Default, Deserialize)]
+#[serde(try_from = "BTreeMap<String, Value>")]
+pub struct Properties(pub BTreeMap<String, Secret>);
+
+impl TryFrom<BTreeMap<String, Value>> for Properties {
+    type Error = String;
+
+    fn try_from(table: BTreeMap<String, Value>) -> Result<Self, String> {
+        let mut properties = Self::default();
+        // `_` sorts after `.`, so a variable comes later and wins.
+        for (key, value) in table {
+            properties.add(key.replace('_', "."), value)?;
+        }
+        Ok(properties)
+    }
+}
+
+impl Properties {
+    fn add(&mut self, key: String, value: Value) -> Result<(), String> {
+        match value.kind {
+            ValueKind::Table(table)
+                if !table.contains_key("env") && !table.contains_key("file") =>
+            {
+                table
+                    .into_iter()
+                    .try_for_each(|(part, value)| self.add(format!("{key}.{part}"), value))
+            }
+            _ => {
+                let secret =
+                    Secret::deserialize(value).map_err(|error| format!("{key}: {error}"))?;
+                self.0.insert(key, secret);
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! How far a query has got, and when to believe that it went back.
+
+use std::time::{Duration, SystemTime};
+
+use tokio::time::Instant;
+
+use super::pacing::{Position, QueryTag};
+use crate::checkpoint::{Batch, Checkpoint, Selection};
+use crate::offsets::Offsets;
+
+/// A checkpoint as one group sees it.
+#[derive(Debug, PartialEq)]
+pub struct Progress {
+    pub query_id: Option<String>,
+    pub finished: Option<BatchTimes>,
+    pub planned: Option<BatchTimes>,
+    /// What is committed. It has no offsets until a selected Kafka source has some.
+    pub position: Position,
+    /// Where the planned batch ends.
+    pub planned_offsets: Offsets,
+    pub last_active: Option<SystemTime>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BatchTimes {
+    pub id: u64,
+    pub planned_at: SystemTime,
+    pub finished_at: Option<SystemTime>,
+}
+
+impl Progress {
+    pub fn new(checkpoint: &Checkpoint, selection: &Selection) -> Self {
+        let times = |batch: &Batch| BatchTimes {
+            id: batch.id,
+            planned_at: batch.planned_at,
+            finished_at: batch.finished_at,
+        };
+        Self {
+            query_id: checkpoint.query_id.clone(),
+            finished: checkpoint.finished.as_ref().map(times),
+            planned: checkpoint.planned.as_ref().map(times),
+            position: Position {
+                query: QueryTag::of(checkpoint.query_id.as_deref()),
+                batch: checkpoint.finished_id(),
+                offsets: selection.merge(checkpoint.position()),
+                finished_at: checkpoint.finished.as_ref().and_then(|batch| batch.finished_at),
+            },
+            planned_offsets: checkpoint
+                .planned
+                .as_ref()
+                .map(|batch| selection.merge(&batch.sources))
+                .unwrap_or_default(),
+            last_active: checkpoint.last_active(),
+        }
+    }
+}
+
+/// A checkpoint that is being deleted or copied passes through states that look like a rewind.
+/// So a step back counts only once it has held for a while.
+#[derive(Default)]
+pub struct RewindFilter {
+    believed: Option<Place>,
+    doubted: Option<(Place, Instant)>,
+}
+
+type Place = (QueryTag, Option<u64>);
+
+impl RewindFilter {
+    pub const HOLD: Duration = Duration::from_secs(2);
+
+    pub fn believes(&mut self, now: Instant, position: &Position) -> bool {
+        let place = (position.query, position.batch);
+        let follows = |(query, batch): Place| query == place.0 && batch <= place.1;
+        let since = self
+            .doubted
+            .take()
+            .filter(|(doubted, _)| follows(*doubted))
+            .map_or(now, |(_, since)| since);
+        if self.believed.is_none_or(follows) || now >= since + Self::HOLD {
+            self.believed = Some(place);
+            return true;
+        }
+        self.doubted = Some((place, since));
+        false
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each reading is a second, a query and a batch.
+    fn believed(readings: &[(u64, Option<&str>, Option<u64>)]) -> Vec<bool> {
+        let (mut filter, start) = (RewindFilter::default(), Instant::now());
+        let answers = readings.iter().map(|&(second, id, batch)| {
+            let position = Position {
+                query: QueryTag::of(id),
+                batch,
+                offsets: Offsets::new(),
+                finished_at: None,
+            };
+            filter.believes(start + Duration::from_secs(second), &position)
+        });
+        answers.collect()
+    }
+
+    const QUERY: Option<&str> = Some("aaaaaaaa-0000-4000-8000-000000000000");
+
+    #[test]
+    fn a_rewind_is_believed_once_it_holds_even_if_the_job_runs_on() {
+        let readings =
+            [(0, QUERY, Some(9)), (1, QUERY, Some(4)), (2, QUERY, Some(4)), (3, QUERY, Some(5))];
+        assert_eq!(believed(&readings), [true, false, false, true]);
+    }
+
+    #[test]
+    fn a_slow_deletion_is_never_believed() {
+        let readings = [
+            (0, QUERY, Some(9)),
+            (2, QUERY, Some(7)),
+            (4, QUERY, Some(3)),
+            (6, QUERY, None),
+            (8, None, None),
+        ];
+        assert_eq!(believed(&readings), [true, false, false, false, false]);
+    }
+}

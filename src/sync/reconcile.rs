@@ -1,0 +1,202 @@
+//! The only place that starts and stops tasks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::sync::Notify;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, Span, error_span, info, warn};
+
+use super::complaint::Complaint;
+use super::desired::{Assignment, Desired, Key, Unassigned};
+use super::guard::Guard;
+use super::services::Services;
+use super::status::{Board, Post, Status};
+use super::task::{Effect, Task};
+use crate::checkpoint::Reader;
+use crate::kafka::Cluster;
+use crate::problem::Problem;
+use crate::store::{Stores, Watcher};
+use crate::text::printable;
+
+/// Well within the 30 s that Kubernetes gives a pod, part of which the job has used.
+const LAST_SYNC_LIMIT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Life {
+    /// One sync each.
+    Once,
+    UntilStopped,
+}
+
+pub struct Tasks {
+    effect: Effect,
+    life: Life,
+    board: Arc<Board>,
+    watcher: Arc<Watcher>,
+    running: BTreeMap<Key, Running>,
+    unassigned: BTreeMap<Unassigned, (Post, Complaint)>,
+    closing: CancellationToken,
+}
+
+struct Running {
+    assignment: Arc<Assignment>,
+    cluster: Arc<Cluster>,
+    stores: Arc<Stores>,
+    post: Post,
+    stop: CancellationToken,
+    ended: Option<JoinHandle<Guard>>,
+}
+
+impl Tasks {
+    pub fn new(effect: Effect, life: Life, board: Arc<Board>) -> Self {
+        let (running, unassigned) = Default::default();
+        Self {
+            effect,
+            life,
+            board,
+            watcher: Arc::new(Watcher::new()),
+            running,
+            unassigned,
+            closing: CancellationToken::new(),
+        }
+    }
+
+    pub fn reconcile(&mut self, desired: &Desired, services: &Services) {
+        for (_, gone) in self.running.extract_if(.., |key, _| !desired.tasks.contains_key(key)) {
+            gone.stop.cancel();
+            span(&gone.assignment).in_scope(|| info!("no longer synced"));
+        }
+        let mut unassigned = desired.unassigned.clone();
+        for (key, assignment) in &desired.tasks {
+            let Some(cluster) = services.cluster(&key.0) else { continue };
+            let is_current = |running: &Running| {
+                running.assignment == *assignment
+                    && Arc::ptr_eq(&running.cluster, cluster)
+                    && Arc::ptr_eq(&running.stores, &services.stores)
+            };
+            if self.running.get(key).is_some_and(is_current) {
+                continue;
+            }
+            let before = self.running.remove(key);
+            match self.start(assignment, cluster, &services.stores, before) {
+                Ok(running) => drop(self.running.insert(key.clone(), running)),
+                Err(problem) => drop(unassigned.insert(assignment.as_ref().into(), problem)),
+            }
+        }
+        self.report(unassigned);
+    }
+
+    /// Waits for tasks whose life is `Once`.
+    pub async fn ended(&mut self) {
+        join_all(self.running.values_mut().filter_map(|running| running.ended.take())).await;
+    }
+
+    /// Lets each task sync one last time, but does not wait for a store or broker that hangs.
+    pub async fn close(&mut self) {
+        self.closing.cancel();
+        if timeout(LAST_SYNC_LIMIT, self.ended()).await.is_err() {
+            warn!(
+                "stopping without a last sync of every query: a store or Kafka did not answer in time"
+            );
+        }
+    }
+
+    fn start(
+        &self,
+        assignment: &Arc<Assignment>,
+        cluster: &Arc<Cluster>,
+        stores: &Arc<Stores>,
+        before: Option<Running>,
+    ) -> Result<Running, Problem> {
+        let (post, predecessor) = match before {
+            Some(before) => {
+                before.stop.cancel();
+                // What the guard knows holds for the same group, until the user asks to take it over.
+                let is_asked_anew =
+                    assignment.query.take_over && !before.assignment.query.take_over;
+                let keeps_guard = !is_asked_anew
+                    && before.cluster.bootstrap_server() == cluster.bootstrap_server();
+                (before.post, before.ended.map(|ended| (ended, keeps_guard)))
+            }
+            None => (self.board.post(Status::default()), None),
+        };
+        let Assignment { name, group, location, query } = &**assignment;
+        let reader = Reader::new(stores.open(query.checkpoint.root())?, location.clone());
+        {
+            let mut status = post.status.lock();
+            (status.name, status.cluster) = (name.clone(), query.cluster.clone());
+            (status.group, status.checkpoint) = (Some(group.clone()), location.to_string());
+        }
+        let mut task = Task::new(
+            assignment.clone(),
+            self.effect,
+            reader,
+            cluster,
+            post.status.clone(),
+            self.board.clone(),
+        );
+        let wake = Arc::new(Notify::new());
+        let watch =
+            (self.life == Life::UntilStopped).then(|| self.watcher.watch(location, wake.clone()));
+        let (stop, closing) = (self.closing.child_token(), self.closing.clone());
+        let stopped = stop.clone();
+        let life = async move {
+            // One writer at a time for a group.
+            if let Some((ended, keeps_guard)) = predecessor
+                && let Ok(guard) = ended.await
+                && keeps_guard
+            {
+                *task.guard() = guard;
+            }
+            match &watch {
+                Some(watch) => stopped.run_until_cancelled(task.follow(watch, &wake)).await,
+                None => stopped.run_until_cancelled(task.once()).await,
+            };
+            if closing.is_cancelled() {
+                task.finish().await;
+            }
+            std::mem::take(task.guard())
+        };
+        let ended = Some(tokio::spawn(life.instrument(span(assignment))));
+        Ok(Running {
+            assignment: assignment.clone(),
+            cluster: cluster.clone(),
+            stores: stores.clone(),
+            post,
+            stop,
+            ended,
+        })
+    }
+
+    fn report(&mut self, problems: BTreeMap<Unassigned, Problem>) {
+        let span = |item: &Unassigned| error_span!("query", name = %printable(&item.name));
+        for (item, (_, mut complaint)) in
+            self.unassigned.extract_if(.., |item, _| !problems.contains_key(item))
+        {
+            span(&item).in_scope(|| complaint.clear());
+        }
+        for (item, problem) in problems {
+            let _in_span = span(&item).entered();
+            let Unassigned { name, cluster, checkpoint } = item.clone();
+            let new = || {
+                (
+                    self.board.post(Status { name, cluster, checkpoint, ..Status::default() }),
+                    Complaint::default(),
+                )
+            };
+            let (post, complaint) = self.unassigned.entry(item).or_insert_with(new);
+            post.status.lock().problem = Some(problem.clone());
+            complaint.fail(problem);
+        }
+    }
+}
+
+/// At the level of errors, so that no log level hides which query a line is about.
+fn span(assignment: &Assignment) -> Span {
+    error_span!("query", name = %printable(&assignment.name), group = %printable(&assignment.group))
+}

@@ -1,0 +1,128 @@
+//! Turns one configured query into the checkpoints that it stands for.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use futures::future::join_all;
+
+use super::desired::Assignment;
+use crate::checkpoint::Reader;
+use crate::config::Query;
+use crate::problem::{Problem, Reason};
+use crate::store::{self, Location, Stores};
+
+#[derive(Clone, Debug)]
+pub struct Scan {
+    pub query: Arc<Query>,
+    pub found: Vec<Found>,
+    pub problem: Option<Problem>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Found {
+    pub assignment: Arc<Assignment>,
+    wildcard_parts: Vec<String>,
+    /// Looked up only for matches that compete for a group.
+    pub activity: Option<Activity>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Activity {
+    pub last: SystemTime,
+    pub moved_since_last_scan: bool,
+}
+
+impl Scan {
+    /// For a query that is no glob.
+    pub fn fixed(query: Arc<Query>) -> Self {
+        let found = vec![Found::new(&query, Vec::new(), query.checkpoint.root().clone())];
+        Self { query, found, problem: None }
+    }
+
+    /// The same matches under reloaded settings.
+    pub fn under(&self, query: Arc<Query>) -> Self {
+        let found = self.found.iter().map(|found| Found {
+            activity: found.activity,
+            ..Found::new(&query, found.wildcard_parts.clone(), found.assignment.location.clone())
+        });
+        Self { found: found.collect(), problem: self.problem.clone(), query }
+    }
+
+    /// What cannot be seen now stays as it was in `previous`: an outage is not a deletion.
+    pub async fn run(query: Arc<Query>, stores: &Stores, previous: &[Found]) -> Self {
+        if !query.checkpoint.is_glob() {
+            return Self::fixed(query);
+        }
+        let store = match stores.open(query.checkpoint.root()) {
+            Ok(store) => store,
+            Err(problem) => return Self { query, found: Vec::new(), problem: Some(problem) },
+        };
+        let discovery =
+            store::discover(&store, &query.checkpoint, query.max_depth, &query.exclude).await;
+        let mut all: Vec<_> = (discovery.matches.into_iter())
+            .map(|matched| Found::new(&query, matched.wildcard_parts, matched.location))
+            .collect();
+        let is_hidden =
+            |location| discovery.failures.iter().any(|(folder, _)| folder.contains(location));
+        all.extend(previous.iter().filter(|known| is_hidden(&known.assignment.location)).cloned());
+        all.sort_by(|a, b| order(a).cmp(&order(b)));
+        all.dedup_by(|a, b| order(a) == order(b));
+
+        let mut problem = discovery.failures.into_iter().next().map(|(_, problem)| problem);
+        let mut found = Vec::with_capacity(all.len());
+        let known: HashMap<_, _> =
+            previous.iter().map(|known| (&known.assignment.location, known)).collect();
+        for rivals in all.chunk_by(|a, b| a.assignment.group == b.assignment.group) {
+            if let [only] = rivals {
+                found.push(only.clone());
+                continue;
+            }
+            let looks = rivals.iter().map(async |rival| {
+                let location = &rival.assignment.location;
+                let last = Reader::new(store.clone(), location.clone()).last_active().await?;
+                let before = known.get(location).and_then(|known| known.activity);
+                let moved_since_last_scan = before.is_some_and(|before| before.last != last);
+                Ok(Found {
+                    activity: Some(Activity { last, moved_since_last_scan }),
+                    ..rival.clone()
+                })
+            });
+            match join_all(looks).await.into_iter().collect::<Result<Vec<_>, Problem>>() {
+                Ok(rivals) => found.extend(rivals),
+                Err(failure) => {
+                    let before =
+                        rivals.iter().filter_map(|rival| known.get(&rival.assignment.location));
+                    found.extend(before.copied().cloned());
+                    problem.get_or_insert(failure);
+                }
+            }
+        }
+        if found.is_empty() {
+            problem.get_or_insert_with(|| no_match(&query));
+        }
+        Self { query, found, problem }
+    }
+}
+
+impl Found {
+    pub fn new(query: &Arc<Query>, wildcard_parts: Vec<String>, location: Location) -> Self {
+        let name = query.name_of_match(&wildcard_parts);
+        let group = query.group.render(&name);
+        let assignment = Arc::new(Assignment { name, group, location, query: query.clone() });
+        Self { assignment, wildcard_parts, activity: None }
+    }
+}
+
+fn order(found: &Found) -> (&str, &Location) {
+    (&found.assignment.group, &found.assignment.location)
+}
+
+fn no_match(query: &Query) -> Problem {
+    Problem::new(
+        Reason::CheckpointMissing,
+        format!("no checkpoint matches {}", query.checkpoint),
+        "If jobs have started, check the glob: each * stands for one folder, and the last part must be \
+         the folder that holds metadata and offsets/",
+    )
+}

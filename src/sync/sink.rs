@@ -1,0 +1,164 @@
+//! The Kafka side of a task: it checks that the group is ours, commits, and tidies up.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tracing::{debug, info, warn};
+
+use super::complaint::Complaint;
+use super::desired::Assignment;
+use super::guard::Guard;
+use super::pacing::{Commit, Mark, Position};
+use crate::kafka::{Cluster, Group};
+use crate::offsets::{Offsets, Partition};
+use crate::problem::{Problem, Reason};
+
+/// A clash of names shows soon after a start, so audits begin close together.
+const FIRST_AUDIT_GAP: Duration = Duration::from_secs(10);
+const LONGEST_AUDIT_GAP: Duration = Duration::from_secs(120);
+
+pub struct Sink {
+    assignment: Arc<Assignment>,
+    group: Group,
+    pub guard: Guard,
+    /// `None` until the group has passed an audit, and again after a conflict.
+    next_audit: Option<Instant>,
+    audit_gap: Duration,
+    /// What the group holds, as far as we know.
+    pub held: Offsets,
+    pub mark: Option<Mark>,
+    /// Topics that the broker refused.
+    pub skipped: Complaint,
+    /// Offsets that should be gone.
+    pub undeleted: Complaint,
+}
+
+impl Sink {
+    pub fn new(assignment: Arc<Assignment>, cluster: &Cluster) -> Self {
+        Self {
+            group: cluster.group(&assignment.group),
+            assignment,
+            guard: Guard::default(),
+            next_audit: None,
+            audit_gap: FIRST_AUDIT_GAP,
+            held: Offsets::new(),
+            mark: None,
+            skipped: Complaint::default(),
+            undeleted: Complaint::default(),
+        }
+    }
+
+    /// Reads the whole group, if that is overdue by `slack`. Kafka has no compare-and-set, so this
+    /// is the only way to see another writer.
+    pub async fn audit(&mut self, position: &Position, slack: Duration) -> Result<(), Problem> {
+        self.guard.work_for(position.query);
+        if self.next_audit.is_some_and(|due| Instant::now() < due + slack) {
+            return Ok(());
+        }
+        let held = self.group.offsets().await?;
+        self.next_audit = None;
+        let Assignment { group, query, .. } = &*self.assignment;
+        self.guard.inspect(Instant::now(), group, &held, query.take_over)?;
+        // Partitions that the job dropped keep an older mark, so they come last.
+        let current = position.offsets.keys().filter_map(|partition| held.get(partition));
+        self.mark = current.chain(held.values()).find_map(|commit| Mark::decode(&commit.metadata));
+        self.held =
+            held.into_iter().map(|(partition, commit)| (partition, commit.offset)).collect();
+        self.next_audit =
+            Some(Instant::now() + self.audit_gap.mul_f64(1.0 - fastrand::f64() / 4.0));
+        self.audit_gap = LONGEST_AUDIT_GAP.min(self.audit_gap * 2);
+        Ok(())
+    }
+
+    pub fn holds(&self, position: &Position) -> bool {
+        self.mark
+            .as_ref()
+            .is_some_and(|mark| (mark.query, mark.batch) == (position.query, position.batch))
+    }
+
+    /// Fails unless the broker stored at least a part.
+    pub async fn commit(&mut self, commit: &Commit) -> Result<(), Problem> {
+        let Commit { offsets, mark } = commit;
+        let refused =
+            self.group.commit(offsets, &mark.to_string()).await.inspect_err(|problem| {
+                if problem.reason == Reason::GroupConflict {
+                    // The members may leave offsets behind.
+                    self.next_audit = None;
+                }
+            })?;
+        let problem = worst(refused.problems);
+        match problem {
+            Some(problem) if refused.partitions.len() == offsets.len() => return Err(problem),
+            _ => self.skipped.warn(problem),
+        }
+        debug!(batch = mark.batch, "committed");
+        self.log_step_back(commit);
+        self.guard.committed(offsets);
+        self.held.extend(offsets.iter().map(|(partition, offset)| (partition.clone(), *offset)));
+        self.mark = Some(mark.clone());
+        Ok(())
+    }
+
+    /// Offsets that no longer move would show a lag that grows for ever. After a failure, the
+    /// next audit brings them up again.
+    pub async fn delete_dropped(&mut self, position: &Position) {
+        // Initial offsets appear source by source, so they prove nothing about the others.
+        if position.batch.is_none() {
+            return;
+        }
+        let is_dropped = |partition: &Partition| !position.offsets.contains_key(partition);
+        let dropped: Vec<_> = self
+            .held
+            .extract_if(.., |partition, _| is_dropped(partition))
+            .map(|(partition, _)| partition)
+            .collect();
+        if dropped.is_empty() {
+            return;
+        }
+        let topics: BTreeSet<_> = dropped.iter().map(|partition| &*partition.topic).collect();
+        if let Err(problem) = self.group.delete_offsets(&dropped).await {
+            let topics = Vec::from_iter(topics).join(", ");
+            let place = format!(
+                "cannot delete the offsets of {topics}, which the job no longer reads, so their lag will grow"
+            );
+            return self.undeleted.warn(Some(problem.within(place)));
+        }
+        self.undeleted.clear();
+        for topic in topics {
+            let group = &self.assignment.group;
+            info!(
+                topic,
+                "deleted the offsets that the job no longer reads. Burrow keeps them until you call \
+                 DELETE /v3/kafka/CLUSTER/consumer/{group}/topic/{topic}"
+            );
+        }
+    }
+
+    fn log_step_back(&self, Commit { offsets, mark }: &Commit) {
+        let Some(before) = &self.mark else { return };
+        let lower = offsets.iter().find_map(|(partition, &to)| {
+            self.held.get(partition).filter(|from| to < **from).map(|from| (partition, from, to))
+        });
+        if before.query != mark.query {
+            info!(from = %before.query, to = %mark.query, "the checkpoint was replaced by another query's; following it");
+        } else if mark.batch < before.batch {
+            warn!(
+                from = before.batch,
+                to = mark.batch,
+                "the checkpoint was rewound to an earlier batch; following it"
+            );
+        } else if let Some((partition, from, to)) = lower {
+            warn!(%partition, from, to, "offsets went down, as after a rewind or on a recreated topic; following them");
+        }
+    }
+}
+
+/// A missing ACL before a missing topic, with the others named after it.
+fn worst(mut problems: Vec<Problem>) -> Option<Problem> {
+    problems.sort_by_key(|problem| problem.reason);
+    let what: Vec<_> = problems.iter().take(5).map(|problem| problem.what.as_str()).collect();
+    let what = what.join("; ");
+    problems.into_iter().next().map(|first| Problem { what, ..first })
+}
