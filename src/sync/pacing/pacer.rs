@@ -204,6 +204,9 @@ impl Pacer {
         let spread = |silence: Duration| silence - silence / 1000 * (seen.progress % 100) as u32;
         match *waited {
             None => after(spread(step.max(IDLE_SILENCE))),
+            // A lone commit is an error however soon it is repeated, unless Burrow is set to wait
+            // for a full window. Start wide, so that the window is not full before `stall_after`.
+            Some(_) if window.span().is_zero() => after((stall_after / 80).min(IDLE_SILENCE)),
             Some(waited) if waited < stall_after => before_stop.min(stall_after - waited),
             Some(_) if self.stalled_repeats < QUICK_REPEATS => {
                 before_stop.min(after(QUICK_SILENCE))

@@ -323,6 +323,14 @@ fn nothing_earlier_is_committed_when_caught_up_forced_or_rewound() {
 }
 
 #[test]
+fn a_long_first_batch_leaves_the_window_incomplete_until_stall_after() {
+    let mut task = Task::new(Some(HOUR));
+    assert!(task.run(HOUR - SECOND) < 10);
+    task.run(MINUTE);
+    assert!(task.commits.len() >= 10);
+}
+
+#[test]
 fn a_pacer_is_small() {
     assert!(size_of::<Pacer>() <= 512, "{} bytes", size_of::<Pacer>());
 }
