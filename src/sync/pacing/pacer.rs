@@ -23,6 +23,14 @@ const STALLED_SILENCE: Duration = Duration::from_secs(30);
 const QUICK_REPEATS: u8 = 20;
 const QUICK_SILENCE: Duration = Duration::from_secs(5);
 
+impl Mark {
+    /// A daemon that wrote this mark and is still at work commits again within this time.
+    pub fn longest_silence(&self) -> Duration {
+        let span = self.memory.as_ref().map_or(Duration::ZERO, |memory| memory.window.span());
+        span.clamp(2 * IDLE_SILENCE, MAX_SILENCE + IDLE_SILENCE)
+    }
+}
+
 /// Decides when one group gets a commit.
 #[derive(Debug)]
 pub struct Pacer {
@@ -159,7 +167,10 @@ impl Pacer {
             // The group may still hold topics that the job has dropped.
             offsets.retain(|partition, _| position.offsets.contains_key(partition));
             self.sent = Some(Summary::of(mark.query, mark.batch, &offsets));
-            self.seen = self.sent;
+            // And it lacks those that the broker refuses, which is no sign of progress.
+            let mut known = position.offsets.clone();
+            known.append(&mut offsets);
+            self.seen = Some(Summary::of(mark.query, mark.batch, &known));
         }
         let seen = Summary::of(position.query, position.batch, &position.offsets);
         let before = self.seen.replace(seen).unwrap_or(seen);

@@ -16,7 +16,6 @@ const LONGEST: Duration = Duration::from_secs(60);
 pub struct Seed {
     two_back: Earlier,
     one_back: Earlier,
-    newest_batch: u64,
     /// The time since the first commit.
     age: Option<Duration>,
 }
@@ -33,7 +32,7 @@ impl Seed {
     pub fn from_history(history: &[PastBatch]) -> Option<Self> {
         let one_back = Earlier::find(history, 1)?;
         let two_back = Earlier::find(history, 2)?;
-        Some(Self { two_back, one_back, newest_batch: history.last()?.id, age: None })
+        Some(Self { two_back, one_back, age: None })
     }
 
     pub fn age(&mut self, elapsed: Duration) {
@@ -48,9 +47,9 @@ impl Seed {
         (stall_after / 100).min(LONGEST).saturating_sub(self.age.unwrap_or_default())
     }
 
-    /// False once the checkpoint has been rewound.
+    /// False once the checkpoint has been rewound. The history may be a batch newer than `position`.
     pub fn leads_to(&self, position: &Position) -> bool {
-        position.batch >= Some(self.newest_batch)
+        position.batch >= Some(self.one_back.batch)
     }
 
     /// What to commit in place of `position`.

@@ -190,6 +190,39 @@ fn a_crash_loop_does_not_use_up_the_window() {
 }
 
 #[test]
+fn a_topic_that_the_broker_refuses_does_not_restart_the_wait() {
+    let mut task = Task::settled();
+    let refused = Partition::new("refused", 0);
+    task.position.offsets.insert(refused.clone(), 1);
+    task.run(10 * MINUTE);
+    task.commits.last_mut().unwrap().1.offsets.remove(&refused);
+    task.restart(SECOND);
+    task.run(SECOND);
+    assert!(task.pacer.is_stalled(task.now));
+}
+
+#[test]
+fn a_mark_says_how_long_its_writer_may_be_silent() {
+    let mut task = Task::installed(None, &history(HOUR, &[at(1), at(2), at(3)]));
+    task.batches(20, HOUR);
+    task.run(3 * HOUR);
+    task.behind = Some(false);
+    task.run(HOUR);
+    for ((earlier, commit), (later, _)) in task.commits.iter().zip(&task.commits[1..]) {
+        let mark = Mark::decode(&commit.mark.to_string()).unwrap();
+        assert!(between(*earlier, *later) < mark.longest_silence());
+    }
+}
+
+#[test]
+fn a_history_that_is_a_batch_ahead_of_the_position_still_seeds() {
+    let mut task = Task::installed(None, &history(HOUR, &[at(10), at(20), at(30), at(40)]));
+    task.position = Position { batch: Some(2), offsets: at(30), ..task.position };
+    task.run(Duration::ZERO);
+    assert_eq!(task.commits[0].1.offsets, at(20));
+}
+
+#[test]
 fn batches_that_read_nothing_do_not_end_a_wait() {
     let mut task = Task::settled();
     for second in 1..360 {
