@@ -1,73 +1,217 @@
-//! What a client reports while it runs: its logs, and why its connections fail.
+//! What goes on beside a running client: its logs, its renewals, and why its connections fail.
 
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, ConsumerContext};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaError;
 
-use super::diagnosis;
+use super::diagnosis::{Failure, Symptom};
+use super::login::{Login, Renewal, Renewed, Token};
 use super::redact::Redactor;
+use super::tls::Tls;
+use super::{Access, ClientSettings};
+use crate::kafka::ffi;
 use crate::problem::{Problem, Reason};
 
+/// librdkafka repeats a lasting failure more often than this.
+const FAILURE_STANDS_FOR: Duration = Duration::from_secs(90);
+
 pub struct Context {
-    redactor: Redactor,
-    connections: Mutex<Connections>,
+    bootstrap_server: String,
+    tls: Option<Tls>,
+    login: Option<Login>,
+    configured_secrets: Redactor,
+    /// Held while a renewal blocks, so apart from `state`, which the async threads read.
+    renewal: Mutex<Renewal>,
+    state: Mutex<State>,
 }
 
 #[derive(Default)]
-struct Connections {
+struct State {
     has_worked: bool,
-    failure: Option<Problem>,
+    connection: Option<Explained>,
+    /// Why there is no token or ticket, which explains more than the refusals that follow.
+    renewal: Option<Problem>,
+    token_user: Option<String>,
+    /// The configured secrets and the current token.
+    redactor: Redactor,
+}
+
+struct Explained {
+    broker: String,
+    symptom: Symptom,
+    problem: Problem,
+    seen_at: Instant,
 }
 
 /// Renews the login when it is due, and serves the client's events for `timeout`.
 ///
-/// A renewal blocks, so call this from a plain thread, over and over.
+/// Either can block for seconds, so call this from a plain thread, over and over.
 pub fn poll(client: &BaseConsumer<Context>, timeout: Duration) {
+    client.context().renew_if_due(client);
     // The client subscribes to nothing, and its errors have reached the context already.
     let _ = client.poll(timeout);
 }
 
 impl Context {
-    pub(super) fn new(redactor: Redactor) -> Self {
-        Self { redactor, connections: Mutex::default() }
+    pub(super) fn new(settings: ClientSettings) -> Self {
+        let ClientSettings { bootstrap_server, tls, login, redactor, .. } = settings;
+        let state = Mutex::new(State { redactor: redactor.clone(), ..State::default() });
+        Self {
+            bootstrap_server,
+            tls,
+            login,
+            configured_secrets: redactor,
+            renewal: Mutex::default(),
+            state,
+        }
     }
 
     /// Why the newest connection attempts failed, if no broker has answered since.
     pub fn diagnosis(&self) -> Option<Problem> {
-        self.connections.lock().failure.clone()
+        let state = self.state.lock();
+        state.renewal.as_ref().or(state.connection.as_ref().map(|last| &last.problem)).cloned()
     }
 
     /// Notes that a broker answered.
     pub fn connected(&self) {
-        *self.connections.lock() = Connections { has_worked: true, failure: None };
+        let mut state = self.state.lock();
+        state.has_worked = true;
+        state.connection = None;
+        state.renewal = None;
     }
 
-    fn connection_failed(&self, line: &str) {
-        let mut connections = self.connections.lock();
-        let Some(problem) = diagnosis::explain(line, connections.has_worked) else { return };
-        // One broker that is down must not hide that the others refuse the login.
-        let is_login = |problem: &Problem| problem.reason == Reason::KafkaLogin;
-        if is_login(&problem) || !connections.failure.as_ref().is_some_and(is_login) {
-            connections.failure = Some(problem);
+    /// Whether a broker took the connection, and only then turned the client down.
+    pub fn was_turned_down(&self) -> bool {
+        let state = self.state.lock();
+        state.connection.as_ref().is_some_and(|last| last.problem.reason == Reason::KafkaLogin)
+    }
+
+    pub fn access(&self) -> Access {
+        let user = match &self.login {
+            Some(login) => login.user().map(str::to_owned).or(self.state.lock().token_user.clone()),
+            None => Some(self.tls.as_ref().and_then(Tls::subject).unwrap_or("ANONYMOUS").into()),
+        };
+        let uses_iam = matches!(self.login, Some(Login::MskIam(_)));
+        Access { bootstrap_server: self.bootstrap_server.clone(), user, uses_iam }
+    }
+
+    fn renew_if_due(&self, client: &BaseConsumer<Self>) {
+        let Some(login) = self.login.as_ref().filter(|login| login.needs_renewal()) else { return };
+        let mut renewal = self.renewal.lock();
+        if !renewal.is_due(SystemTime::now()) {
+            return;
         }
+        let outcome = login.renew().and_then(|(renewed, valid_until)| match renewed {
+            Renewed::Token(token) => self.use_token(client, token).map(|()| valid_until),
+            Renewed::Ticket => Ok(valid_until),
+        });
+        let now = SystemTime::now();
+        match outcome {
+            Ok(valid_until) => {
+                tracing::debug!(mechanism = login.name(), "login renewed");
+                let mut state = self.state.lock();
+                state.renewal = None;
+                if renewal.is_failing() {
+                    state.connection = None;
+                }
+                renewal.succeeded(now, valid_until);
+            }
+            Err(problem) => {
+                let problem = Problem { what: self.clean(&problem.what), ..problem };
+                if !renewal.is_valid(now) {
+                    self.state.lock().renewal = Some(problem);
+                } else if !renewal.is_failing() {
+                    let reason = problem.reason.as_str();
+                    tracing::warn!(reason, "the login still holds, but was not renewed: {problem}");
+                }
+                renewal.failed(now);
+            }
+        }
+    }
+
+    fn use_token(&self, client: &BaseConsumer<Self>, token: Token) -> Result<(), Problem> {
+        let Token { value, expires_at, user, extensions } = token;
+        let mut state = self.state.lock();
+        state.redactor = self.configured_secrets.clone();
+        state.redactor.add(value.expose());
+        state.token_user.clone_from(&user);
+        drop(state);
+
+        let since_epoch = expires_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let millis = i64::try_from(since_epoch.as_millis()).unwrap_or(i64::MAX);
+        let user = user.as_deref().unwrap_or("unknown");
+        ffi::set_oauth_token(client.client(), value.expose(), millis, user, &extensions).map_err(
+            |why| {
+                let what = format!("the token cannot be used: {why}");
+                Problem::new(Reason::KafkaLogin, what, "Check its source, and this machine's clock")
+            },
+        )
+    }
+
+    fn connection_failed(&self, failure: &Failure) {
+        // The first connection can come before the first ticket.
+        if failure.symptom == Symptom::NoTicket
+            && self.login.as_ref().is_some_and(Login::gets_tickets)
+        {
+            return;
+        }
+        let (has_worked, redactor) = {
+            let mut state = self.state.lock();
+            // The same trouble on the next broker is not news, and must not be logged as if it were.
+            if let Some(last) = state.connection.as_mut().filter(|last| last.is_like(failure)) {
+                last.seen_at = Instant::now();
+                return;
+            }
+            (state.has_worked, state.redactor.clone())
+        };
+        let problem =
+            failure.explain(self.tls.as_ref(), self.login.as_ref(), has_worked, &redactor);
+        let mut state = self.state.lock();
+        if state.connection.as_ref().is_none_or(|last| !last.outranks(&problem)) {
+            let (broker, symptom) = (failure.broker.to_owned(), failure.symptom);
+            state.connection =
+                Some(Explained { broker, symptom, problem, seen_at: Instant::now() });
+        }
+    }
+
+    fn clean(&self, text: &str) -> String {
+        self.state.lock().redactor.clean(text)
+    }
+}
+
+impl Explained {
+    fn is_like(&self, failure: &Failure) -> bool {
+        // These cover several causes, so a second look at the same broker may find another.
+        let is_broad = failure.symptom == Symptom::BrokerCertificate
+            || self.problem.reason == Reason::KafkaUnavailable && failure.symptom != Symptom::Other;
+        self.symptom == failure.symptom && !(is_broad && self.broker == failure.broker)
+    }
+
+    /// One broker or address that is down must not hide that the others refuse the login.
+    fn outranks(&self, newer: &Problem) -> bool {
+        self.problem.reason == Reason::KafkaLogin
+            && newer.reason != Reason::KafkaLogin
+            && self.seen_at.elapsed() < FAILURE_STANDS_FOR
     }
 }
 
 impl ClientContext for Context {
-    fn log(&self, _: RDKafkaLogLevel, facility: &str, line: &str) {
-        let line = self.redactor.clean(line);
-        tracing::debug!(facility, "librdkafka: {line}");
-        if facility == "FAIL" {
-            self.connection_failed(&line);
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, line: &str) {
+        tracing::debug!(facility, "librdkafka: {}", self.clean(line));
+        if facility == "FAIL"
+            && !matches!(level, RDKafkaLogLevel::Debug)
+            && let Some(failure) = Failure::parse(line)
+        {
+            self.connection_failed(&failure);
         }
     }
 
     fn error(&self, _: KafkaError, reason: &str) {
-        tracing::debug!("librdkafka: {}", self.redactor.clean(reason));
+        tracing::debug!("librdkafka: {}", self.clean(reason));
     }
 
     fn stats_raw(&self, _: &[u8]) {}

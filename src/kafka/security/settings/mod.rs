@@ -1,0 +1,136 @@
+//! Everything that a client needs to reach one cluster, checked and held in memory.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::BaseConsumer;
+use rdkafka::error::KafkaError;
+
+use super::keys::{Keys, Setting};
+use super::login::Login;
+use super::redact::Redactor;
+use super::tls::Tls;
+use super::{Context, bootstrap, other_keys};
+use crate::problem::Problem;
+use crate::secret::Secret;
+
+/// Equal settings give the same client. Certificates and keys count by content, not by path.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClientSettings {
+    pub(super) bootstrap_server: String,
+    protocol: &'static str,
+    pub(super) tls: Option<Tls>,
+    pub(super) login: Option<Login>,
+    tuning: BTreeMap<String, Secret>,
+    pub(super) redactor: Redactor,
+    notes: Vec<String>,
+}
+
+impl ClientSettings {
+    /// Reads files but uses no network. `bootstrap_server` beats `properties`, which beat the file.
+    pub fn resolve(
+        bootstrap_server: Option<&str>,
+        command_config: Option<&Path>,
+        properties: &BTreeMap<String, Secret>,
+    ) -> Result<Self, Problem> {
+        let mut keys = Keys::load(command_config, properties)?;
+        other_keys::refuse_config_providers(&keys)?;
+        let protocol = take_protocol(&mut keys)?;
+        let (uses_tls, uses_sasl) = (protocol.ends_with("SSL"), protocol.starts_with("SASL"));
+
+        let listed = keys.take("bootstrap.servers");
+        let list = bootstrap_server.or(listed.as_ref().map(Setting::text)).unwrap_or_default();
+        let bootstrap_server = bootstrap::normalise(list, uses_tls)?;
+
+        let unused = format!("security.protocol is {protocol}");
+        let tls = uses_tls.then(|| Tls::take(&mut keys)).transpose()?;
+        if !uses_tls {
+            keys.ignore(|key| key.starts_with("ssl.") || key.starts_with("enable.ssl."), &unused);
+        }
+        let login =
+            uses_sasl.then(|| Login::take(&mut keys, &bootstrap_server, uses_tls)).transpose()?;
+        if !uses_sasl {
+            keys.ignore(|key| key.starts_with("sasl.") || key.starts_with("enable.sasl."), &unused);
+        }
+        let tuning = other_keys::take(&mut keys)?;
+        let Keys { notes, redactor, .. } = keys;
+        Ok(Self { bootstrap_server, protocol, tls, login, tuning, redactor, notes })
+    }
+
+    /// One line for each key that is ignored or that weakens the connection.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    pub fn bootstrap_server(&self) -> &str {
+        &self.bootstrap_server
+    }
+
+    /// How the client connects, such as `SASL_SSL with SCRAM-SHA-512`.
+    pub fn security(&self) -> String {
+        match (&self.login, self.tls.as_ref().and_then(Tls::subject)) {
+            (Some(login), _) => format!("{} with {}", self.protocol, login.name()),
+            (None, Some(_)) => format!("{} with a client certificate", self.protocol),
+            (None, None) => self.protocol.to_owned(),
+        }
+    }
+
+    /// `defaults` yield to the user's keys. Pass the client to [`super::poll`] for as long as it lives.
+    pub fn create_client(
+        &self,
+        defaults: &[(&str, &str)],
+    ) -> Result<BaseConsumer<Context>, Problem> {
+        let context = Context::new(self.clone());
+        self.native(defaults).create_with_context(context).map_err(|error| {
+            let why = match error {
+                KafkaError::ClientConfig(_, _, key, _) => format!("the value of {key} is refused"),
+                other => self.redactor.clean(&other.to_string()),
+            };
+            Problem::configuration(
+                format!("cannot create a Kafka client for {}: {why}", self.bootstrap_server),
+                "Correct the cluster's properties",
+            )
+        })
+    }
+
+    fn native(&self, defaults: &[(&str, &str)]) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        let tuning = self.tuning.iter().map(|(key, value)| (key.as_str(), value.expose()));
+        for (key, value) in defaults.iter().copied().chain(tuning) {
+            config.set(key, value);
+        }
+        if let Some(tls) = &self.tls {
+            tls.configure(&mut config);
+        }
+        if let Some(login) = &self.login {
+            login.configure(&mut config);
+        }
+        // The diagnosis needs the lines that librdkafka logs at Info.
+        let debugs = self.tuning.contains_key("debug");
+        config
+            .set_log_level(if debugs { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Info })
+            .set("log.thread.name", "false")
+            .set("log.connection.close", "true")
+            .set("bootstrap.servers", &self.bootstrap_server)
+            .set("security.protocol", self.protocol)
+            .set("enable.auto.commit", "false")
+            .set("allow.auto.create.topics", "false");
+        config
+    }
+}
+
+fn take_protocol(keys: &mut Keys) -> Result<&'static str, Problem> {
+    // An empty value may be a variable that was not set, and must not mean plaintext.
+    let Some(setting) = keys.take_even_if_empty("security.protocol") else {
+        return Ok("PLAINTEXT");
+    };
+    let mut protocols = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"].into_iter();
+    protocols.find(|protocol| setting.is(protocol)).ok_or_else(|| {
+        setting.problem("is not a protocol", "Use PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL")
+    })
+}
+
+#[cfg(test)]
+mod tests;
