@@ -135,6 +135,14 @@ impl Daemon {
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
+    /// Makes several changes that the daemon sees as one.
+    pub fn while_frozen<T>(&mut self, change: impl FnOnce() -> T) -> T {
+        self.signal("STOP");
+        let changed = change();
+        self.signal("CONT");
+        changed
+    }
+
     /// Sends a signal and waits for the end.
     #[track_caller]
     pub fn stop(mut self, signal: &str) -> Outcome {

@@ -69,11 +69,15 @@ impl Kafka {
     }
 
     fn wait_for_partitions(&self, topic: &str, partitions: i32) {
-        for partition in 0..partitions {
-            eventually("a new partition's leader", || {
-                self.admin.inner().fetch_watermarks(topic, partition, CALL_TIMEOUT).ok()
-            });
-        }
+        eventually("the leaders of a topic's partitions", || {
+            // A new client each time, since one that has heard "no such partition" keeps to that.
+            let client: BaseConsumer = self.client_config().create().unwrap();
+            let known = client.fetch_metadata(Some(topic), CALL_TIMEOUT).ok()?;
+            let answers =
+                |partition| client.fetch_watermarks(topic, partition, CALL_TIMEOUT).is_ok();
+            let is_whole = known.topics()[0].partitions().len() == partitions as usize;
+            (is_whole && (0..partitions).all(answers)).then_some(())
+        });
     }
 
     /// Appends `counts[p]` records to each partition `p`.
@@ -185,7 +189,7 @@ impl Group {
     }
 }
 
-fn partition_list(offsets: &Offsets) -> TopicPartitionList {
+pub fn partition_list(offsets: &Offsets) -> TopicPartitionList {
     let mut list = TopicPartitionList::new();
     for ((topic, partition), &offset) in offsets {
         list.add_partition_offset(topic, *partition, Offset::Offset(offset)).unwrap();

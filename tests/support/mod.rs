@@ -28,7 +28,7 @@ pub fn offsets(topic: &str, by_partition: &[i64]) -> Offsets {
 /// A name for a topic or group that no other test uses, even on a stack that is kept between runs.
 pub fn unique(prefix: &str) -> String {
     static COUNT: AtomicU32 = AtomicU32::new(0);
-    format!("{prefix}-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
+    format!("{prefix}-{}-{:03}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
 }
 
 /// Prints a measurement even when the test passes.

@@ -5,11 +5,13 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::watch;
 
+const CHUNK: usize = 64 << 10;
 const UNAVAILABLE: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\ncontent-length: 0\r\nconnection: close\r\n\r\n";
 
@@ -32,7 +34,10 @@ pub struct Proxy {
     _runtime: Runtime,
 }
 
+type Hook = Box<dyn FnMut(&[u8]) -> Option<Vec<u8>> + Send>;
+
 struct State {
+    hook: Mutex<Hook>,
     mode: watch::Sender<Mode>,
     spoiled: AtomicUsize,
 }
@@ -44,7 +49,11 @@ impl Proxy {
         let listener = runtime.block_on(TcpListener::bind(listen)).unwrap();
         let address = listener.local_addr().unwrap();
         let server: SocketAddr = server.parse().unwrap();
-        let state = Arc::new(State { mode: watch::Sender::new(Mode::Pass), spoiled: 0.into() });
+        let state = Arc::new(State {
+            hook: Mutex::new(Box::new(|_| None)),
+            mode: watch::Sender::new(Mode::Pass),
+            spoiled: 0.into(),
+        });
         let shared = state.clone();
         runtime.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
@@ -59,6 +68,12 @@ impl Proxy {
         self.state.mode.send_replace(mode);
     }
 
+    /// Shows `hook` each chunk that a client sends, whatever the mode. If it returns bytes, they
+    /// are the answer, and the server hears no more of that connection.
+    pub fn intercept(&self, hook: impl FnMut(&[u8]) -> Option<Vec<u8>> + Send + 'static) {
+        *self.state.hook.lock() = Box::new(hook);
+    }
+
     /// How many requests the present mode has kept from the server.
     pub fn spoiled(&self) -> usize {
         self.state.spoiled.load(Ordering::Relaxed)
@@ -69,7 +84,7 @@ async fn relay(mut client: TcpStream, server: SocketAddr, state: Arc<State>) -> 
     let mut server = TcpStream::connect(server).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
-    let (mut request, mut answer) = (Vec::new(), Vec::new());
+    let (mut request, mut answer) = (Vec::with_capacity(CHUNK), Vec::with_capacity(CHUNK));
     loop {
         let length = tokio::select! {
             length = client.read_buf(&mut request) => length?,
@@ -80,10 +95,13 @@ async fn relay(mut client: TcpStream, server: SocketAddr, state: Arc<State>) -> 
         }
         client.write_all(&answer).await?;
         answer.clear();
-        request.reserve(8192);
-        answer.reserve(8192);
         if request.is_empty() {
             continue;
+        }
+        let intercepted = state.hook.lock()(&request);
+        if let Some(answer) = intercepted {
+            client.write_all(&answer).await?;
+            return ignore(client).await;
         }
         let mode = *state.mode.borrow();
         if mode != Mode::Pass {
