@@ -114,12 +114,8 @@ mod tests {
 
     fn mark(id: &str) -> String {
         let now = SystemTime::now();
-        let position = Position {
-            query: QueryTag::of(Some(id)),
-            batch: Some(1),
-            offsets: of(&[("t", 0, 1)]),
-            finished_at: None,
-        };
+        let position =
+            Position { query: QueryTag::of(Some(id)), batch: Some(1), offsets: of(&[("t", 0, 1)]) };
         Pacer::start(now, None, None, &[], false).force(now, &position, None).mark.to_string()
     }
 

@@ -43,7 +43,6 @@ impl Progress {
                 query: QueryTag::of(checkpoint.query_id.as_deref()),
                 batch: checkpoint.finished_id(),
                 offsets: selection.merge(checkpoint.position()),
-                finished_at: checkpoint.finished.as_ref().and_then(|batch| batch.finished_at),
             },
             planned_offsets: checkpoint
                 .planned
@@ -93,12 +92,7 @@ mod tests {
     fn believed(readings: &[(u64, Option<&str>, Option<u64>)]) -> Vec<bool> {
         let (mut filter, start) = (RewindFilter::default(), Instant::now());
         let answers = readings.iter().map(|&(second, id, batch)| {
-            let position = Position {
-                query: QueryTag::of(id),
-                batch,
-                offsets: Offsets::new(),
-                finished_at: None,
-            };
+            let position = Position { query: QueryTag::of(id), batch, offsets: Offsets::new() };
             filter.believes(start + Duration::from_secs(second), &position)
         });
         answers.collect()

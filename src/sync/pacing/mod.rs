@@ -30,11 +30,10 @@ pub struct Position {
     /// `None` before the first finished batch, when `offsets` are the initial ones.
     pub batch: Option<u64>,
     pub offsets: Offsets,
-    /// By the store's clock, so pacing never compares it with ours.
-    pub finished_at: Option<SystemTime>,
 }
 
 /// A finished batch that the checkpoint still holds. Lists of them run from oldest to newest.
+/// Its times are the store's, so pacing never compares them with ours.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PastBatch {
     pub id: u64,

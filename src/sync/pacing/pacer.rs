@@ -44,6 +44,9 @@ pub struct Pacer {
     seen: Option<Summary>,
     sent: Option<Summary>,
     stalled_repeats: u8,
+    job_failed: bool,
+    /// The job failed at some time in this wait, so its length says nothing about a healthy job.
+    wait_is_outage: bool,
 }
 
 /// Enough of a position to notice a change, at a size that does not grow with its partitions.
@@ -90,6 +93,8 @@ impl Pacer {
             seen: None,
             sent: None,
             stalled_repeats: 0,
+            job_failed: false,
+            wait_is_outage: false,
         };
         pacer.advance_to(now);
         pacer
@@ -110,6 +115,11 @@ impl Pacer {
             Some(seed) => Decision::Commit(self.commit_of(seed.stand_in(position))),
             None => Decision::Commit(self.commit_of(position.clone())),
         }
+    }
+
+    /// While the job is known to have failed, any record that waits is a stall.
+    pub fn set_job_failed(&mut self, failed: bool) {
+        self.job_failed = failed;
     }
 
     /// The commit of `position`, whether or not one is due.
@@ -145,7 +155,8 @@ impl Pacer {
     }
 
     pub fn is_stalled(&self, now: SystemTime) -> bool {
-        self.waiting_since().is_some_and(|since| between(since, now) >= self.stall_after(now))
+        let is_overdue = |since| between(since, now) >= self.stall_after(now);
+        self.waiting_since().is_some_and(|since| self.job_failed || is_overdue(since))
     }
 
     /// Only ages are kept, so a clock that steps back merely loses the time since the last call.
@@ -176,16 +187,19 @@ impl Pacer {
         let before = self.seen.replace(seen).unwrap_or(seen);
 
         let behind = behind.unwrap_or(self.memory.waited.is_some());
-        if before.progress != seen.progress && self.memory.waited.take().is_some() {
+        let wait_ended = before.progress != seen.progress && self.memory.waited.take().is_some();
+        if wait_ended && !self.wait_is_outage {
             // Not up to now: the time since the last look may be our own downtime.
             self.memory.waits.record(self.waited_at_last_look);
         }
+        self.wait_is_outage = behind && (self.job_failed || self.wait_is_outage && !wait_ended);
         self.memory.waited = behind.then(|| self.memory.waited.unwrap_or_default());
         self.waited_at_last_look = self.memory.waited.unwrap_or_default();
 
         if let Some(seed) = &self.seed {
             let same_history = before.query == seen.query && seed.leads_to(position);
-            if !behind || !same_history || seed.time_left(self.stall_after(now)).is_zero() {
+            let is_over = seed.time_left(self.stall_after(now)).is_zero();
+            if is_over || !behind || !same_history || self.job_failed {
                 self.seed = None;
             }
         }
@@ -213,16 +227,16 @@ impl Pacer {
         }
         // Up to a tenth early, by an amount of the group's own, so that groups drift out of step.
         let spread = |silence: Duration| silence - silence / 1000 * (seen.progress % 100) as u32;
-        match *waited {
-            None => after(spread(step.max(IDLE_SILENCE))),
+        let Some(waited) = *waited else { return after(spread(step.max(IDLE_SILENCE))) };
+        if self.job_failed || waited >= stall_after {
+            let is_filling = self.stalled_repeats < QUICK_REPEATS;
+            before_stop.min(after(if is_filling { QUICK_SILENCE } else { spread(STALLED_SILENCE) }))
+        } else if window.span().is_zero() {
             // A lone commit is an error however soon it is repeated, unless Burrow is set to wait
             // for a full window. Start wide, so that the window is not full before `stall_after`.
-            Some(_) if window.span().is_zero() => after((stall_after / 80).min(IDLE_SILENCE)),
-            Some(waited) if waited < stall_after => before_stop.min(stall_after - waited),
-            Some(_) if self.stalled_repeats < QUICK_REPEATS => {
-                before_stop.min(after(QUICK_SILENCE))
-            }
-            Some(_) => before_stop.min(after(spread(STALLED_SILENCE))),
+            after((stall_after / 80).min(IDLE_SILENCE))
+        } else {
+            before_stop.min(stall_after - waited)
         }
     }
 

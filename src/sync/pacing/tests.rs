@@ -50,7 +50,6 @@ impl Task {
             query: QueryTag::of(Some("first")),
             batch: Some(newest.id),
             offsets: newest.offsets.clone().unwrap(),
-            finished_at: Some(newest.finished_at),
         };
         let pacer = Pacer::start(now, configured, None, history, true);
         Self { now, configured, pacer, position, behind: Some(true), commits: Vec::new() }
@@ -220,6 +219,26 @@ fn a_history_that_is_a_batch_ahead_of_the_position_still_seeds() {
     task.position = Position { batch: Some(2), offsets: at(30), ..task.position };
     task.run(Duration::ZERO);
     assert_eq!(task.commits[0].1.offsets, at(20));
+}
+
+#[test]
+fn a_job_known_to_have_failed_stalls_at_once_and_its_waits_teach_nothing() {
+    let mut task = Task::settled();
+    for _ in 0..3 {
+        task.pacer.set_job_failed(true);
+        task.run(MINUTE);
+        assert!(task.pacer.is_stalled(task.now) && task.window_is_stalled());
+        task.pacer.set_job_failed(false);
+        task.batches(1, 30 * MINUTE);
+        assert_eq!(task.stall_after_minutes(), 5);
+    }
+    task.batches(2, 30 * MINUTE);
+    assert_eq!(task.stall_after_minutes(), 60);
+
+    task.pacer.set_job_failed(true);
+    task.behind = Some(false);
+    task.run(HOUR);
+    assert!(!task.pacer.is_stalled(task.now));
 }
 
 #[test]

@@ -84,7 +84,7 @@ impl Burrow {
 #[test]
 fn the_model_gives_each_of_burrows_verdicts() {
     // Each row: (offset, log end) for commits 10 s apart, the silence after them, the verdict.
-    let cases: [(&[(i64, i64)], Millis, Status); 7] = [
+    let cases: [(&[_], _, _); 7] = [
         (&[(1, 5), (2, 5), (9, 9)], 999, Status::Ok),
         (&[(1, 5), (2, 5), (3, 5)], 20, Status::Ok),
         (&[(1, 5), (2, 5), (3, 5)], 21, Status::Stop),

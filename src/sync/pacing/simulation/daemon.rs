@@ -38,7 +38,7 @@ pub struct Daemon<'a> {
 impl<'a> Daemon<'a> {
     pub fn new(job: &'a Job, rule: Rule) -> Self {
         let query = QueryTag::of(Some("simulated"));
-        let position = Position { query, batch: None, offsets: named([0; 4]), finished_at: None };
+        let position = Position { query, batch: None, offsets: named([0; 4]) };
         Self { job, rule, pacer: None, position, group: None, last: None }
     }
 
