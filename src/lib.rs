@@ -4,10 +4,12 @@
 mod checkpoint;
 mod cli;
 mod config;
+mod http;
 mod kafka;
 mod offsets;
 mod problem;
 mod secret;
+mod status;
 mod store;
 mod sync;
 mod text;

@@ -3,6 +3,8 @@
 mod flags;
 mod forget;
 mod inspect;
+mod lag;
+mod lag_table;
 mod logging;
 mod output;
 mod run;
@@ -36,6 +38,8 @@ const EXIT_CODES: &str =
 enum Command {
     /// Commit each finished batch's offsets to a consumer group, until stopped
     Run(run::Arguments),
+    /// Show how far behind each job is, without committing anything
+    Lag(lag::Arguments),
     /// Show what a checkpoint says, without reaching Kafka
     Inspect(inspect::Arguments),
     /// Delete a consumer group that this program wrote
@@ -55,6 +59,7 @@ pub fn main() -> ExitCode {
     let outcome = runtime.block_on(async {
         match cli.command {
             Command::Run(arguments) => run::run(arguments).await,
+            Command::Lag(arguments) => lag::run(arguments).await,
             Command::Inspect(arguments) => inspect::run(arguments).await,
             Command::Forget(arguments) => forget::run(arguments).await,
         }

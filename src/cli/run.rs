@@ -10,6 +10,7 @@ use tracing::info;
 
 use super::flags::QueryFlags;
 use crate::config::{Config, Flags, parse_listen};
+use crate::http::Server;
 use crate::problem::Problem;
 use crate::sync::{Daemon, Effect};
 
@@ -45,7 +46,9 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
         [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()]
             .map(|kind| signal(kind).expect("signals can be caught"));
     let config = Config::load(&flags)?;
+    let server = Server::bind(&config).await?;
     let daemon = Daemon::new(config, effect)?;
+    let _serving = server.map(|server| server.serve(daemon.board()));
     info!(version = env!("CARGO_PKG_VERSION"), "started");
     let stop = async {
         tokio::select! {

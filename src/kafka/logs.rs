@@ -7,14 +7,16 @@ use std::time::Duration;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use rdkafka::Offset;
+use rdkafka::types::RDKafkaErrorCode as Code;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::client::REQUEST_TIMEOUT;
 use super::cluster::Link;
+use super::errors;
 use super::topics::PARTITIONS_PER_REQUEST;
 use crate::offsets::{Offsets, Partition};
-use crate::problem::Reason;
+use crate::problem::{Problem, Reason};
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(5);
 const DESCRIBE_EVERY: Duration = Duration::from_secs(60);
@@ -24,7 +26,7 @@ const SAMPLE_LIFE: Duration = Duration::from_secs(30);
 /// The log ends of one query's topics. Topics that no one follows are not sampled.
 #[derive(Clone)]
 pub struct Logs {
-    sampler: Arc<Sampler>,
+    pub(super) sampler: Arc<Sampler>,
     topics: Vec<Arc<Topic>>,
 }
 
@@ -45,6 +47,11 @@ impl Logs {
         let mut names: Vec<_> = offsets.keys().map(|partition| &partition.topic).collect();
         names.dedup();
         if names.iter().copied().eq(self.topics.iter().map(|topic| &topic.name)) {
+            // The job can find a new partition before we do.
+            let absent = offsets.keys().filter(|partition| self.is_absent(partition));
+            for topic in absent.filter_map(|partition| self.topic(partition)) {
+                topic.state.send_modify(|state| state.leaders_good_until = None);
+            }
             return;
         }
         self.topics = names.into_iter().map(|name| self.sampler.topic(name)).collect();
@@ -70,6 +77,22 @@ impl Logs {
             }
         }
         answer
+    }
+
+    /// Why `end` has no answer. `None` until the cluster has been asked.
+    pub fn why_no_end(&self, partition: &Partition) -> Option<Problem> {
+        let state = self.topic(partition)?.state.borrow();
+        match &state.leaders {
+            Some(leaders) if !leaders.contains_key(&partition.index) => Some(errors::about_topic(
+                Code::UnknownPartition,
+                &partition.topic,
+                leaders.len() as i32,
+            )),
+            _ if !state.was_tried => None,
+            _ => state.problem.as_deref().cloned().or_else(|| {
+                Some(errors::unavailable(&format!("no leader tells where {partition} ends")))
+            }),
+        }
     }
 
     /// The cluster has said that it has no such partition.
@@ -102,10 +125,12 @@ struct TopicState {
     leaders: Option<BTreeMap<i32, Option<i32>>>,
     leaders_good_until: Option<Instant>,
     ends: BTreeMap<i32, LogEnd>,
+    /// Why the topic could not be described the last time.
+    problem: Option<Arc<Problem>>,
 }
 
 pub(super) struct Sampler {
-    link: Arc<Link>,
+    pub link: Arc<Link>,
     topics: Mutex<HashMap<Arc<str>, Weak<Topic>>>,
     has_new_topic: Notify,
 }
@@ -123,6 +148,12 @@ impl Sampler {
             self.has_new_topic.notify_one();
             topic
         })
+    }
+
+    /// Known for followed topics only.
+    pub fn leader(&self, partition: &Partition) -> Option<i32> {
+        let topic = self.topics.lock().get(&partition.topic)?.upgrade()?;
+        *topic.state.borrow().leaders.as_ref()?.get(&partition.index)?
     }
 
     pub async fn run(self: Arc<Self>) {
@@ -152,20 +183,35 @@ impl Sampler {
         let is_stale = |topic: &&Arc<Topic>| topic.state.borrow().leaders_good_until < Some(now);
         let names: Vec<_> =
             topics.values().filter(is_stale).map(|topic| topic.name.clone()).collect();
+        let blame = |topic: &Topic, problem: &Arc<Problem>| {
+            topic.state.send_modify(|state| state.problem = Some(problem.clone()));
+        };
         for names in names.chunks(PARTITIONS_PER_REQUEST) {
-            let Ok(described) = self.link.describe_topics(names).await else { return };
+            let described = match self.link.describe_topics(names).await.map_err(Arc::new) {
+                Ok(described) => described,
+                Err(problem) => {
+                    return topics
+                        .values()
+                        .filter(is_stale)
+                        .for_each(|topic| blame(topic, &problem));
+                }
+            };
             for (name, found) in described {
+                let Some(topic) = topics.get(name.as_str()) else { continue };
                 let leaders: BTreeMap<_, _> = match found {
                     Ok(found) => found.leaders.into_iter().collect(),
                     Err(problem) if problem.reason == Reason::TopicMissing => BTreeMap::new(),
-                    Err(_) => continue,
+                    Err(problem) => {
+                        blame(topic, &Arc::new(problem));
+                        continue;
+                    }
                 };
-                let Some(topic) = topics.get(name.as_str()) else { continue };
                 topic.state.send_modify(|state| {
                     let is_settled = !leaders.is_empty() && leaders.values().all(Option::is_some);
                     state.leaders_good_until = is_settled.then_some(now + DESCRIBE_EVERY);
                     state.ends.retain(|index, _| leaders.contains_key(index));
                     state.leaders = Some(leaders);
+                    state.problem = None;
                 });
             }
         }

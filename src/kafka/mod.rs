@@ -8,6 +8,7 @@ mod errors;
 mod ffi;
 mod group;
 mod logs;
+mod lookup;
 pub mod security;
 mod topics;
 
@@ -15,3 +16,4 @@ pub use cluster::Cluster;
 pub use ffi::{Allowed, Described};
 pub use group::{Committed, Group, GroupOffsets};
 pub use logs::Logs;
+pub use lookup::{Answer, Question};

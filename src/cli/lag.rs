@@ -1,0 +1,106 @@
+//! `lag`: where each job stands, from its checkpoint and the log. It never touches a group.
+
+use std::io::{IsTerminal, stdout};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use terminal_size::terminal_size;
+use tokio::sync::mpsc;
+use tokio::time::sleep;
+use tracing::warn;
+use unicode_width::UnicodeWidthStr;
+
+use super::flags::QueryFlags;
+use super::{lag_table, output};
+use crate::config::Config;
+use crate::problem::Problem;
+use crate::status::{Choice, Monitor, Report, State};
+use crate::sync::{Daemon, Effect};
+use crate::text::printable;
+
+const WATCH_EVERY: Duration = Duration::from_secs(2);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    queries: QueryFlags,
+    /// A table for people, or one line of JSON
+    #[arg(long, default_value = "table")]
+    format: Format,
+    /// Add a table with a row for each partition, which JSON always has
+    #[arg(long)]
+    partitions: bool,
+    /// Print again every 2 seconds, until interrupted
+    #[arg(long)]
+    watch: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
+    let Arguments { queries, format, partitions, watch } = arguments;
+    let daemon = Daemon::new(Config::load(&queries.into())?, Effect::Observe)?;
+    let monitor = Monitor::new(daemon.board());
+    let render = |report: Report| match format {
+        Format::Table => lag_table::render(&report, partitions),
+        Format::Json => Arc::new(report).json(Choice::default()).collect(),
+    };
+    if !watch {
+        let report = monitor.report_once(daemon.once().await).await;
+        let has_failed = report.queries.iter().any(|query| query.state == State::Failing);
+        log_news(&report);
+        output::print(&render(report));
+        return Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS });
+    }
+
+    let (_no_reloads, reloads) = mpsc::channel(1);
+    tokio::spawn(monitor.clone().run());
+    let print_for_ever = async {
+        loop {
+            sleep(WATCH_EVERY).await;
+            let report = monitor.report();
+            output::print(&match format {
+                Format::Table if stdout().is_terminal() => {
+                    let notes = lag_table::notes(&report);
+                    screenful(&format!("{}\n\n{notes}", render(report)))
+                }
+                Format::Table => render(report) + "\n",
+                Format::Json => render(report),
+            });
+        }
+    };
+    daemon.run(reloads, print_for_ever).await;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Tasks log their own problems. These are the ones that only the report shows.
+fn log_news(report: &Report) {
+    for query in &report.queries {
+        let published = &query.facts.published;
+        let logged: Vec<_> = published.problem.iter().chain(&published.warnings).collect();
+        for problem in query.problem.iter().chain(&query.warnings) {
+            if !logged.contains(&problem) {
+                let reason = problem.reason.as_str();
+                warn!(query = %printable(&published.name), reason, "{problem}");
+            }
+        }
+    }
+}
+
+/// The worst rows come first, so they must not scroll away.
+fn screenful(text: &str) -> String {
+    let (width, height) = terminal_size().map_or((80, 24), |(width, height)| (width.0, height.0));
+    let mut room = usize::from(height).saturating_sub(1);
+    let lines = text.trim_end().lines().map_while(|line| {
+        room = room.checked_sub(line.width().div_ceil(width.max(1).into()).max(1))?;
+        Some(line)
+    });
+    format!("{CLEAR_SCREEN}{}", lines.collect::<Vec<_>>().join("\n"))
+}

@@ -1,0 +1,118 @@
+//! `lag`'s tables. No cell is empty or holds a space of ours, so that `awk` and `sort` can read them.
+
+use super::output::table;
+use crate::status::{Direction, Millis, QueryStatus, Report, State};
+use crate::text::printable;
+
+const UNKNOWN: &str = "?";
+const NONE: &str = "-";
+
+pub fn render(report: &Report, with_partitions: bool) -> String {
+    let head = "QUERY STATE LAG BEHIND CATCH-UP MARGIN LOST BATCH FINISHED RUNNING GROUP CLUSTER";
+    let rows = report.queries.iter().map(query_row);
+    let mut text = table(&under(head, rows), &[2, 3, 4, 5, 6, 7, 8, 9]);
+    if with_partitions {
+        let head =
+            "QUERY TOPIC PARTITION EARLIEST FINISHED PLANNED LATEST LAG BEHIND MARGIN LOST GROUP";
+        let rows = report.queries.iter().flat_map(partition_rows);
+        text = format!("{text}\n\n{}", table(&under(head, rows), &[2, 3, 4, 5, 6, 7, 8, 9, 10]));
+    }
+    text
+}
+
+fn under(head: &str, rows: impl Iterator<Item = Vec<String>>) -> Vec<Vec<String>> {
+    std::iter::once(head.split(' ').map(String::from).collect()).chain(rows).collect()
+}
+
+fn query_row(query: &QueryStatus) -> Vec<String> {
+    let QueryStatus { facts, figures, .. } = query;
+    let age = |time: Millis| span(facts.now.seconds_since(time));
+    let last_batch = facts.last_batch();
+    let catch_up = match (query.catch_up_seconds, query.direction) {
+        (Some(seconds), _) => span(seconds),
+        (_, Some(Direction::Steady)) => "steady".into(),
+        (_, Some(_)) => "never".into(),
+        _ if query.state == State::Running => UNKNOWN.into(),
+        _ => NONE.into(),
+    };
+    let margin = figures.margin_seconds.map(span).or(figures.margin_records.map(|n| n.to_string()));
+    vec![
+        facts.published.name.clone(),
+        match &query.problem {
+            Some(problem) => format!("failing:{}", problem.reason.as_str()),
+            None => query.state.as_str().into(),
+        },
+        or(UNKNOWN, figures.lag_records),
+        or(UNKNOWN, figures.lag_seconds.map(span)),
+        catch_up,
+        or(if query.state == State::CaughtUp { NONE } else { UNKNOWN }, margin),
+        or(UNKNOWN, figures.lost_records),
+        or(NONE, last_batch.map(|(id, _)| id)),
+        or(NONE, last_batch.and_then(|(_, finished_at)| finished_at).map(age)),
+        or(NONE, facts.planned_batch().map(|(_, planned_at)| age(planned_at))),
+        or(NONE, facts.published.group.as_ref()),
+        facts.published.cluster.clone(),
+    ]
+}
+
+fn partition_rows(query: &QueryStatus) -> impl Iterator<Item = Vec<String>> {
+    query.facts.partitions().map(|row| {
+        let figures = row.figures;
+        let margin =
+            figures.margin_seconds.map(span).or(figures.margin_records.map(|n| n.to_string()));
+        vec![
+            query.facts.published.name.clone(),
+            row.topic.to_string(),
+            row.partition.to_string(),
+            or(UNKNOWN, row.earliest),
+            row.finished.to_string(),
+            or(NONE, row.planned),
+            or(UNKNOWN, row.latest),
+            or(UNKNOWN, figures.lag_records),
+            or(UNKNOWN, figures.lag_seconds.map(span)),
+            or(UNKNOWN, margin),
+            or(UNKNOWN, figures.lost_records),
+            or(NONE, query.facts.published.group.as_ref()),
+        ]
+    })
+}
+
+/// What the table has no room for: each problem in full, a line each.
+pub fn notes(report: &Report) -> String {
+    let notes = report.queries.iter().flat_map(|query| {
+        let name = printable(&query.facts.published.name);
+        query
+            .problem
+            .iter()
+            .chain(&query.warnings)
+            .map(move |problem| format!("{name}: {problem}\n"))
+    });
+    notes.collect()
+}
+
+fn or(missing: &str, value: Option<impl ToString>) -> String {
+    value.map_or_else(|| missing.into(), |value| value.to_string())
+}
+
+/// The two largest units. Only nothing at all reads as 0.
+fn span(seconds: f64) -> String {
+    let whole = seconds as u64;
+    match whole {
+        0 if seconds > 0.0 => "<1s".into(),
+        0..60 => format!("{whole}s"),
+        60..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
+        3600..86400 => format!("{}h{:02}m", whole / 3600, whole % 3600 / 60),
+        _ => format!("{}d{:02}h", whole / 86400, whole % 86400 / 3600),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spans_show_their_two_largest_units() {
+        let spans = [0.0, 0.2, 59.9, 65.0, 3600.0, 86_399.0, 608_400.0].map(span);
+        assert_eq!(spans, ["0s", "<1s", "59s", "1m05s", "1h00m", "23h59m", "7d01h"]);
+    }
+}

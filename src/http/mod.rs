@@ -1,0 +1,9 @@
+//! What `--listen` serves. No request waits on Kafka or a store.
+
+mod metrics;
+mod queries;
+mod reports;
+mod routes;
+mod server;
+
+pub use server::Server;

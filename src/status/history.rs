@@ -1,0 +1,60 @@
+//! A query's recent lag, small enough to keep for thousands of queries.
+
+use serde::Serialize;
+
+const POINTS: usize = 60;
+pub const SAMPLE_SECONDS: u16 = 5;
+/// So the chart starts fine, and grows to 80 minutes.
+const MOST_SAMPLES_PER_POINT: u16 = 16;
+
+/// Each point is the highest lag of its step, oldest first.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct History {
+    step_seconds: u16,
+    /// NaN, which JSON spells as null, is unknown.
+    lag_records: Vec<f32>,
+    #[serde(skip)]
+    seconds_in_last: u16,
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self {
+            step_seconds: SAMPLE_SECONDS,
+            lag_records: Vec::new(),
+            seconds_in_last: SAMPLE_SECONDS,
+        }
+    }
+}
+
+impl History {
+    /// To be called every `SAMPLE_SECONDS`.
+    pub fn push(&mut self, lag_records: Option<i64>) {
+        let lag = lag_records.map_or(f32::NAN, |lag| lag as f32);
+        if self.seconds_in_last < self.step_seconds
+            && let Some(last) = self.lag_records.last_mut()
+        {
+            *last = last.max(lag);
+            self.seconds_in_last += SAMPLE_SECONDS;
+            return;
+        }
+        if self.lag_records.len() == POINTS {
+            self.make_room();
+        }
+        self.lag_records.push(lag);
+        self.seconds_in_last = SAMPLE_SECONDS;
+    }
+
+    fn make_room(&mut self) {
+        if self.step_seconds == SAMPLE_SECONDS * MOST_SAMPLES_PER_POINT {
+            self.lag_records.remove(0);
+            return;
+        }
+        self.step_seconds *= 2;
+        for index in 0..POINTS / 2 {
+            self.lag_records[index] =
+                self.lag_records[2 * index].max(self.lag_records[2 * index + 1]);
+        }
+        self.lag_records.truncate(POINTS / 2);
+    }
+}

@@ -1,0 +1,185 @@
+//! All queries at one moment, worst first, and the documented JSON for them.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::iter::once;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::history::History;
+use super::partition::{Figures, PartitionStatus};
+use super::query::{QueryStatus, State};
+use super::time::Millis;
+use super::trend::Direction;
+use crate::problem::Problem;
+
+pub struct Report {
+    pub taken_at: Millis,
+    pub queries: Vec<QueryStatus>,
+}
+
+/// Which queries to give, and how fully.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Choice {
+    /// Lower case. Looked for in the name, group, cluster, checkpoint and topics.
+    pub filter: String,
+    pub group: Option<String>,
+    pub state: Option<State>,
+    pub limit: Option<usize>,
+    pub omits_partitions: bool,
+}
+
+impl Choice {
+    fn admits(&self, query: &QueryStatus) -> bool {
+        let published = &query.facts.published;
+        let partitions = published.progress.iter().flat_map(|it| it.position.offsets.keys());
+        let names = [&published.name, &published.cluster, &published.checkpoint];
+        let names = names.into_iter().chain(&published.group).map(String::as_str);
+        let mut texts = names.chain(partitions.map(|partition| &*partition.topic));
+        self.state.is_none_or(|state| state == query.state)
+            && (self.group.is_none() || self.group == published.group)
+            && texts.any(|text| text.to_lowercase().contains(&self.filter))
+    }
+}
+
+impl Report {
+    pub fn new(taken_at: Millis, mut queries: Vec<QueryStatus>) -> Self {
+        let rank = |query: &QueryStatus| {
+            let Figures { lag_seconds, lost_records, .. } = query.figures;
+            // In whole minutes, so that healthy queries do not swap places at each refresh.
+            let minutes = lag_seconds.map_or(u64::MAX, |age| age as u64 / 60);
+            (query.state, Reverse((lost_records > Some(0), minutes)))
+        };
+        queries.sort_unstable_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.key().cmp(&b.key())));
+        Self { taken_at, queries }
+    }
+
+    pub fn counts(&self) -> BTreeMap<State, usize> {
+        let count = |state| self.queries.iter().filter(|query| query.state == state).count();
+        State::ALL.into_iter().map(|state| (state, count(state))).collect()
+    }
+
+    /// One document on one line, in pieces, so that it is never in memory as a whole.
+    pub fn json(self: Arc<Self>, choice: Choice) -> impl Iterator<Item = String> + Send {
+        let all = 0..self.queries.len();
+        let mut chosen: Vec<_> = all.filter(|&index| choice.admits(&self.queries[index])).collect();
+        let head = format!(
+            r#"{{"version":1,"time":{},"states":{},"matched":{},"queries":["#,
+            to_json(&self.taken_at),
+            to_json(&self.counts()),
+            chosen.len()
+        );
+        chosen.truncate(choice.limit.unwrap_or(usize::MAX));
+        let queries = chosen.into_iter().enumerate().map(move |(place, index)| {
+            let query = QueryJson::new(&self.queries[index], choice.omits_partitions);
+            format!("{}{}", if place == 0 { "" } else { "," }, to_json(&query))
+        });
+        once(head).chain(queries).chain(once("]}".into()))
+    }
+}
+
+impl QueryStatus {
+    fn key(&self) -> (&str, &str, Option<&str>, &str) {
+        let it = &self.facts.published;
+        (&it.name, &it.cluster, it.group.as_deref(), &it.checkpoint)
+    }
+}
+
+/// serde_json leaves DEL, the C1 controls and marks of direction as they are, which a terminal obeys.
+fn to_json(value: &impl Serialize) -> String {
+    let json = serde_json::to_string(value).expect("every key is text");
+    let mut safe = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            safe.push_str(&format!("\\u{:04x}", u32::from(c)));
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
+#[derive(Serialize)]
+struct QueryJson<'a> {
+    name: &'a str,
+    group: Option<&'a str>,
+    kafka_cluster: &'a str,
+    checkpoint: &'a str,
+    query_id: Option<&'a str>,
+    state: State,
+    problem: Option<ProblemJson<'a>>,
+    warnings: Vec<ProblemJson<'a>>,
+    #[serde(flatten)]
+    figures: Figures,
+    trend: Option<Direction>,
+    catch_up_seconds: Option<f64>,
+    stall_after_seconds: Option<f64>,
+    last_batch: Option<LastBatchJson>,
+    planned_batch: Option<PlannedBatchJson>,
+    committed_batch: Option<u64>,
+    last_sync_at: Option<Millis>,
+    history: &'a History,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    partitions: Option<Vec<PartitionStatus>>,
+}
+
+#[derive(Serialize)]
+struct ProblemJson<'a> {
+    reason: &'static str,
+    message: &'a str,
+    next: &'a str,
+}
+
+#[derive(Serialize)]
+struct LastBatchJson {
+    id: u64,
+    finished_at: Option<Millis>,
+    age_seconds: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct PlannedBatchJson {
+    id: u64,
+    planned_at: Millis,
+    running_seconds: f64,
+}
+
+impl<'a> QueryJson<'a> {
+    fn new(query: &'a QueryStatus, omits_partitions: bool) -> Self {
+        let (facts, published) = (&query.facts, &query.facts.published);
+        let problem = |problem: &'a Problem| ProblemJson {
+            reason: problem.reason.as_str(),
+            message: &problem.what,
+            next: &problem.next,
+        };
+        Self {
+            name: &published.name,
+            group: published.group.as_deref(),
+            kafka_cluster: &published.cluster,
+            checkpoint: &published.checkpoint,
+            query_id: published.progress.as_ref().and_then(|it| it.query_id.as_deref()),
+            state: query.state,
+            problem: query.problem.as_ref().map(problem),
+            warnings: query.warnings.iter().map(problem).collect(),
+            figures: query.figures,
+            trend: query.direction,
+            catch_up_seconds: query.catch_up_seconds,
+            stall_after_seconds: facts.stall_after_seconds(),
+            last_batch: facts.last_batch().map(|(id, finished_at)| LastBatchJson {
+                id,
+                finished_at,
+                age_seconds: finished_at.map(|time| facts.now.seconds_since(time)),
+            }),
+            planned_batch: facts.planned_batch().map(|(id, planned_at)| PlannedBatchJson {
+                id,
+                planned_at,
+                running_seconds: facts.now.seconds_since(planned_at),
+            }),
+            committed_batch: published.committed_batch,
+            last_sync_at: published.last_success.map(Millis::from),
+            history: &facts.memory.history,
+            partitions: (!omits_partitions).then(|| facts.partitions().collect()),
+        }
+    }
+}
