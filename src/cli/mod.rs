@@ -6,12 +6,14 @@ mod inspect;
 mod lag;
 mod lag_table;
 mod logging;
+mod manual;
 mod output;
 mod run;
+mod systemd;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::problem::{Problem, Reason};
 
@@ -44,6 +46,9 @@ enum Command {
     Inspect(inspect::Arguments),
     /// Delete a consumer group that this program wrote
     Forget(forget::Arguments),
+    /// Write man pages and shell completions
+    #[command(hide = true)]
+    Manual(manual::Arguments),
 }
 
 /// Runs the program with the process's arguments.
@@ -62,6 +67,7 @@ pub fn main() -> ExitCode {
             Command::Lag(arguments) => lag::run(arguments).await,
             Command::Inspect(arguments) => inspect::run(arguments).await,
             Command::Forget(arguments) => forget::run(arguments).await,
+            Command::Manual(arguments) => manual::run(arguments, &Cli::command()),
         }
     });
     // A thread that is blocked on a hung mount must not keep the process alive.

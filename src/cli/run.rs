@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 use tracing::info;
 
 use super::flags::QueryFlags;
+use super::systemd;
 use crate::config::{Config, Flags, parse_listen};
 use crate::http::Server;
 use crate::problem::Problem;
@@ -50,12 +51,14 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
     let daemon = Daemon::new(config, effect)?;
     let _serving = server.map(|server| server.serve(daemon.board()));
     info!(version = env!("CARGO_PKG_VERSION"), "started");
+    systemd::ready(daemon.board());
     let stop = async {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
         info!("stopping");
+        systemd::stopping();
     };
     daemon.run(reloads(hangup, flags), stop).await;
     Ok(ExitCode::SUCCESS)
@@ -68,7 +71,7 @@ fn reloads(mut hangup: Signal, flags: Flags) -> mpsc::Receiver<Result<Config, Pr
         while hangup.recv().await.is_some() {
             let (flags, sender) = (flags.clone(), sender.clone());
             let _ = tokio::task::spawn_blocking(move || {
-                sender.blocking_send(Config::load(&flags)).is_ok()
+                systemd::while_reloading(|| sender.blocking_send(Config::load(&flags)).is_ok())
             })
             .await;
         }

@@ -1,0 +1,1 @@
+//! Run with `scripts/test image`.
