@@ -35,6 +35,11 @@ pub fn by_topic(offsets: &Offsets) -> BTreeMap<&str, BTreeMap<i32, i64>> {
     topics
 }
 
+pub fn is_topic_name(name: &str) -> bool {
+    (1..=249).contains(&name.len())
+        && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
+}
+
 /// Builds offsets from `(topic, partition, offset)` rows.
 #[cfg(test)]
 pub fn of(rows: &[(&str, i32, i64)]) -> Offsets {

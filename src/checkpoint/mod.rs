@@ -3,12 +3,16 @@
 mod files;
 mod format;
 mod misplaced;
+mod poller;
 mod reader;
 mod selection;
 mod source_offset;
+#[cfg(test)]
+mod tests;
 
 use std::time::SystemTime;
 
+pub use poller::{Hints, LIST_EVERY, Poller};
 pub use reader::Reader;
 pub use selection::{Selection, TopicPatterns};
 pub use source_offset::SourceOffset;

@@ -15,6 +15,9 @@ use crate::store::Location;
 /// A purge can take a listed file away, and then a newer one is there.
 const LISTINGS: usize = 5;
 
+/// A purged log with fewer batches than this may lose one between two polls.
+const SAFE_RETENTION: usize = 20;
+
 pub struct Reader {
     files: Files,
 }
@@ -26,9 +29,17 @@ pub struct PastTimes {
     pub finished_at: SystemTime,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Shape {
+    /// Batch N + 1 follows batch N, and its files stay for long enough to be asked for.
+    Regular,
+    Irregular,
+}
+
 struct Logs {
     offsets: Log,
     finished: Log,
+    shape: Shape,
 }
 
 impl Reader {
@@ -37,17 +48,23 @@ impl Reader {
     }
 
     pub async fn read(&self) -> Result<Checkpoint, Problem> {
+        Ok(self.read_with_shape().await?.0)
+    }
+
+    pub(super) async fn read_with_shape(&self) -> Result<(Checkpoint, Shape), Problem> {
         let mut logs = self.logs().await?;
         for _ in 1..LISTINGS {
             if let Some(checkpoint) = self.read_listed(&logs).await? {
-                return Ok(checkpoint);
+                return Ok((checkpoint, logs.shape));
             }
             let before = std::mem::replace(&mut logs, self.logs().await?);
             if before.finished.last_key_value() == logs.finished.last_key_value() {
                 break;
             }
         }
-        self.read_listed(&logs).await?.ok_or_else(|| self.commit_without_offsets(&logs))
+        let checkpoint =
+            self.read_listed(&logs).await?.ok_or_else(|| self.commit_without_offsets(&logs))?;
+        Ok((checkpoint, logs.shape))
     }
 
     /// The checkpoint with just this batch, finished or not.
@@ -103,15 +120,37 @@ impl Reader {
         }
     }
 
+    /// One offsets file, whether or not its batch has finished.
+    pub(super) async fn planned(&self, id: u64) -> Result<Option<Batch>, Problem> {
+        Ok(self.offsets_file(id).await?.map(|(file, written_at)| batch(id, file, written_at, None)))
+    }
+
+    pub(super) async fn finished_at(&self, id: u64) -> Result<Option<SystemTime>, Problem> {
+        self.files.written_at(&["commits", &id.to_string()]).await
+    }
+
+    /// Whether this is still the newest finished batch, just as it was read.
+    pub(super) async fn is_newest(&self, finished: &Batch) -> Result<bool, Problem> {
+        let commits = self.files.log("commits").await?;
+        let unfinished = Batch { finished_at: None, ..finished.clone() };
+        Ok(commits.keys().next_back() == Some(&finished.id)
+            && self.planned(finished.id).await? == Some(unfinished))
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        self.files.location.local_path().is_some()
+    }
+
     /// Commits come first: Spark writes them second, so each has its offsets in the later listing.
     async fn logs(&self) -> Result<Logs, Problem> {
         let mut finished = self.files.log("commits").await?;
         let offsets = self.files.log("offsets").await?;
+        let shape = shape(&offsets, &finished);
         if finished.is_empty() {
             // Spark's own rule: planning a batch proves that the one before it finished.
             finished = offsets.keys().copied().zip(offsets.values().copied().skip(1)).collect();
         }
-        Ok(Logs { offsets, finished })
+        Ok(Logs { offsets, finished, shape })
     }
 
     /// `None` if the newest finished batch has no offsets file.
@@ -127,8 +166,8 @@ impl Reader {
         let planned_id =
             logs.offsets.keys().next_back().copied().filter(|id| Some(*id) > finished_id);
         if let Some(id) = planned_id {
-            checkpoint.planned = match self.offsets_file(id).await {
-                Ok(file) => file.map(|(file, written_at)| batch(id, file, written_at, None)),
+            checkpoint.planned = match self.planned(id).await {
+                Ok(batch) => batch,
                 // On a mount that shows partial files, Spark may still be writing this one.
                 Err(problem)
                     if problem.reason == Reason::CheckpointInvalid && finished_id.is_some() =>
@@ -226,6 +265,16 @@ impl Reader {
             "Restore the earlier files of offsets/ and commits/, or wait for this batch to finish",
         )
     }
+}
+
+fn shape(offsets: &Log, commits: &Log) -> Shape {
+    let (Some(&first), Some(&last)) = (commits.keys().next(), commits.keys().next_back()) else {
+        return Shape::Irregular;
+    };
+    let has_gaps =
+        last - first + 1 != commits.len() as u64 || offsets.keys().next_back() > Some(&(last + 1));
+    let is_purged_fast = first > 0 && commits.len() < SAFE_RETENTION;
+    if has_gaps || is_purged_fast { Shape::Irregular } else { Shape::Regular }
 }
 
 fn batch(

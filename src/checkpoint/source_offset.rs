@@ -8,7 +8,7 @@ use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::Damage;
-use crate::offsets::{Offsets, Partition};
+use crate::offsets::{Offsets, Partition, is_topic_name};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum SourceOffset {
@@ -61,11 +61,6 @@ fn has_kafka_shape(topics: &[Topic]) -> bool {
     topics.iter().all(|(name, _)| is_topic_name(name))
         && partitions.clone().all(|(key, _)| is_integer(key))
         && partitions.any(|(_, value)| is_number(value.get()))
-}
-
-fn is_topic_name(name: &str) -> bool {
-    (1..=249).contains(&name.len())
-        && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
 }
 
 fn offsets(topics: &[Topic]) -> Result<Offsets, Damage> {

@@ -1,5 +1,6 @@
 //! `forget`: deletes a group that bears our mark.
 
+use std::num::NonZeroU8;
 use std::process::ExitCode;
 
 use clap::Args;
@@ -26,7 +27,7 @@ fn group_name(text: &str) -> Result<String, String> {
 }
 
 pub async fn run(Arguments { group: name, cluster }: Arguments) -> Result<ExitCode, Problem> {
-    let cluster = Cluster::new(&config::load_cluster(&cluster.into())?, &name)?;
+    let cluster = Cluster::new(&config::load_cluster(&cluster.into())?, &name, NonZeroU8::MIN)?;
     let mut group = cluster.group(&name);
     let held = group.offsets().await?;
     if held.is_empty() {

@@ -1,6 +1,7 @@
 //! The configuration file's tables, with the variables that override them.
 
 use std::collections::BTreeMap;
+use std::num::{NonZeroU8, NonZeroU32};
 use std::path::{Path, PathBuf};
 
 use config::{Environment, FileFormat};
@@ -23,6 +24,7 @@ pub struct File {
     pub clusters: BTreeMap<String, ClusterTable>,
     pub stores: BTreeMap<String, StoreSettings>,
     pub queries: BTreeMap<String, QueryTable>,
+    pub replicas: Option<ReplicasTable>,
     #[serde(skip)]
     origins: Origins,
 }
@@ -33,6 +35,8 @@ pub struct ClusterTable {
     pub bootstrap_server: Option<String>,
     pub command_config: Option<PathBuf>,
     pub properties: Properties,
+    pub connections: Option<NonZeroU8>,
+    pub max_commits_per_second: Option<NonZeroU32>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -53,6 +57,14 @@ pub struct QueryTable {
     pub rescan_interval: Option<Interval>,
     pub retire_after: Option<Interval>,
     pub newest_wins: Option<bool>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ReplicasTable {
+    pub topic: String,
+    pub group: Option<String>,
+    pub cluster: Option<String>,
 }
 
 impl File {

@@ -8,21 +8,25 @@ mod values;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::num::NonZeroU8;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use file::{ClusterTable, File, QueryTable};
+use file::{ClusterTable, File, QueryTable, ReplicasTable};
 pub use group_name::GroupTemplate;
 pub use query::Query;
 pub use values::{parse_duration, parse_listen};
 
 use crate::kafka::security::ClientSettings;
+use crate::offsets::is_topic_name;
 use crate::problem::Problem;
 use crate::store::{Pattern, StoreSettings, Stores};
 
 /// The name of a cluster that only flags describe.
 const DEFAULT_CLUSTER: &str = "default";
+const MAX_COMMITS_PER_SECOND: u32 = 1000;
+const REPLICAS_GROUP: &str = "spark-offset-sync-replicas";
 
 /// What the command line says, which beats everything else.
 #[derive(Clone, Debug, Default)]
@@ -42,11 +46,28 @@ pub struct Flags {
 #[derive(Clone, Debug)]
 pub struct Config {
     /// Only those that a query uses.
-    pub clusters: BTreeMap<String, ClientSettings>,
+    pub clusters: BTreeMap<String, ClusterSettings>,
     pub stores: BTreeMap<String, StoreSettings>,
     pub queries: Vec<Arc<Query>>,
     pub listen: Option<SocketAddr>,
     pub partition_metrics: bool,
+    pub replicas: Option<Replicas>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClusterSettings {
+    pub client: ClientSettings,
+    pub connections: NonZeroU8,
+    pub max_commits_per_second: u32,
+}
+
+/// Where replicas meet to share the queries.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Replicas {
+    pub cluster: String,
+    pub client: ClientSettings,
+    pub topic: String,
+    pub group: String,
 }
 
 impl Config {
@@ -69,9 +90,16 @@ impl Config {
         let queries = queries(flags, &file)?;
         query::refuse_shared_groups(&queries)?;
         let mut clusters = BTreeMap::new();
-        for name in file.clusters.keys() {
+        for (name, table) in &file.clusters {
             if queries.iter().any(|query| query.cluster == *name) {
-                clusters.insert(name.clone(), client_settings(&file, name)?);
+                let settings = ClusterSettings {
+                    client: client_settings(&file, name)?,
+                    connections: table.connections.unwrap_or(NonZeroU8::MIN),
+                    max_commits_per_second: table
+                        .max_commits_per_second
+                        .map_or(MAX_COMMITS_PER_SECOND, u32::from),
+                };
+                clusters.insert(name.clone(), settings);
             }
         }
         Ok(Self {
@@ -79,6 +107,7 @@ impl Config {
             queries,
             listen: flags.listen.or(file.listen.map(|listen| listen.0)),
             partition_metrics: file.partition_metrics,
+            replicas: file.replicas.as_ref().map(|table| replicas(table, &file)).transpose()?,
             stores: file.stores,
         })
     }
@@ -115,9 +144,29 @@ fn apply_cluster_flags(flags: &Flags, file: &mut File) -> Result<(), Problem> {
 }
 
 fn client_settings(file: &File, name: &str) -> Result<ClientSettings, Problem> {
-    let ClusterTable { bootstrap_server, command_config, properties } = &file.clusters[name];
+    let ClusterTable { bootstrap_server, command_config, properties, .. } = &file.clusters[name];
     ClientSettings::resolve(bootstrap_server.as_deref(), command_config.as_deref(), &properties.0)
         .map_err(|problem| file.locate(problem, &format!("clusters.{name}")))
+}
+
+fn replicas(table: &ReplicasTable, file: &File) -> Result<Replicas, Problem> {
+    if !is_topic_name(&table.topic) {
+        let problem = Problem::configuration(
+            "is missing, or is no topic's name",
+            "Name a small topic that holds no data",
+        );
+        return Err(file.locate(problem, "replicas.topic"));
+    }
+    let group = table.group.as_deref().unwrap_or(REPLICAS_GROUP);
+    GroupTemplate::parse(group).map_err(|problem| file.locate(problem, "replicas.group"))?;
+    let cluster = file.cluster_named(table.cluster.as_deref().or(file.defaults.cluster.as_deref()));
+    let cluster = cluster.map_err(|problem| file.locate(problem, "replicas.cluster"))?;
+    Ok(Replicas {
+        client: client_settings(file, &cluster)?,
+        cluster,
+        topic: table.topic.clone(),
+        group: group.into(),
+    })
 }
 
 /// Checkpoints on the command line take the place of the file's, but keep their settings there.

@@ -70,13 +70,16 @@ impl Brokers {
 
     /// Where Apache Kafka puts a group. Only a hint, since other brokers may differ.
     pub fn usual_coordinator(&self, group: &str) -> Option<i32> {
-        let java_hash = group
-            .encode_utf16()
-            .fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
-        let index = (java_hash.checked_abs().unwrap_or(0) as usize)
-            .checked_rem(self.offsets_leaders.len())?;
-        Some(self.offsets_leaders[index])
+        Some(self.offsets_leaders[partition_for(group, self.offsets_leaders.len())?])
     }
+}
+
+/// Kafka's own way to spread groups over partitions. Replicas of every version must agree on it.
+pub fn partition_for(group: &str, partitions: usize) -> Option<usize> {
+    let java_hash = group
+        .encode_utf16()
+        .fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+    (java_hash.checked_abs().unwrap_or(0) as usize).checked_rem(partitions)
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use rdkafka::consumer::Consumer;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::metadata::Metadata;
 use rdkafka::types::RDKafkaErrorCode as Code;
 
@@ -18,6 +18,23 @@ pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
 /// How soon the threads notice that the client was dropped.
 const POLL: Duration = Duration::from_millis(500);
 
+/// The user's properties beat all of these settings.
+pub fn consumer(
+    settings: &ClientSettings,
+    group: &str,
+    more: &[(&str, &str)],
+) -> Result<BaseConsumer<Context>, Problem> {
+    let common = [
+        ("group.id", group),
+        ("client.id", env!("CARGO_PKG_NAME")),
+        ("enable.metrics.push", "false"),
+        ("reconnect.backoff.max.ms", "2000"),
+        ("socket.keepalive.enable", "true"),
+        ("socket.nagle.disable", "true"),
+    ];
+    settings.create_client(&[&common, more].concat())
+}
+
 pub struct Client {
     handle: Arc<Handle>,
     alive: Arc<()>,
@@ -27,14 +44,7 @@ impl Client {
     /// The client never joins `idle_group`. Asking for its coordinator is what makes a new
     /// cluster create its offsets topic.
     pub fn new(settings: &ClientSettings, idle_group: &str) -> Result<Self, Problem> {
-        let consumer = settings.create_client(&[
-            ("group.id", idle_group),
-            ("client.id", env!("CARGO_PKG_NAME")),
-            ("enable.metrics.push", "false"),
-            ("reconnect.backoff.max.ms", "2000"),
-            ("socket.keepalive.enable", "true"),
-            ("socket.nagle.disable", "true"),
-        ])?;
+        let consumer = consumer(settings, idle_group, &[])?;
         let client = Self { handle: Arc::new(Handle::new(consumer)), alive: Arc::new(()) };
         client.serve("kafka-replies", |handle| handle.deliver_reply(POLL));
         client.serve("kafka-events", |handle| security::poll(&handle.consumer, POLL));

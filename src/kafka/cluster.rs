@@ -1,14 +1,16 @@
 //! One Kafka cluster, shared by every task that commits to it.
 
+use std::num::NonZeroU8;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rdkafka::metadata::Metadata;
 use rdkafka::types::RDKafkaErrorCode as Code;
 use tokio::sync::{Notify, watch};
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::brokers::Brokers;
 use super::client::Client;
@@ -24,24 +26,42 @@ const REFRESH_AT_MOST_EVERY: Duration = Duration::from_millis(500);
 
 pub struct Cluster {
     pub(super) link: Arc<Link>,
+    /// Groups take turns among these. A broker serves one request at a time on each connection.
+    links: Vec<Arc<Link>>,
+    next_link: AtomicUsize,
     sampler: Arc<Sampler>,
-    _upkeep: [AbortOnDropHandle<()>; 2],
+    _upkeep: JoinSet<()>,
 }
 
 impl Cluster {
     /// Does not wait for the network. `idle_group` is any group that the ACLs let us describe.
-    pub fn new(settings: &ClientSettings, idle_group: &str) -> Result<Self, Problem> {
-        let link = Arc::new(Link {
-            client: Client::new(settings, idle_group)?,
-            bootstrap_server: settings.bootstrap_server().into(),
-            brokers: Mutex::default(),
-            was_reached: watch::Sender::new(None),
-            refresh: Notify::new(),
-        });
-        let sampler = Arc::new(Sampler::new(link.clone()));
-        let upkeep =
-            [tokio::spawn(link.clone().follow_brokers()), tokio::spawn(sampler.clone().run())];
-        Ok(Self { link, sampler, _upkeep: upkeep.map(AbortOnDropHandle::new) })
+    pub fn new(
+        settings: &ClientSettings,
+        idle_group: &str,
+        connections: NonZeroU8,
+    ) -> Result<Self, Problem> {
+        let mut upkeep = JoinSet::new();
+        let mut links = Vec::new();
+        for _ in 0..connections.get() {
+            let link = Arc::new(Link {
+                client: Client::new(settings, idle_group)?,
+                bootstrap_server: settings.bootstrap_server().into(),
+                brokers: Mutex::default(),
+                was_reached: watch::Sender::new(None),
+                refresh: Notify::new(),
+            });
+            upkeep.spawn(link.clone().follow_brokers());
+            links.push(link);
+        }
+        let sampler = Arc::new(Sampler::new(links[0].clone()));
+        upkeep.spawn(sampler.clone().run());
+        Ok(Self {
+            link: links[0].clone(),
+            links,
+            next_link: AtomicUsize::new(0),
+            sampler,
+            _upkeep: upkeep,
+        })
     }
 
     pub fn bootstrap_server(&self) -> &str {
@@ -54,7 +74,8 @@ impl Cluster {
     }
 
     pub fn group(&self, name: &str) -> Group {
-        Group::new(self.link.clone(), name)
+        let turn = self.next_link.fetch_add(1, Ordering::Relaxed);
+        Group::new(self.links[turn % self.links.len()].clone(), name)
     }
 
     /// Follows no topic at first.
@@ -123,10 +144,18 @@ impl Link {
     async fn follow_brokers(self: Arc<Self>) {
         loop {
             let metadata = self.client.metadata("__consumer_offsets").await;
-            let reached = metadata.is_some_and(|metadata| self.learn(&metadata));
+            let reached = metadata.as_ref().is_some_and(|metadata| self.learn(metadata));
+            // Each refusal is a line in the broker's audit log, so then only a failure asks again.
+            let is_refused = metadata.is_some_and(|metadata| {
+                metadata.topics().iter().any(|topic| {
+                    topic.error().map(Code::from) == Some(Code::TopicAuthorizationFailed)
+                })
+            });
             self.was_reached.send_modify(|was| *was = Some(reached || *was == Some(true)));
             sleep(REFRESH_AT_MOST_EVERY).await;
-            if reached {
+            if reached && is_refused {
+                self.refresh.notified().await;
+            } else if reached {
                 let _ = timeout(REFRESH_EVERY, self.refresh.notified()).await;
             }
         }

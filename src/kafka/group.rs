@@ -31,6 +31,7 @@ pub type GroupOffsets = BTreeMap<Partition, Committed>;
 /// What the broker refused of a commit. It stored the rest.
 #[derive(Debug, Default)]
 pub struct Refused {
+    /// In order.
     pub partitions: Vec<Partition>,
     /// One for each topic.
     pub problems: Vec<Problem>,
@@ -150,7 +151,7 @@ impl Group {
                 return Err(failure);
             }
             self.link.refresh_soon();
-            sleep(SEARCH_PAUSE).await;
+            sleep(SEARCH_PAUSE.mul_f64(0.5 + fastrand::f64())).await;
         }
     }
 

@@ -9,11 +9,12 @@ mod ffi;
 mod group;
 mod logs;
 mod lookup;
+mod membership;
 pub mod security;
 mod topics;
 
 pub use cluster::Cluster;
 pub use ffi::{Allowed, Described};
 pub use group::{Committed, Group, GroupOffsets};
-pub use logs::Logs;
 pub use lookup::{Answer, Question};
+pub use membership::{Membership, Share};

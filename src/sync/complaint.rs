@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
-use tracing::{error, info, warn};
+use tracing::{debug, error, info, warn};
 
 use crate::problem::{Problem, Reason};
 
@@ -83,6 +83,11 @@ impl Complaint {
         open.count = open.count.saturating_add(1);
         open.problem = problem.clone();
         if is_same && now < open.logged_at + REMIND_EVERY {
+            debug!(
+                reason = problem.reason.as_str(),
+                count = open.count,
+                "still failing: {problem}"
+            );
             return None;
         }
         open.logged_at = now;

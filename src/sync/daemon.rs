@@ -10,6 +10,7 @@ use tracing::{error, info};
 
 use super::desired::Desired;
 use super::reconcile::{Life, Tasks};
+use super::replica::Replica;
 use super::scan::Scan;
 use super::services::Services;
 use super::status::{Board, Status};
@@ -39,7 +40,7 @@ impl Daemon {
     pub async fn once(&self) -> Vec<(u64, Status)> {
         let mut tasks = Tasks::new(self.effect, Life::Once, self.board());
         tasks.reconcile(
-            &Desired::find(&self.services.config, &self.services.stores).await,
+            Desired::find(&self.services.config, &self.services.stores).await,
             &self.services,
         );
         tasks.ended().await;
@@ -53,6 +54,7 @@ impl Daemon {
     ) {
         let mut tasks = Tasks::new(self.effect, Life::UntilStopped, self.board());
         let mut scans = Scans::start(&self.services, Vec::new());
+        let mut replica = Replica::default();
         let mut desired = Desired::default();
         let mut has_news = true;
         let mut pulse = interval(PULSE);
@@ -60,12 +62,21 @@ impl Daemon {
         loop {
             if std::mem::replace(&mut has_news, true) {
                 desired = Desired::choose(&scans.latest, &desired, SystemTime::now());
-                tasks.reconcile(&desired, &self.services);
+                // A replica that did not commit would leave its share of the groups without commits.
+                replica.configure(
+                    self.services
+                        .config
+                        .replicas
+                        .as_ref()
+                        .filter(|_| self.effect == Effect::Commit),
+                );
+                tasks.reconcile(replica.share_of(&desired), &self.services);
             }
             self.board.beat(scans.awaited.is_empty());
             tokio::select! {
                 () = &mut stop => break,
                 () = scans.changed() => {}
+                () = replica.changed() => {}
                 Some(config) = reloads.recv() => {
                     if self.reload(config) {
                         scans = Scans::start(&self.services, scans.latest);
@@ -74,7 +85,7 @@ impl Daemon {
                 _ = pulse.tick() => has_news = false,
             }
         }
-        tasks.close().await;
+        tokio::join!(tasks.close(), replica.leave());
     }
 
     fn reload(&mut self, config: Result<Config, Problem>) -> bool {

@@ -52,7 +52,7 @@ impl From<&Assignment> for Unassigned {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Desired {
     pub tasks: BTreeMap<Key, Arc<Assignment>>,
     pub unassigned: BTreeMap<Unassigned, Problem>,

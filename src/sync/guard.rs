@@ -9,7 +9,7 @@ use crate::kafka::{Committed, GroupOffsets};
 use crate::offsets::{Offsets, Partition};
 use crate::problem::{Problem, Reason};
 
-/// Another daemon that has written nothing for this long is gone, as after a rolling redeploy.
+/// The least silence after which another daemon counts as gone, as after a rolling redeploy.
 const RIVAL_IS_GONE_AFTER: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Debug, Default)]
@@ -53,7 +53,7 @@ impl Guard {
             _ if take_over && !self.has_committed => {}
             (Some((partition, _)), _) => return Err(self.foreign(group, partition)),
             (None, Some((_, commit)))
-                if self.has_started && now < rival_since + RIVAL_IS_GONE_AFTER =>
+                if self.has_started && now < rival_since + longest_silence(commit) =>
             {
                 self.rival = Some((held.clone(), rival_since));
                 return Err(rival(group, commit));
@@ -89,6 +89,12 @@ impl Guard {
     }
 }
 
+/// A live daemon with a slow job may be silent for hours.
+fn longest_silence(commit: &Committed) -> Duration {
+    let mark = Mark::decode(&commit.metadata);
+    mark.map_or(Duration::ZERO, |mark| mark.longest_silence()).max(RIVAL_IS_GONE_AFTER)
+}
+
 fn rival(group: &str, commit: &Committed) -> Problem {
     let query = Mark::decode(&commit.metadata)
         .map_or("another query".into(), |mark| format!("query {}", mark.query));
@@ -97,7 +103,7 @@ fn rival(group: &str, commit: &Committed) -> Problem {
         format!(
             "another writer has committed to group {group}: a spark-offset-sync that follows {query}"
         ),
-        "Give each job a group of its own. This one resumes once the other has been silent for 5 minutes",
+        "Give each job a group of its own. This one resumes once the other has clearly gone, or on a restart",
     )
 }
 

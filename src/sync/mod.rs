@@ -1,5 +1,6 @@
 //! Keeps each group in step with its checkpoint.
 
+mod budget;
 mod complaint;
 mod daemon;
 mod desired;
@@ -8,9 +9,11 @@ mod log_end_check;
 mod pacing;
 mod progress;
 mod reconcile;
+mod replica;
 mod scan;
 mod services;
 mod sink;
+mod source;
 mod status;
 mod task;
 

@@ -67,6 +67,10 @@ type Place = (QueryTag, Option<u64>);
 impl RewindFilter {
     pub const HOLD: Duration = Duration::from_secs(2);
 
+    pub fn is_in_doubt(&self) -> bool {
+        self.doubted.is_some()
+    }
+
     pub fn believes(&mut self, now: Instant, position: &Position) -> bool {
         let place = (position.query, position.batch);
         let follows = |(query, batch): Place| query == place.0 && batch <= place.1;

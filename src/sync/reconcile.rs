@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -14,11 +13,11 @@ use tracing::{Instrument, Span, error_span, info, warn};
 use super::complaint::Complaint;
 use super::desired::{Assignment, Desired, Key, Unassigned};
 use super::guard::Guard;
-use super::services::Services;
+use super::services::{Destination, Services};
+use super::source::Source;
 use super::status::{Board, Post, Status};
 use super::task::{Effect, Task};
 use crate::checkpoint::Reader;
-use crate::kafka::Cluster;
 use crate::problem::Problem;
 use crate::store::{Stores, Watcher};
 use crate::text::printable;
@@ -37,7 +36,7 @@ pub struct Tasks {
     effect: Effect,
     life: Life,
     board: Arc<Board>,
-    watcher: Arc<Watcher>,
+    watcher: Option<Watcher>,
     running: BTreeMap<Key, Running>,
     unassigned: BTreeMap<Unassigned, (Post, Complaint)>,
     closing: CancellationToken,
@@ -45,7 +44,7 @@ pub struct Tasks {
 
 struct Running {
     assignment: Arc<Assignment>,
-    cluster: Arc<Cluster>,
+    destination: Arc<Destination>,
     stores: Arc<Stores>,
     post: Post,
     stop: CancellationToken,
@@ -59,31 +58,31 @@ impl Tasks {
             effect,
             life,
             board,
-            watcher: Arc::new(Watcher::new()),
+            watcher: (life == Life::UntilStopped).then(Watcher::new),
             running,
             unassigned,
             closing: CancellationToken::new(),
         }
     }
 
-    pub fn reconcile(&mut self, desired: &Desired, services: &Services) {
+    pub fn reconcile(&mut self, desired: Desired, services: &Services) {
         for (_, gone) in self.running.extract_if(.., |key, _| !desired.tasks.contains_key(key)) {
             gone.stop.cancel();
             span(&gone.assignment).in_scope(|| info!("no longer synced"));
         }
-        let mut unassigned = desired.unassigned.clone();
+        let mut unassigned = desired.unassigned;
         for (key, assignment) in &desired.tasks {
-            let Some(cluster) = services.cluster(&key.0) else { continue };
+            let destination = &services.destinations[&key.0];
             let is_current = |running: &Running| {
                 running.assignment == *assignment
-                    && Arc::ptr_eq(&running.cluster, cluster)
+                    && Arc::ptr_eq(&running.destination, destination)
                     && Arc::ptr_eq(&running.stores, &services.stores)
             };
             if self.running.get(key).is_some_and(is_current) {
                 continue;
             }
             let before = self.running.remove(key);
-            match self.start(assignment, cluster, &services.stores, before) {
+            match self.start(assignment, destination, &services.stores, before) {
                 Ok(running) => drop(self.running.insert(key.clone(), running)),
                 Err(problem) => drop(unassigned.insert(assignment.as_ref().into(), problem)),
             }
@@ -109,7 +108,7 @@ impl Tasks {
     fn start(
         &self,
         assignment: &Arc<Assignment>,
-        cluster: &Arc<Cluster>,
+        destination: &Arc<Destination>,
         stores: &Arc<Stores>,
         before: Option<Running>,
     ) -> Result<Running, Problem> {
@@ -120,7 +119,8 @@ impl Tasks {
                 let is_asked_anew =
                     assignment.query.take_over && !before.assignment.query.take_over;
                 let keeps_guard = !is_asked_anew
-                    && before.cluster.bootstrap_server() == cluster.bootstrap_server();
+                    && before.destination.cluster.bootstrap_server()
+                        == destination.cluster.bootstrap_server();
                 (before.post, before.ended.map(|ended| (ended, keeps_guard)))
             }
             None => (self.board.post(Status::default()), None),
@@ -132,20 +132,18 @@ impl Tasks {
             (status.name, status.cluster) = (name.clone(), query.cluster.clone());
             (status.group, status.checkpoint) = (Some(group.clone()), location.to_string());
         }
+        let source = Source::new(assignment.clone(), reader, self.watcher.as_ref());
         let mut task = Task::new(
             assignment.clone(),
             self.effect,
-            reader,
-            cluster,
+            source,
+            destination.clone(),
             post.status.clone(),
             self.board.clone(),
         );
-        let wake = Arc::new(Notify::new());
-        let watch =
-            (self.life == Life::UntilStopped).then(|| self.watcher.watch(location, wake.clone()));
         let (stop, closing) = (self.closing.child_token(), self.closing.clone());
-        let stopped = stop.clone();
-        let life = async move {
+        let (stopped, life) = (stop.clone(), self.life);
+        let work = async move {
             // One writer at a time for a group.
             if let Some((ended, keeps_guard)) = predecessor
                 && let Ok(guard) = ended.await
@@ -153,19 +151,19 @@ impl Tasks {
             {
                 *task.guard() = guard;
             }
-            match &watch {
-                Some(watch) => stopped.run_until_cancelled(task.follow(watch, &wake)).await,
-                None => stopped.run_until_cancelled(task.once()).await,
+            match life {
+                Life::UntilStopped => stopped.run_until_cancelled(task.follow()).await,
+                Life::Once => stopped.run_until_cancelled(task.once()).await,
             };
             if closing.is_cancelled() {
                 task.finish().await;
             }
             std::mem::take(task.guard())
         };
-        let ended = Some(tokio::spawn(life.instrument(span(assignment))));
+        let ended = Some(tokio::spawn(work.instrument(span(assignment))));
         Ok(Running {
             assignment: assignment.clone(),
-            cluster: cluster.clone(),
+            destination: destination.clone(),
             stores: stores.clone(),
             post,
             stop,

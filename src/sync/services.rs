@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use tokio::time::Instant;
 use tracing::info;
 
+use super::budget::Budget;
 use crate::config::Config;
 use crate::kafka::Cluster;
 use crate::problem::Problem;
@@ -13,7 +15,12 @@ use crate::store::Stores;
 pub struct Services {
     pub config: Config,
     pub stores: Arc<Stores>,
-    clusters: BTreeMap<String, Arc<Cluster>>,
+    pub(super) destinations: BTreeMap<String, Arc<Destination>>,
+}
+
+pub(super) struct Destination {
+    pub cluster: Cluster,
+    pub budget: Budget,
 }
 
 impl Services {
@@ -22,23 +29,30 @@ impl Services {
             Some(before) => before.stores.clone(),
             None => Arc::new(Stores::new(&config.stores)?),
         };
-        let mut clusters = BTreeMap::new();
+        let mut destinations = BTreeMap::new();
         for (name, settings) in &config.clusters {
-            let unchanged =
-                before.filter(|before| before.config.clusters.get(name) == Some(settings));
-            let cluster = match unchanged.and_then(|before| before.cluster(name)) {
-                Some(cluster) => cluster.clone(),
+            let destination = match before
+                .filter(|before| before.config.clusters.get(name) == Some(settings))
+            {
+                Some(before) => before.destinations[name].clone(),
                 None => {
-                    settings.notes().iter().for_each(|note| info!(cluster = name, "{note}"));
-                    Arc::new(Cluster::new(settings, &config.idle_group(name))?)
+                    settings.client.notes().iter().for_each(|note| info!(cluster = name, "{note}"));
+                    Arc::new(Destination {
+                        cluster: Cluster::new(
+                            &settings.client,
+                            &config.idle_group(name),
+                            settings.connections,
+                        )?,
+                        budget: Budget::new(settings.max_commits_per_second, Instant::now()),
+                    })
                 }
             };
-            clusters.insert(name.clone(), cluster);
+            destinations.insert(name.clone(), destination);
         }
-        Ok(Self { config, stores, clusters })
+        Ok(Self { config, stores, destinations })
     }
 
-    pub fn cluster(&self, name: &str) -> Option<&Arc<Cluster>> {
-        self.clusters.get(name)
+    pub fn cluster(&self, name: &str) -> Option<&Cluster> {
+        self.destinations.get(name).map(|destination| &destination.cluster)
     }
 }

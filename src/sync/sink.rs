@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::time::Instant;
 use tracing::{debug, info, warn};
 
@@ -29,6 +30,8 @@ pub struct Sink {
     /// What the group holds, as far as we know.
     pub held: Offsets,
     pub mark: Option<Mark>,
+    /// An audit found the group without what we last committed, as after its topic was recreated.
+    pub needs_repair: bool,
     /// Topics that the broker refused.
     pub skipped: Complaint,
     /// Offsets that should be gone.
@@ -45,6 +48,7 @@ impl Sink {
             audit_gap: FIRST_AUDIT_GAP,
             held: Offsets::new(),
             mark: None,
+            needs_repair: false,
             skipped: Complaint::default(),
             undeleted: Complaint::default(),
         }
@@ -61,6 +65,10 @@ impl Sink {
         self.next_audit = None;
         let Assignment { group, query, .. } = &*self.assignment;
         self.guard.inspect(Instant::now(), group, &held, query.take_over)?;
+        self.needs_repair |= self.held.iter().any(|(partition, &offset)| {
+            position.offsets.contains_key(partition)
+                && held.get(partition).is_none_or(|commit| commit.offset != offset)
+        });
         // Partitions that the job dropped keep an older mark, so they come last.
         let current = position.offsets.keys().filter_map(|partition| held.get(partition));
         self.mark = current.chain(held.values()).find_map(|commit| Mark::decode(&commit.metadata));
@@ -96,7 +104,11 @@ impl Sink {
         debug!(batch = mark.batch, "committed");
         self.log_step_back(commit);
         self.guard.committed(offsets);
-        self.held.extend(offsets.iter().map(|(partition, offset)| (partition.clone(), *offset)));
+        let stored = offsets
+            .iter()
+            .filter(|(partition, _)| refused.partitions.binary_search(partition).is_err());
+        self.held.extend(stored.map(|(partition, offset)| (partition.clone(), *offset)));
+        self.needs_repair = false;
         self.mark = Some(mark.clone());
         Ok(())
     }
@@ -118,21 +130,24 @@ impl Sink {
             return;
         }
         let topics: BTreeSet<_> = dropped.iter().map(|partition| &*partition.topic).collect();
-        if let Err(problem) = self.group.delete_offsets(&dropped).await {
-            let topics = Vec::from_iter(topics).join(", ");
-            let place = format!(
-                "cannot delete the offsets of {topics}, which the job no longer reads, so their lag will grow"
-            );
-            return self.undeleted.warn(Some(problem.within(place)));
-        }
-        self.undeleted.clear();
-        for topic in topics {
-            let group = &self.assignment.group;
-            info!(
-                topic,
-                "deleted the offsets that the job no longer reads. Burrow keeps them until you call \
-                 DELETE /v3/kafka/CLUSTER/consumer/{group}/topic/{topic}"
-            );
+        let topics = Vec::from_iter(topics);
+        let (names, burrow) = (topics.join(", "), burrow_advice(&self.assignment.group, &topics));
+        match self.group.delete_offsets(&dropped).await {
+            Ok(()) => {
+                self.undeleted.clear();
+                info!(topics = names, "deleted the offsets that the job no longer reads. {burrow}");
+            }
+            Err(problem) => {
+                let what = format!(
+                    "cannot delete the offsets of {names}, which the job no longer reads, so their lag will grow: {}",
+                    problem.what
+                );
+                self.undeleted.warn(Some(Problem::new(
+                    problem.reason,
+                    what,
+                    format!("{}. {burrow}", problem.next),
+                )));
+            }
         }
     }
 
@@ -153,6 +168,17 @@ impl Sink {
             warn!(%partition, from, to, "offsets went down, as after a rewind or on a recreated topic; following them");
         }
     }
+}
+
+fn burrow_advice(group: &str, topics: &[&str]) -> String {
+    const UNSAFE_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    let call =
+        format!("DELETE /v3/kafka/CLUSTER/consumer/{}", utf8_percent_encode(group, UNSAFE_IN_PATH));
+    let calls: Vec<_> = topics.iter().map(|topic| format!("{call}/topic/{topic}")).collect();
+    format!(
+        "Burrow keeps them until you call {} (Burrow 1.6 and older: {call})",
+        calls.join(" and ")
+    )
 }
 
 /// A missing ACL before a missing topic, with the others named after it.

@@ -4,23 +4,22 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 use tracing::info;
 
+use super::budget::Urgency;
 use super::complaint::Complaint;
 use super::desired::Assignment;
 use super::guard::Guard;
 use super::log_end_check::LogEndCheck;
-use super::pacing::{Commit, Decision, HISTORY_DEPTH, Pacer, PastBatch, Position};
-use super::progress::{Progress, RewindFilter};
+use super::pacing::{Commit, Decision, HISTORY_DEPTH, Pacer, Position};
+use super::services::Destination;
 use super::sink::Sink;
+use super::source::Source;
 use super::status::{Board, Pace, Status};
-use crate::checkpoint::{Checkpoint, Reader, SourceOffset};
-use crate::kafka::{Cluster, Logs};
+use crate::kafka::Logs;
 use crate::offsets::{Offsets, by_topic};
 use crate::problem::{Problem, Reason};
-use crate::store::Watch;
 
 /// How long `once` waits for a cluster that is unavailable.
 const ONCE_PATIENCE: Duration = Duration::from_secs(15);
@@ -48,10 +47,8 @@ enum Timing {
 pub struct Task {
     assignment: Arc<Assignment>,
     effect: Effect,
-    reader: Reader,
-    rewinds: RewindFilter,
-    progress: Option<Arc<Progress>>,
-    is_retired: bool,
+    source: Source,
+    destination: Arc<Destination>,
     logs: Logs,
     log_end_check: LogEndCheck,
     pacer: Option<Pacer>,
@@ -66,24 +63,22 @@ impl Task {
     pub fn new(
         assignment: Arc<Assignment>,
         effect: Effect,
-        reader: Reader,
-        cluster: &Cluster,
+        source: Source,
+        destination: Arc<Destination>,
         status: Arc<Mutex<Status>>,
         board: Arc<Board>,
     ) -> Self {
         Self {
             effect,
-            reader,
-            rewinds: RewindFilter::default(),
-            progress: None,
-            is_retired: false,
-            logs: cluster.logs(),
+            source,
+            logs: destination.cluster.logs(),
             log_end_check: LogEndCheck::default(),
             pacer: None,
-            sink: Sink::new(assignment.clone(), cluster),
+            sink: Sink::new(assignment.clone(), &destination.cluster),
             has_announced: false,
             failure: Complaint::default(),
             assignment,
+            destination,
             status,
             board,
         }
@@ -93,16 +88,16 @@ impl Task {
         &mut self.sink.guard
     }
 
-    /// Never returns. Events only shorten the wait; the timer alone would be enough.
-    pub async fn follow(&mut self, watch: &Watch, wake: &Notify) {
+    /// Never returns. Hints only shorten the wait; the timer alone would be enough.
+    pub async fn follow(&mut self) {
         loop {
-            watch.renew();
             let pause = self.round(Timing::Paced).await;
             let waits_for_kafka =
                 self.failure.problem().is_some_and(|problem| !problem.reason.is_about_checkpoint());
             tokio::select! {
+                biased;
+                () = self.source.hinted(), if !waits_for_kafka => {}
                 () = sleep(pause) => {}
-                () = wake.notified(), if !waits_for_kafka => {}
             }
         }
     }
@@ -124,7 +119,8 @@ impl Task {
 
     /// As the daemon stops: a job that has just ended leaves its last batch here.
     pub async fn finish(&mut self) {
-        if self.effect == Effect::Commit && !self.is_retired {
+        if self.effect == Effect::Commit && !self.source.is_retired {
+            self.source.expect_news();
             self.round(Timing::IfNew).await;
         }
     }
@@ -151,139 +147,120 @@ impl Task {
     }
 
     async fn sync(&mut self, timing: Timing) -> Result<Duration, Problem> {
-        let query = self.assignment.query.clone();
-        let Some(progress) = self.read().await? else {
-            return Ok(RewindFilter::HOLD.min(query.poll_interval));
-        };
-        let (position, read_at) = (&progress.position, Instant::now());
-        if self.is_retired {
+        let before = self.source.progress.clone();
+        let was_waiting = self.pacer.as_ref().is_some_and(|pacer| pacer.waiting_since().is_some());
+        let progress = self.source.read(was_waiting).await?;
+        let (read_at, next_look) = (Instant::now(), self.source.time_to_next_look());
+        let Some(progress) = progress else { return Ok(next_look) };
+        let position = &progress.position;
+        if self.source.is_retired {
             self.pacer = None;
             self.logs.follow(&Offsets::new()).await;
-            return Ok(spread(query.rescan_interval.max(query.poll_interval)));
+            return Ok(next_look);
         }
         if position.offsets.is_empty() {
-            return Ok(spread(query.poll_interval));
+            self.tidy(position).await;
+            return Ok(next_look);
+        }
+        if self.effect == Effect::DryRun && before.is_none_or(|before| before.position != *position)
+        {
+            let offsets = serde_json::json!(by_topic(&position.offsets));
+            info!(batch = position.batch, %offsets, "dry run: would commit");
         }
 
         self.logs.follow(&position.offsets).await;
         self.log_end_check.run(&progress, read_at, &self.logs);
-        let behind = self.logs.have_records_past(&position.offsets);
-        if self.effect != Effect::Observe {
-            self.sink.audit(position, AUDIT_SLACK).await?;
+        self.audit(position, AUDIT_SLACK).await?;
+        let next_commit = self.commit_if_due(timing, position).await?;
+        self.audit(position, Duration::ZERO).await?;
+        if self.sink.needs_repair {
+            self.commit_if_due(timing, position).await?;
         }
+        Ok(next_commit.min(read_at + next_look) - Instant::now())
+    }
+
+    async fn audit(&mut self, position: &Position, slack: Duration) -> Result<(), Problem> {
+        if self.effect == Effect::Observe { Ok(()) } else { self.sink.audit(position, slack).await }
+    }
+
+    /// Returns when to ask again.
+    async fn commit_if_due(
+        &mut self,
+        timing: Timing,
+        position: &Position,
+    ) -> Result<Instant, Problem> {
+        let behind = self.logs.have_records_past(&position.offsets);
         let pacer = match &mut self.pacer {
             Some(pacer) => pacer,
-            None => self.pacer.insert(self.start_pacer(timing).await?),
+            None => self.pacer.insert(self.start_pacer(timing, behind).await?),
         };
-        let poll = Decision::Wait(query.poll_interval);
-        let decision = match timing {
-            Timing::IfNew if self.sink.holds(position) => poll,
-            Timing::Now | Timing::IfNew => Decision::Commit(pacer.force(now(), position, behind)),
-            Timing::Paced => pacer.decide(now(), position, behind),
-        };
-        let wait = match decision {
-            Decision::Commit(commit) => self.commit(&commit, position, behind).await?,
-            Decision::Wait(wait) if self.effect == Effect::Observe => wait,
-            Decision::Wait(wait) => {
-                self.sink.audit(position, Duration::ZERO).await.map(|()| wait)?
+        let must_repair = self.sink.needs_repair && self.effect == Effect::Commit;
+        let commit = match (timing, pacer.decide(now(), position, behind)) {
+            (Timing::IfNew, _) if self.sink.holds(position) => return Ok(Instant::now()),
+            (Timing::Paced, Decision::Commit(commit)) if !must_repair => commit,
+            (Timing::Paced, Decision::Wait(wait)) if !must_repair => {
+                self.announce(timing, position);
+                return Ok(Instant::now() + wait);
             }
+            _ => pacer.force(now(), position, behind),
         };
+        if self.effect == Effect::Commit {
+            if let Some(retry_at) = self.spend_budget(timing, &commit).await {
+                return Ok(retry_at);
+            }
+            self.sink.commit(&commit).await?;
+        }
+        let pacer = self.pacer.as_mut().expect("it was started above");
+        pacer.committed(now(), &commit);
+        let next = match pacer.decide(now(), position, behind) {
+            Decision::Wait(wait) => Instant::now() + wait,
+            Decision::Commit(_) => Instant::now(),
+        };
+        self.announce(timing, position);
+        self.tidy(position).await;
+        Ok(next)
+    }
+
+    /// Returns when to come back, if the commit has to wait and can.
+    async fn spend_budget(&self, timing: Timing, commit: &Commit) -> Option<Instant> {
+        let is_repeat = timing == Timing::Paced
+            && self.sink.mark.as_ref().is_some_and(|mark| mark.batch == commit.mark.batch);
+        let (urgency, pause) =
+            if is_repeat { (Urgency::Repeat, 5.0) } else { (Urgency::NewBatch, 1.0) };
+        while !self.destination.budget.allows(urgency, Instant::now()) {
+            let pause = Duration::from_secs_f64(pause * (0.5 + fastrand::f64()));
+            if timing == Timing::Paced {
+                return Some(Instant::now() + pause);
+            }
+            sleep(pause).await;
+        }
+        None
+    }
+
+    async fn start_pacer(&self, timing: Timing, behind: Option<bool>) -> Result<Pacer, Problem> {
+        let found = self.sink.mark.as_ref().map(|mark| (mark, &self.sink.held));
+        let may_seed = timing == Timing::Paced
+            && self.effect == Effect::Commit
+            && self.sink.held.is_empty()
+            && behind == Some(true);
+        let history = match found {
+            Some(_) => Vec::new(),
+            None => self.source.history(if may_seed { HISTORY_DEPTH } else { 0 }).await?,
+        };
+        Ok(Pacer::start(now(), self.assignment.query.stall_after, found, &history, may_seed))
+    }
+
+    async fn tidy(&mut self, position: &Position) {
+        if self.effect == Effect::Commit {
+            self.sink.delete_dropped(position).await;
+        }
+    }
+
+    fn announce(&mut self, timing: Timing, position: &Position) {
         if self.effect == Effect::Commit && !std::mem::replace(&mut self.has_announced, true) {
             let verb = if timing == Timing::Paced { "syncing" } else { "synced" };
             info!(checkpoint = %self.assignment.location, batch = position.batch, partitions = position.offsets.len(), "{verb}");
         }
-        Ok(wait.min(spread(query.poll_interval)))
-    }
-
-    /// `None` while a step back is in doubt.
-    async fn read(&mut self) -> Result<Option<Arc<Progress>>, Problem> {
-        let checkpoint = self.reader.read().await?;
-        let progress = Progress::new(&checkpoint, &self.assignment.query.selection);
-        if !self.rewinds.believes(Instant::now(), &progress.position) {
-            return Ok(None);
-        }
-        let is_retired = progress
-            .last_active
-            .is_some_and(|last| self.assignment.is_retired(last, SystemTime::now()));
-        match (std::mem::replace(&mut self.is_retired, is_retired), is_retired) {
-            (false, true) => {
-                info!(checkpoint = %self.assignment.location, "retired: it has had no batch for longer than retire_after")
-            }
-            (true, false) => info!("no longer retired"),
-            _ => {}
-        }
-        if self.progress.as_deref() != Some(&progress) {
-            if !is_retired {
-                self.log_news(&checkpoint, &progress.position);
-            }
-            self.progress = Some(Arc::new(progress));
-        }
-        Ok(self.progress.clone())
-    }
-
-    fn log_news(&self, checkpoint: &Checkpoint, position: &Position) {
-        let before = self.progress.as_ref().map(|progress| &progress.position);
-        if !position.offsets.is_empty() {
-            if self.effect == Effect::DryRun && before != Some(position) {
-                let offsets = serde_json::json!(by_topic(&position.offsets));
-                info!(batch = position.batch, %offsets, "dry run: would commit");
-            }
-        } else if before.is_none_or(|before| {
-            !before.offsets.is_empty() || before.batch.is_some() != position.batch.is_some()
-        }) {
-            let sources = checkpoint.position();
-            if sources.iter().any(|source| source.offset.kafka().is_some()) {
-                tracing::warn!(
-                    "nothing to commit: the source and topic filters leave no partition"
-                );
-            } else if position.batch.is_some()
-                && sources.iter().all(|source| source.offset == SourceOffset::Other)
-            {
-                info!("nothing to commit: the query has no Kafka source");
-            } else {
-                info!("waiting for the query's first Kafka offsets");
-            }
-        }
-    }
-
-    async fn start_pacer(&self, timing: Timing) -> Result<Pacer, Problem> {
-        let query = &self.assignment.query;
-        let found = self.sink.mark.as_ref().map(|mark| (mark, &self.sink.held));
-        let may_seed =
-            timing == Timing::Paced && self.effect == Effect::Commit && self.sink.held.is_empty();
-        let history = match found {
-            Some(_) => Vec::new(),
-            None => self.reader.history(if may_seed { HISTORY_DEPTH } else { 0 }).await?,
-        };
-        let history = history.into_iter().map(|(times, sources)| PastBatch {
-            id: times.id,
-            planned_at: times.planned_at,
-            finished_at: times.finished_at,
-            offsets: sources.map(|sources| query.selection.merge(&sources)),
-        });
-        Ok(Pacer::start(now(), query.stall_after, found, &history.collect::<Vec<_>>(), may_seed))
-    }
-
-    /// Returns how long the pacer wants to wait after it.
-    async fn commit(
-        &mut self,
-        commit: &Commit,
-        position: &Position,
-        behind: Option<bool>,
-    ) -> Result<Duration, Problem> {
-        if self.effect == Effect::Commit {
-            self.sink.commit(commit).await?;
-        }
-        let pacer = self.pacer.as_mut().expect("a commit comes from the pacer");
-        pacer.committed(now(), commit);
-        let wait = match pacer.decide(now(), position, behind) {
-            Decision::Wait(wait) => wait,
-            Decision::Commit(_) => Duration::ZERO,
-        };
-        if self.effect == Effect::Commit {
-            self.sink.delete_dropped(position).await;
-        }
-        Ok(wait)
     }
 
     fn backoff(&self, reason: Reason) -> Duration {
@@ -316,9 +293,9 @@ impl Task {
             .cloned()
             .collect();
         status.is_past_log_end = past_end.is_some();
-        status.progress.clone_from(&self.progress);
+        status.progress.clone_from(&self.source.progress);
         status.logs = Some(self.logs.clone());
-        status.is_retired = self.is_retired;
+        status.is_retired = self.source.is_retired;
         status.committed_batch = self.sink.mark.as_ref().and_then(|mark| mark.batch);
         status.pace = self.pacer.as_ref().map(|pacer| Pace {
             stall_after: pacer.stall_after(now()),
@@ -326,11 +303,6 @@ impl Task {
             is_stalled: pacer.is_stalled(now()),
         });
     }
-}
-
-/// Keeps many tasks from polling in step, at the same rate on average.
-fn spread(interval: Duration) -> Duration {
-    interval.mul_f64(0.9 + fastrand::f64() / 5.0)
 }
 
 /// The wall clock without its steps, which pacing would take for a long wait.

@@ -1,0 +1,155 @@
+//! Shares groups among replicas through Kafka's own group coordinator.
+//!
+//! Replicas subscribe to one small topic. A group belongs to the partition that its name hashes
+//! to, and so to whichever replica the coordinator gave that partition.
+
+use std::collections::BTreeSet;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use tokio::sync::{oneshot, watch};
+
+use super::brokers::partition_for;
+use super::client::{self, REQUEST_TIMEOUT};
+use super::errors;
+use super::security::{self, ClientSettings, Context};
+use crate::problem::{Problem, Reason};
+
+const POLL: Duration = Duration::from_millis(100);
+const RECOUNT_EVERY: Duration = Duration::from_secs(10);
+
+/// This replica's part of the work.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Share {
+    pub partitions: BTreeSet<i32>,
+    pub of: usize,
+    /// Why the replica may be getting no work.
+    pub problem: Option<Problem>,
+}
+
+impl Share {
+    pub fn has(&self, group: &str) -> bool {
+        partition_for(group, self.of)
+            .is_some_and(|partition| self.partitions.contains(&(partition as i32)))
+    }
+}
+
+/// Leaves the group when it is dropped.
+pub struct Membership {
+    share: watch::Receiver<Share>,
+    has_left: oneshot::Receiver<()>,
+}
+
+impl Membership {
+    pub fn join(settings: &ClientSettings, group: &str, topic: &str) -> Result<Self, Problem> {
+        let consumer = client::consumer(
+            settings,
+            group,
+            &[
+                // Moves only the partitions that must move.
+                ("partition.assignment.strategy", "cooperative-sticky"),
+                // librdkafka also gives up its partitions after this long without the coordinator.
+                ("session.timeout.ms", "8000"),
+                ("heartbeat.interval.ms", "500"),
+                ("topic.metadata.refresh.interval.ms", "10000"),
+            ],
+        )?;
+        consumer.subscribe(&[topic]).map_err(|error| {
+            Problem::configuration(
+                format!("cannot subscribe to {topic}: {error}"),
+                "Check replicas.topic",
+            )
+        })?;
+        let (publisher, share) = watch::channel(Share::default());
+        let (left, has_left) = oneshot::channel();
+        let member = Member { consumer, group: group.into(), topic: topic.into() };
+        let run = move || {
+            member.run(&publisher);
+            // Closing the consumer tells the coordinator, which hands our partitions on at once.
+            drop(member);
+            let _ = left.send(());
+        };
+        thread::Builder::new()
+            .name("kafka-replica".into())
+            .spawn(run)
+            .expect("a thread can be started");
+        Ok(Self { share, has_left })
+    }
+
+    pub fn share(&self) -> Share {
+        self.share.borrow().clone()
+    }
+
+    pub async fn changed(&mut self) {
+        self.share.changed().await.expect("the member runs for as long as it is watched");
+    }
+
+    pub async fn leave(self) {
+        drop(self.share);
+        let _ = tokio::time::timeout(REQUEST_TIMEOUT, self.has_left).await;
+    }
+}
+
+struct Member {
+    consumer: BaseConsumer<Context>,
+    group: String,
+    topic: String,
+}
+
+impl Member {
+    fn run(&self, publisher: &watch::Sender<Share>) {
+        let mut share = Share::default();
+        let mut recount_at = Instant::now();
+        while !publisher.is_closed() {
+            security::poll(&self.consumer, POLL);
+            let assigned = self.consumer.assignment().unwrap_or_default();
+            let partitions: BTreeSet<_> =
+                assigned.elements().iter().map(|item| item.partition()).collect();
+            let has_gained = !partitions.is_subset(&share.partitions);
+            if has_gained {
+                // Only who holds a partition matters, never what is in it.
+                let _ = self.consumer.pause(&assigned);
+            }
+            // Counting can block, and a loss must be told without delay.
+            let has_lost = !share.partitions.is_subset(&partitions);
+            share.partitions = partitions;
+            if has_gained || (!has_lost && Instant::now() >= recount_at) {
+                share.problem = self.count_partitions().map(|count| share.of = count).err();
+                recount_at = Instant::now() + RECOUNT_EVERY;
+            }
+            publisher.send_if_modified(|published| {
+                *published != share && {
+                    published.clone_from(&share);
+                    true
+                }
+            });
+        }
+    }
+
+    fn count_partitions(&self) -> Result<usize, Problem> {
+        let Self { consumer, group, topic } = self;
+        let silence = || {
+            consumer.context().diagnosis().unwrap_or_else(|| {
+                errors::unavailable("the replicas' cluster did not answer in time")
+            })
+        };
+        let metadata =
+            consumer.fetch_metadata(Some(topic), REQUEST_TIMEOUT / 2).map_err(|_| silence())?;
+        consumer.context().connected();
+        let found = metadata.topics().first().ok_or_else(silence)?;
+        match found.error().map(Into::into) {
+            None => Ok(found.partitions().len()),
+            Some(code) if errors::is_missing_topic(code) => Err(Problem::new(
+                Reason::TopicMissing,
+                format!(
+                    "the cluster has no topic {topic}, so the replicas of {group} cannot share their work"
+                ),
+                format!(
+                    "Create it: kafka-topics.sh --bootstrap-server BROKER --create --topic {topic} --partitions 12"
+                ),
+            )),
+            Some(code) => Err(errors::about_topic(code, topic, 0)),
+        }
+    }
+}
