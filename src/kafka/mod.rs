@@ -16,5 +16,6 @@ mod topics;
 pub use cluster::Cluster;
 pub use ffi::{Allowed, Described};
 pub use group::{Committed, Group, GroupOffsets};
+pub use logs::Logs;
 pub use lookup::{Answer, Question};
 pub use membership::{Membership, Share};

@@ -1,0 +1,94 @@
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::checkpoint::{Checkpoint, offsets_file};
+use crate::support::daemon::run;
+use crate::support::offsets;
+
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+
+fn inspect(location: &str, flags: &[&str]) -> String {
+    run(&[&["inspect", location], flags].concat()).expect_code(0).stdout
+}
+
+fn two_sources() -> Checkpoint {
+    let checkpoint = Checkpoint::new("orders");
+    for batch in 0..3 {
+        let sources = [&offsets("orders", &[10 * batch, 1]), &offsets("orders", &[batch])];
+        checkpoint.write(&format!("offsets/{batch}"), offsets_file(&sources) + "\n{\"logOffset\":3}");
+    }
+    checkpoint.commit(0);
+    checkpoint.commit(1);
+    checkpoint
+}
+
+#[test]
+fn every_checkpoint_that_spark_wrote_gives_what_spark_reported() {
+    let expected: Value = serde_json::from_str(&fs::read_to_string(format!("{FIXTURES}/expected.json")).unwrap()).unwrap();
+    let cases = expected.as_object().unwrap();
+    assert_eq!(cases.len(), fs::read_dir(format!("{FIXTURES}/checkpoints")).unwrap().count());
+    for (case, expected) in cases {
+        let read = inspect(&format!("{FIXTURES}/checkpoints/{case}"), &["--format", "json"]);
+        let read: Value = serde_json::from_str(&read).unwrap();
+        let position = if expected["position"].is_null() { &json!({}) } else { &expected["position"] };
+        assert_eq!(&read["position"], position, "{case}");
+        assert_eq!(read["finished"]["batch"], expected["finished_batch"], "{case}");
+    }
+}
+
+#[test]
+fn the_table_shows_finished_and_planned_offsets_for_each_source() {
+    let table = inspect(two_sources().location(), &[]);
+    let (heading, rows) = table.split_once("\n\n").unwrap();
+    assert!(heading.contains("finished batch  1, planned 20") && heading.contains("planned batch   2, planned 20"), "{heading}");
+    assert_eq!(
+        rows.lines().collect::<Vec<_>>(),
+        [
+            "SOURCE  TOPIC        PARTITION  FINISHED  PLANNED",
+            "0       orders               0        10       20",
+            "0       orders               1         1        1",
+            "1       orders               0         1        2",
+            "2       (not Kafka)",
+        ]
+    );
+}
+
+#[test]
+fn starting_offsets_are_what_run_would_commit_unless_a_source_or_batch_is_chosen() {
+    let checkpoint = two_sources();
+    let line = |flags: &[&str]| inspect(checkpoint.location(), &[&["--format", "starting-offsets"], flags].concat());
+    assert_eq!(line(&[]), "{\"orders\":{\"0\":1,\"1\":1}}\n");
+    assert_eq!(line(&["--source", "0"]), "{\"orders\":{\"0\":10,\"1\":1}}\n");
+    assert_eq!(line(&["--source", "1", "--batch", "0"]), "{\"orders\":{\"0\":0}}\n");
+}
+
+#[test]
+fn starting_offsets_that_would_mislead_are_refused() {
+    let checkpoint = two_sources();
+    for (flags, cause) in [
+        (["--batch", "2"], "batch 2 is not finished"),
+        (["--batch", "9"], "Its batches run from 0 to 2"),
+        (["--source", "2"], "there are no Kafka offsets"),
+        (["--source", "x"], "Choose one of: 0, 1, 2"),
+    ] {
+        let command = ["inspect", checkpoint.location(), "--format", "starting-offsets"];
+        let outcome = run(&[&command[..], &flags].concat()).expect_code(1);
+        assert!(outcome.stdout.is_empty() && outcome.stderr.contains(cause), "{outcome:?}");
+    }
+}
+
+#[test]
+fn a_copy_that_passed_through_windows_reads_the_same() {
+    let checkpoint = two_sources();
+    let offsets_and_id = || {
+        let read: Value = serde_json::from_str(&inspect(checkpoint.location(), &["--format", "json"])).unwrap();
+        [&read["query_id"], &read["finished"], &read["planned"]].map(Value::clone)
+    };
+    let original = offsets_and_id();
+    for file in ["metadata", "offsets/0", "offsets/1", "offsets/2"] {
+        let text = fs::read_to_string(checkpoint.path().join(file)).unwrap();
+        checkpoint.write(file, format!("\u{feff}{}\r\n", text.replace('\n', "\r\n")));
+    }
+    assert_eq!(offsets_and_id(), original);
+}

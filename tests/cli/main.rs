@@ -1,0 +1,10 @@
+//! The program itself, in everything that needs no service.
+
+mod bad_checkpoints;
+mod configuration;
+mod inspect;
+#[path = "../support/mod.rs"]
+mod support;
+
+/// Nothing listens there.
+const NO_BROKER: &str = "127.0.0.1:1";
