@@ -28,7 +28,7 @@ fn query_row(query: &QueryStatus) -> Vec<String> {
     let QueryStatus { facts, figures, .. } = query;
     let age = |time: Millis| span(facts.now.seconds_since(time));
     let last_batch = facts.last_batch();
-    let catch_up = match (query.catch_up_seconds, query.direction) {
+    let catch_up = match (query.catch_up_seconds, query.direction()) {
         (Some(seconds), _) => span(seconds),
         (_, Some(Direction::Steady)) => "steady".into(),
         (_, Some(_)) => "never".into(),

@@ -66,6 +66,16 @@ const FAMILIES: &[Family] = &[
         series: Series::Query(|query| query.figures.lag_seconds),
     },
     Family {
+        name: "finished_records_per_second",
+        help: "How fast a running job has lately finished records.",
+        series: Series::Query(|query| Some(query.rates?.finished)),
+    },
+    Family {
+        name: "arriving_records_per_second",
+        help: "How fast records have lately arrived for a running job.",
+        series: Series::Query(|query| Some(query.rates?.arriving)),
+    },
+    Family {
         name: "catch_up_seconds",
         help: "Time until the lag is gone, while it shrinks.",
         series: Series::Query(|query| query.catch_up_seconds),

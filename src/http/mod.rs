@@ -1,6 +1,7 @@
 //! What `--listen` serves. No request waits on Kafka or a store.
 
 mod metrics;
+mod page;
 mod queries;
 mod reports;
 mod routes;

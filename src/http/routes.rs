@@ -13,7 +13,7 @@ use axum::response::Response;
 use axum::routing::get;
 
 use super::reports::Reports;
-use super::{metrics, queries};
+use super::{metrics, page, queries};
 use crate::status::Monitor;
 use crate::sync::Board;
 
@@ -34,6 +34,7 @@ pub fn router(board: Arc<Board>, monitor: Arc<Monitor>, partition_metrics: bool)
         .route("/readyz", get(readiness))
         .route("/metrics", get(metrics::serve))
         .route("/api/v1/queries", get(queries::serve))
+        .merge(page::routes())
         .fallback((StatusCode::NOT_FOUND, "not found: try /, /metrics or /api/v1/queries\n"))
         .layer(map_response(add_headers))
         .with_state(Arc::new(Shared { board, reports: Reports::new(monitor), partition_metrics }))

@@ -3,7 +3,7 @@
 //! Every admin call goes to a broker that the caller names. Left to find a group's coordinator
 //! by itself, librdkafka 2.16 aborts the process when that broker dies and comes back.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -29,6 +29,7 @@ pub enum Request<'a> {
     DeleteGroup(&'a CStr),
     DescribeGroup(&'a CStr),
     DescribeTopics(&'a [CString]),
+    DescribeTopicConfigs(&'a [CString]),
     ListOffsets(&'a TopicPartitionList),
 }
 
@@ -59,6 +60,7 @@ pub struct Described {
     pub leaders: Vec<(i32, Option<i32>)>,
     /// `None` if the broker does not say.
     pub allowed: Option<Allowed>,
+    pub configs: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -151,6 +153,15 @@ impl Handle {
                         rd_kafka_TopicCollection_of_topic_names(names.as_mut_ptr(), names.len());
                     rd_kafka_DescribeTopics(client, topics, options, queue);
                     rd_kafka_TopicCollection_destroy(topics);
+                }
+                Request::DescribeTopicConfigs(names) => {
+                    let kind = rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC;
+                    let new = |name: &CString| rd_kafka_ConfigResource_new(kind, name.as_ptr());
+                    let mut topics: Vec<_> =
+                        names.iter().map(new).filter(|topic| !topic.is_null()).collect();
+                    let (start, count) = (topics.as_mut_ptr(), topics.len());
+                    rd_kafka_DescribeConfigs(client, start, count, options, queue);
+                    rd_kafka_ConfigResource_destroy_array(start, count);
                 }
                 Request::ListOffsets(list) => {
                     rd_kafka_ListOffsets(client, list.ptr(), options, queue)
@@ -255,6 +266,11 @@ unsafe fn reply(event: *mut rd_kafka_event_t) -> Result<Reply, Code> {
                 reply.described = topics.iter().map(|&found| topic(found)).collect();
                 &[]
             }
+            RD_KAFKA_EVENT_DESCRIBECONFIGS_RESULT => {
+                let topics = array(rd_kafka_DescribeConfigs_result_resources, event);
+                reply.described = topics.iter().map(|&found| topic_configs(found)).collect();
+                &[]
+            }
             RD_KAFKA_EVENT_LISTOFFSETS_RESULT => {
                 for &info in array(rd_kafka_ListOffsets_result_infos, event) {
                     let timestamp = rd_kafka_ListOffsetsResultInfo_timestamp(info);
@@ -290,9 +306,24 @@ unsafe fn topic(topic: *const rd_kafka_TopicDescription_t) -> Described {
         Described {
             name: text(rd_kafka_TopicDescription_name(topic)),
             error: error_code(rd_kafka_TopicDescription_error(topic)),
-            members: 0,
             leaders: leaders.collect(),
             allowed: allowed(rd_kafka_TopicDescription_authorized_operations, topic),
+            ..Described::default()
+        }
+    }
+}
+
+unsafe fn topic_configs(topic: *const rd_kafka_ConfigResource_t) -> Described {
+    // SAFETY: the resource is alive, and `text` reads a missing value as empty.
+    unsafe {
+        let configs = array(rd_kafka_ConfigResource_configs, topic).iter().map(|&entry| {
+            (text(rd_kafka_ConfigEntry_name(entry)), text(rd_kafka_ConfigEntry_value(entry)))
+        });
+        Described {
+            name: text(rd_kafka_ConfigResource_name(topic)),
+            error: code(rd_kafka_ConfigResource_error(topic)),
+            configs: configs.collect(),
+            ..Described::default()
         }
     }
 }

@@ -14,6 +14,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::client::REQUEST_TIMEOUT;
 use super::cluster::Link;
 use super::errors;
+use super::retention::Retention;
 use super::topics::PARTITIONS_PER_REQUEST;
 use crate::offsets::{Offsets, Partition};
 use crate::problem::{Problem, Reason};
@@ -27,7 +28,7 @@ const SAMPLE_LIFE: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub struct Logs {
     pub(super) sampler: Arc<Sampler>,
-    topics: Vec<Arc<Topic>>,
+    pub(super) topics: Vec<Arc<Topic>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -107,14 +108,15 @@ impl Logs {
         })
     }
 
-    fn topic(&self, partition: &Partition) -> Option<&Topic> {
+    pub(super) fn topic(&self, partition: &Partition) -> Option<&Topic> {
         let index = self.topics.binary_search_by(|topic| topic.name.cmp(&partition.topic)).ok()?;
         Some(&self.topics[index])
     }
 }
 
-struct Topic {
-    name: Arc<str>,
+pub(super) struct Topic {
+    pub name: Arc<str>,
+    pub retention: Mutex<Retention>,
     state: watch::Sender<TopicState>,
 }
 
@@ -143,7 +145,11 @@ impl Sampler {
     fn topic(&self, name: &Arc<str>) -> Arc<Topic> {
         let mut topics = self.topics.lock();
         topics.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let topic = Arc::new(Topic { name: name.clone(), state: watch::Sender::default() });
+            let topic = Arc::new(Topic {
+                name: name.clone(),
+                retention: Mutex::default(),
+                state: watch::Sender::default(),
+            });
             topics.insert(name.clone(), Arc::downgrade(&topic));
             self.has_new_topic.notify_one();
             topic

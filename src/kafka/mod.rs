@@ -10,6 +10,7 @@ mod group;
 mod logs;
 mod lookup;
 mod membership;
+mod retention;
 pub mod security;
 mod topics;
 

@@ -20,7 +20,6 @@ pub struct PartitionFacts<'a> {
     pub is_comparable: bool,
     pub finding: Finding,
     pub found_at: Millis,
-    pub retention_seconds: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -78,6 +77,7 @@ impl PartitionFacts<'_> {
             lag_seconds,
             margin_records: earliest.map(|earliest| past(earliest, self.finished)),
             margin_seconds: self
+                .finding
                 .retention_seconds
                 .zip(lag_seconds)
                 .map(|(kept, age)| ((kept - age).max(0.0) * 1000.0).round() / 1000.0),

@@ -79,7 +79,8 @@ pub struct QueryStatus {
     pub problem: Option<Problem>,
     pub warnings: Vec<Problem>,
     pub figures: Figures,
-    pub direction: Option<Direction>,
+    /// Only while it is running.
+    pub rates: Option<Rates>,
     pub catch_up_seconds: Option<f64>,
     pub facts: Facts,
 }
@@ -111,8 +112,11 @@ impl QueryStatus {
                 warnings.push(warning.clone());
             }
         }
-        let direction = rates.map(Rates::direction);
-        Self { state, problem, warnings, figures, direction, catch_up_seconds, facts }
+        Self { state, problem, warnings, figures, rates, catch_up_seconds, facts }
+    }
+
+    pub fn direction(&self) -> Option<Direction> {
+        self.rates.map(Rates::direction)
     }
 
     /// For the trend.
@@ -148,7 +152,6 @@ impl Facts {
                 is_comparable: is_current && !(*is_past_log_end && latest < Some(finished)),
                 finding: survey.map(|survey| survey.finding(partition)).unwrap_or_default(),
                 found_at: survey.map(|survey| survey.taken_at).unwrap_or_default(),
-                retention_seconds: None,
             };
             facts.status(self.now)
         })

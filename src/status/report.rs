@@ -113,6 +113,8 @@ struct QueryJson<'a> {
     #[serde(flatten)]
     figures: Figures,
     trend: Option<Direction>,
+    finished_per_second: Option<f64>,
+    arriving_per_second: Option<f64>,
     catch_up_seconds: Option<f64>,
     stall_after_seconds: Option<f64>,
     last_batch: Option<LastBatchJson>,
@@ -163,7 +165,9 @@ impl<'a> QueryJson<'a> {
             problem: query.problem.as_ref().map(problem),
             warnings: query.warnings.iter().map(problem).collect(),
             figures: query.figures,
-            trend: query.direction,
+            trend: query.direction(),
+            finished_per_second: query.rates.map(|rates| rates.finished),
+            arriving_per_second: query.rates.map(|rates| rates.arriving),
             catch_up_seconds: query.catch_up_seconds,
             stall_after_seconds: facts.stall_after_seconds(),
             last_batch: facts.last_batch().map(|(id, finished_at)| LastBatchJson {

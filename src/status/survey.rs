@@ -30,6 +30,7 @@ pub struct Survey {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Finding {
     pub earliest: Option<i64>,
+    pub retention_seconds: Option<f64>,
     pub oldest: Oldest,
 }
 
@@ -65,11 +66,14 @@ pub async fn take(subjects: &[Subject]) -> Vec<Survey> {
     let now = Millis::now();
     let mut surveys: Vec<_> = subjects.iter().map(|subject| carry_over(subject, now)).collect();
     find_starts(cluster, &mut surveys).await;
+    cluster.learn_retention(subjects.iter().map(|subject| &subject.logs).collect()).await;
 
     let mut searches = Vec::new();
     for (subject, survey) in subjects.iter().zip(&mut surveys) {
         let offsets = subject.progress.position.offsets.values();
         for ((partition, finding), &finished) in survey.findings.iter_mut().zip(offsets) {
+            finding.retention_seconds =
+                subject.logs.retention(partition).map(|kept| kept.as_secs_f64());
             let target = finished.max(finding.earliest.unwrap_or(0));
             let known = match std::mem::take(&mut finding.oldest) {
                 Oldest::Dated(point) => Some(point),

@@ -1,0 +1,19 @@
+//! The status page. Its files are part of the binary, and it reads only `/api/v1/queries`.
+
+use axum::Router;
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::get;
+
+const FILES: [(&str, &str, &str); 5] = [
+    ("/", "text/html; charset=utf-8", include_str!("index.html")),
+    ("/page.css", "text/css; charset=utf-8", include_str!("page.css")),
+    ("/page.js", "text/javascript; charset=utf-8", include_str!("page.js")),
+    ("/cells.js", "text/javascript; charset=utf-8", include_str!("cells.js")),
+    ("/icon.svg", "image/svg+xml", include_str!("icon.svg")),
+];
+
+pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
+    FILES.into_iter().fold(Router::new(), |router, (path, content_type, text)| {
+        router.route(path, get(([(CONTENT_TYPE, content_type)], text)))
+    })
+}
