@@ -47,7 +47,7 @@ impl Client {
         let consumer = consumer(settings, idle_group, &[])?;
         let client = Self { handle: Arc::new(Handle::new(consumer)), alive: Arc::new(()) };
         client.serve("kafka-replies", |handle| handle.deliver_reply(POLL));
-        client.serve("kafka-events", |handle| security::poll(&handle.consumer, POLL));
+        client.serve("kafka-events", |handle| _ = security::poll(&handle.consumer, POLL));
         Ok(client)
     }
 

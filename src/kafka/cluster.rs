@@ -18,7 +18,7 @@ use super::errors;
 use super::ffi::Reply;
 use super::group::Group;
 use super::logs::{Logs, Sampler};
-use super::security::ClientSettings;
+use super::security::{ClientSettings, Context};
 use crate::problem::{Problem, Reason};
 
 const REFRESH_EVERY: Duration = Duration::from_secs(60);
@@ -78,6 +78,10 @@ impl Cluster {
         Group::new(self.links[turn % self.links.len()].clone(), name)
     }
 
+    pub fn context(&self) -> &Context {
+        self.link.context()
+    }
+
     /// Follows no topic at first.
     pub fn logs(&self) -> Logs {
         Logs::new(self.sampler.clone())
@@ -118,6 +122,10 @@ impl Link {
             self.client.context().connected();
         }
         reply
+    }
+
+    pub fn context(&self) -> &Context {
+        self.client.context()
     }
 
     pub fn refresh_soon(&self) {

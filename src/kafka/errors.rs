@@ -2,6 +2,7 @@
 
 use rdkafka::types::RDKafkaErrorCode as Code;
 
+use super::security::Context;
 use crate::problem::{Problem, Reason};
 
 /// The broker did not answer.
@@ -32,9 +33,9 @@ pub fn is_missing_topic(code: Code) -> bool {
     matches!(code, Code::UnknownTopicOrPartition | Code::UnknownTopicId | Code::UnknownPartition)
 }
 
-pub fn about_group(code: Code, group: &str, operation: &str) -> Problem {
+pub fn about_group(code: Code, group: &str, operation: &str, client: &Context) -> Problem {
     match code {
-        Code::GroupAuthorizationFailed => denied(operation, "group", group),
+        Code::GroupAuthorizationFailed => client.access().denied(operation, "group", group),
         Code::UnknownMemberId
         | Code::IllegalGeneration
         | Code::RebalanceInProgress
@@ -60,13 +61,17 @@ pub fn about_group(code: Code, group: &str, operation: &str) -> Problem {
 }
 
 /// `first_partition` is the lowest that has the error: 0 if it is about the whole topic.
-pub fn about_topic(code: Code, topic: &str, first_partition: i32) -> Problem {
+pub fn about_topic(code: Code, topic: &str, first_partition: i32, client: &Context) -> Problem {
     if code == Code::TopicAuthorizationFailed {
-        return denied("Read", "topic", topic);
+        return client.access().denied("Read", "topic", topic);
     }
     if !is_missing_topic(code) {
         return unavailable(&format!("Kafka cannot serve topic {topic}: {code}"));
     }
+    missing_partition(topic, first_partition)
+}
+
+pub fn missing_partition(topic: &str, first_partition: i32) -> Problem {
     let what = match first_partition {
         0 => format!("the cluster has no topic {topic}"),
         index => format!("topic {topic} has no partition {index} on this cluster"),
@@ -81,17 +86,5 @@ pub fn unavailable(what: &str) -> Problem {
         Reason::KafkaUnavailable,
         what,
         "Check that the brokers are up, and that their advertised listeners can be reached from here",
-    )
-}
-
-fn denied(operation: &str, kind: &str, name: &str) -> Problem {
-    let quoted = name.replace('\'', r"'\''");
-    Problem::new(
-        Reason::KafkaDenied,
-        format!("Kafka's ACLs do not allow {operation} on {kind} {name}"),
-        format!(
-            "Allow it: kafka-acls.sh --bootstrap-server BROKER --add --allow-principal User:NAME \
-             --operation {operation} --{kind} '{quoted}'"
-        ),
     )
 }

@@ -61,7 +61,7 @@ impl Group {
             client.send(&Request::Commit(name, &list), broker)
         };
         let reply = self.ask(send).await.map_err(|code| self.explain(code, "Read"))?;
-        Ok(refused(reply.rows))
+        Ok(refused(reply.rows, &self.link))
     }
 
     /// Every offset that the group holds, on any topic that we may describe.
@@ -89,7 +89,7 @@ impl Group {
         let mut rows = self.ask(send).await.map_err(|code| self.explain(code, "Delete"))?.rows;
         // Kafka deleted these offsets together with their topic.
         rows.retain(|row| !row.error.is_some_and(errors::is_missing_topic));
-        refused(rows).problems.into_iter().next().map_or(Ok(()), Err)
+        refused(rows, &self.link).problems.into_iter().next().map_or(Ok(()), Err)
     }
 
     pub async fn delete(&mut self) -> Result<(), Problem> {
@@ -159,7 +159,7 @@ impl Group {
         if errors::is_silence(code) {
             self.link.silence()
         } else {
-            errors::about_group(code, &self.name.to_string_lossy(), operation)
+            errors::about_group(code, &self.name.to_string_lossy(), operation, self.link.context())
         }
     }
 }
@@ -172,13 +172,13 @@ fn group_error(reply: Reply) -> Result<Reply, Code> {
     error.map_or(Ok(reply), Err)
 }
 
-fn refused(mut rows: Vec<Row>) -> Refused {
+fn refused(mut rows: Vec<Row>, link: &Link) -> Refused {
     rows.retain(|row| row.error.is_some());
     rows.sort_by(|a, b| a.partition.cmp(&b.partition));
     let topics = rows.chunk_by(|a, b| a.partition.topic == b.partition.topic);
     let problems = topics.filter_map(|rows| {
         let Row { partition, error, .. } = rows.first()?;
-        Some(errors::about_topic((*error)?, &partition.topic, partition.index))
+        Some(errors::about_topic((*error)?, &partition.topic, partition.index, link.context()))
     });
     Refused {
         problems: problems.collect(),

@@ -7,7 +7,6 @@ use std::time::Duration;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use rdkafka::Offset;
-use rdkafka::types::RDKafkaErrorCode as Code;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -84,11 +83,9 @@ impl Logs {
     pub fn why_no_end(&self, partition: &Partition) -> Option<Problem> {
         let state = self.topic(partition)?.state.borrow();
         match &state.leaders {
-            Some(leaders) if !leaders.contains_key(&partition.index) => Some(errors::about_topic(
-                Code::UnknownPartition,
-                &partition.topic,
-                leaders.len() as i32,
-            )),
+            Some(leaders) if !leaders.contains_key(&partition.index) => {
+                Some(errors::missing_partition(&partition.topic, leaders.len() as i32))
+            }
             _ if !state.was_tried => None,
             _ => state.problem.as_deref().cloned().or_else(|| {
                 Some(errors::unavailable(&format!("no leader tells where {partition} ends")))

@@ -149,7 +149,7 @@ impl Member {
                     "Create it: kafka-topics.sh --bootstrap-server BROKER --create --topic {topic} --partitions 12"
                 ),
             )),
-            Some(code) => Err(errors::about_topic(code, topic, 0)),
+            Some(code) => Err(errors::about_topic(code, topic, 0, consumer.context())),
         }
     }
 }

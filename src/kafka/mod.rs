@@ -15,6 +15,7 @@ pub mod security;
 mod topics;
 
 pub use cluster::Cluster;
+pub use errors::missing_partition;
 pub use ffi::{Allowed, Described};
 pub use group::{Committed, Group, GroupOffsets};
 pub use logs::Logs;

@@ -42,7 +42,9 @@ impl Link {
         }
         let topics = reply.map_err(|code| self.explain_about_topics(code))?.described;
         let checked = topics.into_iter().map(|topic| match topic.error {
-            Some(code) => (topic.name.clone(), Err(errors::about_topic(code, &topic.name, 0))),
+            Some(code) => {
+                (topic.name.clone(), Err(errors::about_topic(code, &topic.name, 0, self.context())))
+            }
             None => (topic.name.clone(), Ok(topic)),
         });
         Ok(checked.collect())

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 use super::diagnosis::{Failure, Symptom};
 use super::login::{Login, Renewal, Renewed, Token};
@@ -47,13 +47,13 @@ struct Explained {
     seen_at: Instant,
 }
 
-/// Renews the login when it is due, and serves the client's events for `timeout`.
+/// Renews the login when it is due, serves the client's events for `timeout`, and gives the
+/// error if one of them was one.
 ///
 /// Either can block for seconds, so call this from a plain thread, over and over.
-pub fn poll(client: &BaseConsumer<Context>, timeout: Duration) {
+pub fn poll(client: &BaseConsumer<Context>, timeout: Duration) -> Option<RDKafkaErrorCode> {
     client.context().renew_if_due(client);
-    // The client subscribes to nothing, and its errors have reached the context already.
-    let _ = client.poll(timeout);
+    client.poll(timeout)?.err()?.rdkafka_error_code()
 }
 
 impl Context {

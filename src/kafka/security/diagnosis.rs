@@ -20,7 +20,7 @@ pub enum Symptom {
     /// The peer hung up on the first Kafka request, or answered with something else.
     NoKafkaAnswer,
     /// The peer answered the first request, which needs no login, and then hung up.
-    HungUpWithoutLogin,
+    HungUp,
     Mechanism,
     NoTicket,
     Credentials,
@@ -28,7 +28,7 @@ pub enum Symptom {
 }
 
 /// The first entry with a phrase that the line holds decides.
-const PHRASES: [(Symptom, &[&str]); 11] = [
+const PHRASES: [(Symptom, &[&str]); 10] = [
     (Symptom::Unresolved, &["Failed to resolve"]),
     (Symptom::Refused, &["Connection refused"]),
     (Symptom::BrokerCertificate, &["certificate verify failed", "Failed to verify broker"]),
@@ -46,8 +46,7 @@ const PHRASES: [(Symptom, &[&str]); 11] = [
         &["alert handshake failure", "alert protocol version", "unsupported protocol"],
     ),
     (Symptom::NoTlsAnswer, &["SSL handshake failed"]),
-    (Symptom::NoKafkaAnswer, &["requesting ApiVersion", "Invalid response size"]),
-    (Symptom::HungUpWithoutLogin, &["might require SASL authentication"]),
+    (Symptom::NoKafkaAnswer, &["Invalid response size"]),
     (Symptom::Mechanism, &["Unsupported SASL mechanism", "not valid in current SASL state"]),
     (
         Symptom::NoTicket,
@@ -82,13 +81,16 @@ impl<'a> Failure<'a> {
             (broker, detail) = detail.split_once(": ")?;
         }
         // The timing differs at each attempt, and a problem must stay equal to be logged once.
-        let detail = detail.rsplit_once(" (after ").map_or(detail, |(detail, _)| detail);
+        let (detail, timing) = detail.rsplit_once(" (after ").unwrap_or((detail, ""));
         let known = PHRASES.iter().find(|(_, phrases)| phrases.iter().any(|p| detail.contains(p)));
-        Some(Self {
-            broker,
-            detail,
-            symptom: known.map_or(Symptom::Other, |(symptom, _)| *symptom),
-        })
+        let symptom = match known {
+            Some((symptom, _)) => *symptom,
+            None if !detail.contains("Disconnected") => Symptom::Other,
+            None if timing.contains("in state APIVERSION_QUERY") => Symptom::NoKafkaAnswer,
+            None if timing.contains("in state UP") => Symptom::HungUp,
+            None => Symptom::Other,
+        };
+        Some(Self { broker, detail, symptom })
     }
 
     /// May connect to the broker to learn more, and then blocks for a few seconds at most.
@@ -130,7 +132,7 @@ impl<'a> Failure<'a> {
                 format!("{broker} speaks TLS, but security.protocol asks for plaintext"),
                 "Set security.protocol to SSL or SASL_SSL, in the file that --command-config names",
             ),
-            (Symptom::HungUpWithoutLogin, ..) if !has_worked => refusal(
+            (Symptom::HungUp, _, None) if !has_worked => refusal(
                 format!("{broker} hung up on a client that had not logged in, so it expects SASL"),
                 "Set security.protocol to SASL_SSL or SASL_PLAINTEXT, with sasl.mechanism and sasl.jaas.config",
             ),
@@ -266,8 +268,7 @@ mod tests {
 
     #[test]
     fn a_hang_up_is_blamed_on_the_settings_only_if_they_never_worked() {
-        let line = "a:1/1: Disconnected: verify that security.protocol is correctly configured, \
-                    broker might require SASL authentication (after 3ms in state UP)";
+        let line = "a:1/1: Disconnected: connection closed by peer (after 3ms in state UP)";
         let reason = |has_worked| {
             Failure::parse(line)
                 .unwrap()

@@ -234,7 +234,8 @@ fn canonical(key: &str) -> &str {
 fn looks_like_a_key(key: &str, value: &str) -> bool {
     let plain = key.bytes().all(|byte| byte.is_ascii_lowercase() || b"._".contains(&byte));
     let has_a_known_start = ["ssl.", "sasl.", "security."].iter().any(|s| key.starts_with(s));
-    plain && key.contains('.') && (has_a_known_start || !value.is_empty())
+    let is_one_word = ["acks", "assign", "debug", "retries", "subscribe"].contains(&key);
+    is_one_word || plain && key.contains('.') && (has_a_known_start || !value.is_empty())
 }
 
 fn is_misread_utf8(value: &str) -> bool {

@@ -19,7 +19,6 @@ const CONNECTION: &[&str] = &[
     "connections.",
     "debug",
     "enable.metrics.push",
-    "group.id",
     "max.in.flight",
     "message.max.bytes",
     "metadata.",

@@ -2,11 +2,10 @@
 //! with the user's text as arguments.
 
 use std::io;
-use std::process::{Output, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::time::{Duration, SystemTime};
 
 use rdkafka::ClientConfig;
-use tokio::process::Command;
 
 use super::super::keys::{JAAS, Keys, Setting};
 use crate::problem::{Problem, Reason};
@@ -88,20 +87,29 @@ impl Kerberos {
         }
     }
 
+    /// A client would log in with any ticket that it finds, and `kinit` would destroy that ticket.
+    pub fn refuse_foreign_ticket(&self) -> Result<(), Problem> {
+        let Some(principal) = self.principal.as_ref().filter(|_| self.has_keytab()) else {
+            return Ok(());
+        };
+        match cache_owner().filter(|owner| !is_same(owner, principal)) {
+            Some(owner) => Err(Problem::configuration(
+                format!(
+                    "the ticket cache holds a ticket of {owner}, which a login as {principal} would destroy"
+                ),
+                "Give this process a cache of its own, such as KRB5CCNAME=FILE:/run/spark-offset-sync/krb5cc",
+            )),
+            None => Ok(()),
+        }
+    }
+
     /// Gives a time that the ticket is assumed to last until, which sets the next renewal.
     pub async fn renew(&self) -> Result<SystemTime, Problem> {
         let failure = |what: String, next| Problem::new(Reason::KafkaLogin, what, next);
         let outcome = match (&self.ticket, &self.principal) {
             (Ticket::FromKeytab(keytab), Some(principal)) => {
-                if let Some(owner) = cache_owner().await.filter(|owner| !is_same(owner, principal))
-                {
-                    return Err(failure(
-                        format!(
-                            "the ticket cache holds a ticket of {owner}, which a login as {principal} would destroy"
-                        ),
-                        "Give this process a cache of its own, such as KRB5CCNAME=FILE:/run/spark-offset-sync/krb5cc",
-                    ));
-                }
+                self.refuse_foreign_ticket()
+                    .map_err(|problem| Problem { reason: Reason::KafkaLogin, ..problem })?;
                 run(&self.kinit, &["-k", "-t", &format!("FILE:{keytab}"), "--", principal]).await
             }
             _ => run(&self.kinit, &["-R"]).await,
@@ -167,9 +175,11 @@ fn take_ticket(keys: &mut Keys, has_principal: bool) -> Result<Ticket, Problem> 
 }
 
 /// Whose valid ticket the process's cache holds.
-async fn cache_owner() -> Option<String> {
-    run("klist", &["-s"]).await.ok().filter(|output| output.status.success())?;
-    let listing = String::from_utf8(run("klist", &[]).await.ok()?.stdout).ok()?;
+fn cache_owner() -> Option<String> {
+    let klist =
+        |arguments| command("klist", arguments).output().ok().filter(|o| o.status.success());
+    klist(&["-s"])?;
+    let listing = String::from_utf8(klist(&[])?.stdout).ok()?;
     // MIT writes "Default principal: " and Heimdal "Principal: ".
     listing.lines().find_map(|line| Some(line.split_once("rincipal: ")?.1.to_owned()))
 }
@@ -178,13 +188,13 @@ fn is_same(owner: &str, principal: &str) -> bool {
     owner.strip_prefix(principal).is_some_and(|realm| realm.is_empty() || realm.starts_with('@'))
 }
 
-async fn run(program: &str, arguments: &[&str]) -> io::Result<Output> {
+fn command(program: &str, arguments: &[&str]) -> Command {
     let mut command = Command::new(program);
+    command.args(arguments).env("LC_ALL", "C").stdin(Stdio::null());
     command
-        .args(arguments)
-        .env("LC_ALL", "C")
-        .stdin(Stdio::null())
-        .kill_on_drop(true)
-        .output()
-        .await
+}
+
+/// The program ends if the caller's deadline passes first.
+async fn run(program: &str, arguments: &[&str]) -> io::Result<Output> {
+    tokio::process::Command::from(command(program, arguments)).kill_on_drop(true).output().await
 }

@@ -82,6 +82,9 @@ impl ClientSettings {
         &self,
         defaults: &[(&str, &str)],
     ) -> Result<BaseConsumer<Context>, Problem> {
+        if let Some(Login::Kerberos(kerberos)) = &self.login {
+            kerberos.refuse_foreign_ticket()?;
+        }
         let context = Context::new(self.clone());
         self.native(defaults).create_with_context(context).map_err(|error| {
             let why = match error {
@@ -101,6 +104,7 @@ impl ClientSettings {
         for (key, value) in defaults.iter().copied().chain(tuning) {
             config.set(key, value);
         }
+        space_out_reconnects(&mut config);
         if let Some(tls) = &self.tls {
             tls.configure(&mut config);
         }
@@ -119,6 +123,18 @@ impl ClientSettings {
             .set("allow.auto.create.topics", "false");
         config
     }
+}
+
+/// While no broker accepts it, librdkafka starts over from the bootstrap list and forgets its
+/// backoff. Only half of the first delay then parts its attempts: by default, 20 logins a second.
+fn space_out_reconnects(config: &mut ClientConfig) {
+    let millis = |key| config.get(key).and_then(|value| value.parse::<u32>().ok());
+    let longest = millis("reconnect.backoff.max.ms").unwrap_or(10_000);
+    let first = millis("reconnect.backoff.ms").unwrap_or(longest.min(1000));
+    // librdkafka refuses a limit below the first delay, and the user may have set only one.
+    config
+        .set("reconnect.backoff.ms", first.to_string())
+        .set("reconnect.backoff.max.ms", longest.max(first).to_string());
 }
 
 fn take_protocol(keys: &mut Keys) -> Result<&'static str, Problem> {

@@ -51,6 +51,17 @@ fn no_property_turns_on_auto_commit_or_topic_creation() {
 }
 
 #[test]
+fn either_reconnect_delay_can_be_set_alone() {
+    let delays = |file| {
+        ["reconnect.backoff.ms", "reconnect.backoff.max.ms"]
+            .map(|key| native(file, &[], key).unwrap())
+    };
+    assert_eq!(delays(""), ["1000", "10000"]);
+    assert_eq!(delays("reconnect.backoff.ms=60000"), ["60000", "60000"]);
+    assert_eq!(delays("reconnect.backoff.max.ms=10"), ["10", "10"]);
+}
+
+#[test]
 fn harmless_java_keys_are_ignored_with_a_note_each() {
     let harmless = [
         "key.deserializer=org.apache.kafka.common.serialization.StringDeserializer",
