@@ -1,5 +1,6 @@
 //! The command line: one file for each subcommand.
 
+mod check;
 mod flags;
 mod forget;
 mod inspect;
@@ -42,6 +43,8 @@ enum Command {
     Run(run::Arguments),
     /// Show how far behind each job is, without committing anything
     Lag(lag::Arguments),
+    /// Try each step of a sync without writing, and say how to fix what fails
+    Check(check::Arguments),
     /// Show what a checkpoint says, without reaching Kafka
     Inspect(inspect::Arguments),
     /// Delete a consumer group that this program wrote
@@ -65,6 +68,7 @@ pub fn main() -> ExitCode {
         match cli.command {
             Command::Run(arguments) => run::run(arguments).await,
             Command::Lag(arguments) => lag::run(arguments).await,
+            Command::Check(arguments) => check::run(arguments).await,
             Command::Inspect(arguments) => inspect::run(arguments).await,
             Command::Forget(arguments) => forget::run(arguments).await,
             Command::Manual(arguments) => manual::run(arguments, &Cli::command()),

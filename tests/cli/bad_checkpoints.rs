@@ -18,7 +18,11 @@ fn healthy() -> Checkpoint {
 fn assert_refused(location: &str, place: &str, cause: &str, next: &str) {
     let outcome = run(&["inspect", location]).expect_code(1);
     let (what, advice) = outcome.stderr.split_once('\n').unwrap();
-    assert!(what.contains(place) && what.contains(cause) && advice.contains(next), "{}", outcome.stderr);
+    assert!(
+        what.contains(place) && what.contains(cause) && advice.contains(next),
+        "{}",
+        outcome.stderr
+    );
     assert_eq!(outcome.stdout, "");
 }
 
@@ -38,7 +42,12 @@ fn a_damaged_file_is_named_with_its_cause() {
     ] {
         let checkpoint = healthy();
         checkpoint.write(file, content);
-        assert_refused(checkpoint.location(), &format!("{}/{file}", checkpoint.location()), cause, next);
+        assert_refused(
+            checkpoint.location(),
+            &format!("{}/{file}", checkpoint.location()),
+            cause,
+            next,
+        );
     }
 }
 
@@ -46,14 +55,25 @@ fn a_damaged_file_is_named_with_its_cause() {
 fn a_commit_whose_offsets_file_is_gone_does_not_fall_back_to_an_older_batch() {
     let checkpoint = healthy();
     checkpoint.commit(1);
-    assert_refused(checkpoint.location(), "orders/offsets/1", "is missing", "commits/1 must go too");
+    assert_refused(
+        checkpoint.location(),
+        "orders/offsets/1",
+        "is missing",
+        "commits/1 must go too",
+    );
 }
 
 #[test]
 fn a_path_near_a_checkpoint_is_told_which_way_to_go() {
     let checkpoint = healthy();
-    let (location, parent) = (checkpoint.location(), checkpoint.path().parent().unwrap().to_str().unwrap());
-    assert_refused(&format!("{location}/offsets/"), location, "offsets/ folder", "checkpointLocation");
+    let (location, parent) =
+        (checkpoint.location(), checkpoint.path().parent().unwrap().to_str().unwrap());
+    assert_refused(
+        &format!("{location}/offsets/"),
+        location,
+        "offsets/ folder",
+        "checkpointLocation",
+    );
     assert_refused(parent, parent, "holds some", &format!("'{parent}/*'"));
     assert_refused(&format!("{parent}/odrers"), "odrers", "no checkpoint", "try hdfs://");
     assert_refused(&format!("{location}/offsets/0"), "offsets/0", "file", "checkpoint");
@@ -70,18 +90,30 @@ fn a_dstream_checkpoint_is_recognised() {
 fn an_unreadable_folder_does_not_look_like_a_query_without_batches() {
     const NOBODY: u32 = 65534;
     let checkpoint = healthy();
-    let (parent, commits) = (checkpoint.path().parent().unwrap(), checkpoint.path().join("commits"));
+    let (parent, commits) =
+        (checkpoint.path().parent().unwrap(), checkpoint.path().join("commits"));
     // Root reads everything, so it runs a copy of the program as another user.
     let program = parent.join("program");
-    assert!(Command::new("cp").arg(env!("CARGO_BIN_EXE_spark-offset-sync")).arg(&program).status().unwrap().success());
+    assert!(
+        Command::new("cp")
+            .arg(env!("CARGO_BIN_EXE_spark-offset-sync"))
+            .arg(&program)
+            .status()
+            .unwrap()
+            .success()
+    );
     let mut command = Command::new(&program);
     if fs::metadata(&program).unwrap().uid() == 0 {
         command.uid(NOBODY);
     }
     fs::set_permissions(parent, fs::Permissions::from_mode(0o755)).unwrap();
     fs::set_permissions(&commits, fs::Permissions::from_mode(0o000)).unwrap();
-    let outcome = Daemon::spawn(command.env_clear().args(["inspect", checkpoint.location()])).wait();
+    let outcome =
+        Daemon::spawn(command.env_clear().args(["inspect", checkpoint.location()])).wait();
     fs::set_permissions(&commits, fs::Permissions::from_mode(0o755)).unwrap();
     let message = outcome.expect_code(1).stderr;
-    assert!(message.contains("orders/commits") && message.contains("permission denied"), "{message}");
+    assert!(
+        message.contains("orders/commits") && message.contains("permission denied"),
+        "{message}"
+    );
 }

@@ -26,11 +26,15 @@ fn bad_usage_exits_2_and_bad_configuration_78() {
         (vec!["--config", file.to_str().unwrap()], "sync.toml: defaults.gruop: unknown key"),
         (vec!["--config", "/nonexistent.toml"], "cannot read /nonexistent.toml"),
         (vec![], "no checkpoint to read"),
-        (vec!["/a/orders", "/b/orders"], "/a/orders and /b/orders would share the group spark-orders"),
+        (
+            vec!["/a/orders", "/b/orders"],
+            "/a/orders and /b/orders would share the group spark-orders",
+        ),
         (vec!["/checkpoints"], "leaves no name"),
         (vec!["dbfs:/checkpoints/orders"], "dbfs"),
     ] {
-        let outcome = run(&[vec!["run", "--bootstrap-server", NO_BROKER], arguments].concat()).expect_code(78);
+        let outcome = run(&[vec!["run", "--bootstrap-server", NO_BROKER], arguments].concat())
+            .expect_code(78);
         assert!(outcome.stderr.contains(message), "{}", outcome.stderr);
     }
 }
@@ -48,5 +52,9 @@ fn variables_alone_run_a_sidecar_and_those_that_kubernetes_injects_do_no_harm() 
         ("SPARK_OFFSET_SYNC_PORT_9464_TCP_PROTO", "tcp"),
     ]);
     let log = Daemon::spawn(&mut once).wait().expect_code(0).stderr;
-    assert!(log.contains("group=lag-orders") && log.contains("waiting for the query's first Kafka offsets"), "{log}");
+    assert!(
+        log.contains("group=lag-orders")
+            && log.contains("waiting for the query's first Kafka offsets"),
+        "{log}"
+    );
 }

@@ -16,7 +16,8 @@ fn two_sources() -> Checkpoint {
     let checkpoint = Checkpoint::new("orders");
     for batch in 0..3 {
         let sources = [&offsets("orders", &[10 * batch, 1]), &offsets("orders", &[batch])];
-        checkpoint.write(&format!("offsets/{batch}"), offsets_file(&sources) + "\n{\"logOffset\":3}");
+        checkpoint
+            .write(&format!("offsets/{batch}"), offsets_file(&sources) + "\n{\"logOffset\":3}");
     }
     checkpoint.commit(0);
     checkpoint.commit(1);
@@ -25,13 +26,16 @@ fn two_sources() -> Checkpoint {
 
 #[test]
 fn every_checkpoint_that_spark_wrote_gives_what_spark_reported() {
-    let expected: Value = serde_json::from_str(&fs::read_to_string(format!("{FIXTURES}/expected.json")).unwrap()).unwrap();
+    let expected: Value =
+        serde_json::from_str(&fs::read_to_string(format!("{FIXTURES}/expected.json")).unwrap())
+            .unwrap();
     let cases = expected.as_object().unwrap();
     assert_eq!(cases.len(), fs::read_dir(format!("{FIXTURES}/checkpoints")).unwrap().count());
     for (case, expected) in cases {
         let read = inspect(&format!("{FIXTURES}/checkpoints/{case}"), &["--format", "json"]);
         let read: Value = serde_json::from_str(&read).unwrap();
-        let position = if expected["position"].is_null() { &json!({}) } else { &expected["position"] };
+        let position =
+            if expected["position"].is_null() { &json!({}) } else { &expected["position"] };
         assert_eq!(&read["position"], position, "{case}");
         assert_eq!(read["finished"]["batch"], expected["finished_batch"], "{case}");
     }
@@ -41,7 +45,11 @@ fn every_checkpoint_that_spark_wrote_gives_what_spark_reported() {
 fn the_table_shows_finished_and_planned_offsets_for_each_source() {
     let table = inspect(two_sources().location(), &[]);
     let (heading, rows) = table.split_once("\n\n").unwrap();
-    assert!(heading.contains("finished batch  1, planned 20") && heading.contains("planned batch   2, planned 20"), "{heading}");
+    assert!(
+        heading.contains("finished batch  1, planned 20")
+            && heading.contains("planned batch   2, planned 20"),
+        "{heading}"
+    );
     assert_eq!(
         rows.lines().collect::<Vec<_>>(),
         [
@@ -57,7 +65,9 @@ fn the_table_shows_finished_and_planned_offsets_for_each_source() {
 #[test]
 fn starting_offsets_are_what_run_would_commit_unless_a_source_or_batch_is_chosen() {
     let checkpoint = two_sources();
-    let line = |flags: &[&str]| inspect(checkpoint.location(), &[&["--format", "starting-offsets"], flags].concat());
+    let line = |flags: &[&str]| {
+        inspect(checkpoint.location(), &[&["--format", "starting-offsets"], flags].concat())
+    };
     assert_eq!(line(&[]), "{\"orders\":{\"0\":1,\"1\":1}}\n");
     assert_eq!(line(&["--source", "0"]), "{\"orders\":{\"0\":10,\"1\":1}}\n");
     assert_eq!(line(&["--source", "1", "--batch", "0"]), "{\"orders\":{\"0\":0}}\n");
@@ -82,7 +92,8 @@ fn starting_offsets_that_would_mislead_are_refused() {
 fn a_copy_that_passed_through_windows_reads_the_same() {
     let checkpoint = two_sources();
     let offsets_and_id = || {
-        let read: Value = serde_json::from_str(&inspect(checkpoint.location(), &["--format", "json"])).unwrap();
+        let read: Value =
+            serde_json::from_str(&inspect(checkpoint.location(), &["--format", "json"])).unwrap();
         [&read["query_id"], &read["finished"], &read["planned"]].map(Value::clone)
     };
     let original = offsets_and_id();

@@ -1,0 +1,51 @@
+//! The steps that all of a cluster's queries share: reaching a broker and logging in.
+
+use std::num::NonZeroU8;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::list::{BROKER, LOGIN, Line};
+use crate::kafka::Cluster;
+use crate::kafka::security::ClientSettings;
+use crate::problem::{Problem, Reason};
+
+/// Outlasts the deadline of a token endpoint or KDC, so that a silent one gets the blame.
+const PATIENCE: Duration = Duration::from_secs(15);
+const PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Connection {
+    /// `None` if it cannot be used.
+    pub cluster: Option<Cluster>,
+    pub lines: [Line; 2],
+}
+
+impl Connection {
+    pub async fn open(settings: &ClientSettings, idle_group: &str) -> Result<Self, Problem> {
+        let cluster = Cluster::new(settings, idle_group, NonZeroU8::MIN)?;
+        let deadline = Instant::now() + PATIENCE;
+        let mut reached = cluster.reach().await;
+        while reached.is_err()
+            && cluster.context().diagnosis().is_none()
+            && Instant::now() < deadline
+        {
+            sleep(PAUSE).await;
+            reached = cluster.reach().await;
+        }
+
+        let answers = BROKER.ok(format!("{} answers", settings.bootstrap_server()));
+        let lines = match reached.clone() {
+            Ok(()) => {
+                let user =
+                    cluster.context().access().principal().map(|name| format!(", as {name}"));
+                [answers, LOGIN.ok(settings.security() + &user.unwrap_or_default())]
+            }
+            Err(problem) if problem.reason != Reason::KafkaLogin => {
+                [BROKER.failed(problem), LOGIN.skipped("needs a broker")]
+            }
+            Err(problem) if cluster.context().was_turned_down() => [answers, LOGIN.failed(problem)],
+            Err(problem) => [BROKER.skipped("needs credentials to try"), LOGIN.failed(problem)],
+        };
+        Ok(Self { cluster: reached.is_ok().then_some(cluster), lines })
+    }
+}

@@ -1,0 +1,204 @@
+//! The steps on Kafka's side of one query: its topics, its group, and the permissions on both.
+
+use tokio::time::Instant;
+
+use super::list::{GROUP, Line, PERMISSIONS, TOPICS, count};
+use crate::kafka::security::Access;
+use crate::kafka::{Cluster, GroupOffsets, missing_partition};
+use crate::offsets::{Offsets, Partition, by_topic};
+use crate::problem::{Problem, Reason};
+use crate::sync::{Assignment, Guard, Mark, past_log_end};
+
+const NEEDS_PERMISSION: &str = "needs the permission below";
+
+pub async fn check(
+    cluster: Option<&Cluster>,
+    assignment: &Assignment,
+    offsets: &Offsets,
+) -> Vec<Line> {
+    let Some(cluster) = cluster else {
+        return [TOPICS, GROUP, PERMISSIONS].map(|step| step.skipped("needs a connection")).into();
+    };
+    let mut permissions = Permissions::new(cluster.context().access());
+    let mut lines = topics(cluster, offsets, &mut permissions).await;
+    lines.push(group(cluster, assignment, &mut permissions).await);
+    lines.extend(permissions.lines());
+    lines
+}
+
+async fn topics(cluster: &Cluster, offsets: &Offsets, permissions: &mut Permissions) -> Vec<Line> {
+    if offsets.is_empty() {
+        permissions.unproved.push("Read on the job's topics, which are not known yet".into());
+        return vec![TOPICS.skipped("needs the checkpoint's offsets")];
+    }
+    let wanted = by_topic(offsets);
+    let names: Vec<_> = wanted.keys().map(|name| (*name).into()).collect();
+    let described = match cluster.describe_topics(&names).await {
+        Ok(described) => described,
+        Err(problem) => return vec![TOPICS.failed(problem)],
+    };
+    let (mut lines, mut missing, mut present) = (Vec::new(), Vec::new(), Offsets::new());
+    for (name, topic) in described {
+        match topic {
+            Ok(topic) => {
+                permissions.read("topic", &name, topic.allowed.map(|allowed| allowed.read));
+                let exists = |index: &i32| topic.leaders.iter().any(|(known, _)| known == index);
+                let partitions = &wanted[name.as_str()];
+                missing.extend(
+                    partitions
+                        .keys()
+                        .find(|index| !exists(index))
+                        .map(|index| missing_partition(&name, *index)),
+                );
+                let existing = partitions.iter().filter(|(index, _)| exists(index));
+                present.extend(
+                    existing
+                        .map(|(index, offset)| (Partition::new(name.as_str(), *index), *offset)),
+                );
+            }
+            Err(problem) if problem.reason == Reason::KafkaDenied => {
+                permissions.denied.push(problem);
+                lines.push(TOPICS.skipped(&format!("{name} {NEEDS_PERMISSION}")));
+            }
+            Err(problem) if problem.reason == Reason::TopicMissing => missing.push(problem),
+            Err(problem) => lines.push(TOPICS.failed(problem)),
+        }
+    }
+    // As in `run`, what is missing is skipped as long as something is left to commit.
+    let report =
+        |problem| if present.is_empty() { TOPICS.failed(problem) } else { TOPICS.warning(problem) };
+    lines.extend(missing.into_iter().map(report));
+    if !present.is_empty() {
+        lines.extend(log_ends(cluster, &present).await);
+    }
+    lines
+}
+
+async fn log_ends(cluster: &Cluster, offsets: &Offsets) -> Vec<Line> {
+    let mut logs = cluster.logs();
+    logs.follow(offsets).await;
+    let is_past = |(partition, offset): &(&Partition, &i64)| {
+        logs.end(partition).is_some_and(|end| **offset > end.offset)
+    };
+    let mut past: Vec<_> =
+        offsets.iter().filter(is_past).map(|(partition, _)| &partition.topic).collect();
+    past.dedup();
+    if !past.is_empty() {
+        return past.into_iter().map(|topic| TOPICS.warning(past_log_end(topic))).collect();
+    }
+    let found = format!(
+        "found {} with {}",
+        count(by_topic(offsets).len(), "topic"),
+        count(offsets.len(), "partition")
+    );
+    vec![match offsets.keys().find(|partition| logs.end(partition).is_none()) {
+        Some(partition) => TOPICS.warning(Problem::new(
+            Reason::KafkaUnavailable,
+            format!("{found}, but the leader of {partition} did not give its log end"),
+            "Check that every broker is up, and that its advertised listener can be reached from here",
+        )),
+        None => TOPICS.ok(format!("{found}, and no offset past a log end")),
+    }]
+}
+
+async fn group(cluster: &Cluster, assignment: &Assignment, permissions: &mut Permissions) -> Line {
+    let name = &assignment.group;
+    let mut group = cluster.group(name);
+    let asked = async { Ok::<_, Problem>((group.offsets().await?, group.describe().await?)) };
+    let (held, described) = match asked.await {
+        Ok(answers) => answers,
+        Err(problem) if problem.reason == Reason::KafkaDenied => {
+            permissions.denied.push(problem);
+            return GROUP.skipped(NEEDS_PERMISSION);
+        }
+        Err(problem) => {
+            permissions.read("group", name, None);
+            return GROUP.failed(problem);
+        }
+    };
+    permissions.read("group", name, described.allowed.map(|allowed| allowed.read));
+    permissions.may_delete = described.allowed.map(|allowed| allowed.delete);
+    if described.members > 0 {
+        return GROUP.failed(Problem::new(
+            Reason::GroupConflict,
+            format!("group {name} has {}", count(described.members, "live member")),
+            "Choose another name with --group, or stop those consumers",
+        ));
+    }
+    ownership(name, &held, assignment.query.take_over)
+}
+
+fn ownership(name: &str, held: &GroupOffsets, takes_over: bool) -> Line {
+    match Guard::default().inspect(Instant::now(), name, held, false) {
+        Err(problem) if takes_over => {
+            let next =
+                "They will be overwritten, so make sure that nothing resumes from them".into();
+            GROUP.warning(Problem { next, ..problem })
+        }
+        Err(problem) => GROUP.failed(problem),
+        Ok(()) if held.is_empty() => GROUP.ok("is free"),
+        Ok(()) => {
+            match held.values().filter_map(|commit| Mark::decode(&commit.metadata)?.batch).max() {
+                Some(batch) => GROUP.ok(format!("is ours, at batch {batch}")),
+                None => GROUP.ok("is ours"),
+            }
+        }
+    }
+}
+
+/// What the broker has said that the client may do.
+struct Permissions {
+    access: Access,
+    denied: Vec<Problem>,
+    unproved: Vec<String>,
+    readable_topics: usize,
+    may_read_group: bool,
+    may_delete: Option<bool>,
+}
+
+impl Permissions {
+    fn new(access: Access) -> Self {
+        Self {
+            access,
+            denied: vec![],
+            unproved: vec![],
+            readable_topics: 0,
+            may_read_group: false,
+            may_delete: None,
+        }
+    }
+
+    /// `None` if the broker does not say.
+    fn read(&mut self, kind: &str, name: &str, is_allowed: Option<bool>) {
+        match is_allowed {
+            Some(true) if kind == "group" => self.may_read_group = true,
+            Some(true) => self.readable_topics += 1,
+            Some(false) => self.denied.push(self.access.denied("Read", kind, name)),
+            None => self.unproved.push(format!("Read on {kind} {name}")),
+        }
+    }
+
+    fn lines(mut self) -> Vec<Line> {
+        let mut proved = Vec::from_iter(self.may_read_group.then(|| "the group".to_owned()));
+        proved.extend((self.readable_topics > 0).then(|| count(self.readable_topics, "topic")));
+        let mut lines: Vec<_> =
+            self.denied.into_iter().map(|problem| PERMISSIONS.failed(problem)).collect();
+        if lines.is_empty() && !proved.is_empty() {
+            let delete =
+                if self.may_delete == Some(true) { ", and Delete on the group" } else { "" };
+            lines.push(PERMISSIONS.ok(format!("Read on {}{delete}", proved.join(" and "))));
+        }
+        match self.may_delete {
+            Some(false) => lines.push(PERMISSIONS.note("no Delete on the group, which only `forget` and the removal of a dropped topic's offsets need")),
+            None if lines.is_empty() || !self.unproved.is_empty() => self.unproved.push("Delete on the group (optional)".into()),
+            _ => {}
+        }
+        if !self.unproved.is_empty() {
+            lines.push(
+                PERMISSIONS
+                    .note(format!("not proved without writing: {}", self.unproved.join("; "))),
+            );
+        }
+        lines
+    }
+}
