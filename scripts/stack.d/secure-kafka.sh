@@ -70,6 +70,8 @@ secure_make_stores() {
     "${keytool[@]}" "${import[@]}" -destkeystore client.jks -deststoretype JKS -destkeypass secret-of-key
     "${keytool[@]}" "${import[@]}" -destkeystore client.p12
     "${keytool[@]}" "${import[@]}" -destkeystore client-legacy.p12 -J-Dkeystore.pkcs12.legacy
+    cp client.p12 two-keys.p12
+    "${keytool[@]}" "${import[@]}" -destkeystore two-keys.p12 -destalias second
     "${keytool[@]}" "${trust[@]}" -keystore trust.jks -storetype JKS
     "${keytool[@]}" "${trust[@]}" -keystore trust.p12
   } >keytool.log 2>&1 || die "keytool failed: $(<keytool.log)"
@@ -113,7 +115,7 @@ secure_start_broker() {
 
     listener.name.plain.sasl.enabled.mechanisms=PLAIN
     "listener.name.plain.plain.sasl.jaas.config=$common.plain.PlainLoginModule required \
-      user_plain=\"secret-of-plain\" user_restricted=\"secret-of-restricted\" \
+      user_plain=\"secret-of-plain\" user_audited=\"secret-of-audited\" user_restricted=\"secret-of-restricted\" \
       user_awkward=\"secret-of-\\\\\"\\\\\\\\ ;=#\\u00e9\\ud83d\\udd11\";"
 
     "listener.name.scram.sasl.enabled.mechanisms=SCRAM-SHA-256,SCRAM-SHA-512"

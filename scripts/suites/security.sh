@@ -4,6 +4,8 @@
 suite_fetch() { secure-kafka_fetch; }
 
 suite_start() {
+  # Most tests wait for a session or a retry, and use little CPU.
+  stack_export RUST_TEST_THREADS 6
   secure-kafka_start
   side_by_side allow_what_the_docs_list allow_the_exceptions
 }
@@ -11,7 +13,7 @@ suite_start() {
 # These users have the ACLs of docs/security.md and no others.
 allow_what_the_docs_list() {
   local user principals=()
-  for user in ANONYMOUS CN=client,O=tests plain awkward scram rotated oauth iam kerberos restricted; do
+  for user in ANONYMOUS CN=client,O=tests plain audited awkward scram rotated oauth iam kerberos restricted; do
     principals+=(--allow-principal "User:$user")
   done
   allow "${principals[@]}" --operation Read --group spark- --topic topic-
