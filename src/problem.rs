@@ -27,6 +27,8 @@ pub enum Reason {
     TopicMissing,
     /// The job's offsets lie past the log end.
     PastLogEnd,
+    /// The listener reported that the job ended with an error.
+    JobFailed,
     /// The group belongs to someone else.
     GroupConflict,
 }
@@ -55,6 +57,7 @@ impl Reason {
             Self::KafkaDenied => "kafka_denied",
             Self::TopicMissing => "topic_missing",
             Self::PastLogEnd => "past_log_end",
+            Self::JobFailed => "job_failed",
             Self::GroupConflict => "group_conflict",
         }
     }

@@ -68,7 +68,7 @@ impl Checkpoint {
 
 /// Why a file cannot be read as Spark wrote it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-enum Damage {
+pub enum Damage {
     #[error("the file is empty")]
     Empty,
     #[error("the file is not UTF-8 text")]

@@ -27,7 +27,7 @@ impl SourceOffset {
         }
     }
 
-    pub(super) fn parse(line: &str) -> Result<Self, Damage> {
+    pub fn parse(line: &str) -> Result<Self, Damage> {
         let line = line.trim();
         if line == "-" {
             return Ok(Self::None);

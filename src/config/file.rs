@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::errors::Origins;
 use super::values::{Interval, List, Listen, Properties};
 use crate::problem::Problem;
+use crate::secret::Secret;
 use crate::store::{StoreSettings, Stores};
 
 /// Kubernetes never puts two underscores in the variables that it injects, so these can be strict.
@@ -25,6 +26,7 @@ pub struct File {
     pub stores: BTreeMap<String, StoreSettings>,
     pub queries: BTreeMap<String, QueryTable>,
     pub replicas: Option<ReplicasTable>,
+    pub events: Option<EventsTable>,
     #[serde(skip)]
     origins: Origins,
 }
@@ -65,6 +67,14 @@ pub struct ReplicasTable {
     pub topic: String,
     pub group: Option<String>,
     pub cluster: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct EventsTable {
+    pub token: Option<Secret>,
+    pub commit_unwatched: bool,
+    pub max_queries: Option<NonZeroU32>,
 }
 
 impl File {

@@ -1,9 +1,11 @@
 //! Typed, strict settings from flags, variables and a file, in that order. No network.
 
 mod errors;
+mod events;
 mod file;
 mod group_name;
 mod query;
+mod replicas;
 mod values;
 
 use std::collections::BTreeMap;
@@ -13,20 +15,23 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use file::{ClusterTable, File, QueryTable, ReplicasTable};
+pub use events::Events;
+use file::{ClusterTable, File, QueryTable};
 pub use group_name::GroupTemplate;
-pub use query::Query;
+use query::Layers;
+pub use query::{Query, Rules};
+pub use replicas::Replicas;
+#[cfg(test)]
+pub use tests::from_text;
 pub use values::{parse_duration, parse_listen};
 
 use crate::kafka::security::ClientSettings;
-use crate::offsets::is_topic_name;
 use crate::problem::Problem;
 use crate::store::{Pattern, StoreSettings, Stores};
 
 /// The name of a cluster that only flags describe.
 const DEFAULT_CLUSTER: &str = "default";
 const MAX_COMMITS_PER_SECOND: u32 = 1000;
-const REPLICAS_GROUP: &str = "spark-offset-sync-replicas";
 
 /// What the command line says, which beats everything else.
 #[derive(Clone, Debug, Default)]
@@ -52,6 +57,7 @@ pub struct Config {
     pub listen: Option<SocketAddr>,
     pub partition_metrics: bool,
     pub replicas: Option<Replicas>,
+    pub events: Option<Events>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,15 +67,6 @@ pub struct ClusterSettings {
     pub max_commits_per_second: u32,
 }
 
-/// Where replicas meet to share the queries.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Replicas {
-    pub cluster: String,
-    pub client: ClientSettings,
-    pub topic: String,
-    pub group: String,
-}
-
 impl Config {
     pub fn load(flags: &Flags) -> Result<Self, Problem> {
         Self::resolve(flags, File::load(flags.config.as_deref())?)
@@ -77,11 +74,20 @@ impl Config {
 
     /// A group that the cluster's ACLs most likely cover, for the client to call its own.
     pub fn idle_group(&self, cluster: &str) -> String {
-        let query = self.queries.iter().find(|query| query.cluster == cluster);
-        query.map_or_else(
+        let rules = self.rules().find(|rules| rules.cluster == cluster);
+        rules.map_or_else(
             || env!("CARGO_PKG_NAME").into(),
-            |query| query.group.render("offset-sync"),
+            |rules| rules.group.render("offset-sync"),
         )
+    }
+
+    /// How to commit a query that only its listener tells of, if that is allowed.
+    pub fn unwatched(&self) -> Option<&Arc<Rules>> {
+        self.events.as_ref()?.unwatched.as_ref()
+    }
+
+    fn rules(&self) -> impl Iterator<Item = &Arc<Rules>> {
+        self.queries.iter().map(|query| &query.rules).chain(self.unwatched())
     }
 
     fn resolve(flags: &Flags, mut file: File) -> Result<Self, Problem> {
@@ -89,9 +95,31 @@ impl Config {
         file.open_stores()?;
         let queries = queries(flags, &file)?;
         query::refuse_shared_groups(&queries)?;
-        let mut clusters = BTreeMap::new();
+        let mut config = Self {
+            clusters: BTreeMap::new(),
+            stores: file.stores.clone(),
+            queries,
+            listen: flags.listen.or(file.listen.map(|listen| listen.0)),
+            partition_metrics: file.partition_metrics,
+            events: file
+                .events
+                .as_ref()
+                .map(|table| events::resolve(table, flags, &file))
+                .transpose()?,
+            replicas: file
+                .replicas
+                .as_ref()
+                .map(|table| replicas::resolve(table, &file))
+                .transpose()?,
+        };
+        if config.rules().next().is_none() {
+            return Err(Problem::configuration(
+                "there is no checkpoint to read",
+                "Give one as an argument, or as `checkpoint` in a [queries.NAME] table of the --config file",
+            ));
+        }
         for (name, table) in &file.clusters {
-            if queries.iter().any(|query| query.cluster == *name) {
+            if config.rules().any(|rules| rules.cluster == *name) {
                 let settings = ClusterSettings {
                     client: client_settings(&file, name)?,
                     connections: table.connections.unwrap_or(NonZeroU8::MIN),
@@ -99,17 +127,10 @@ impl Config {
                         .max_commits_per_second
                         .map_or(MAX_COMMITS_PER_SECOND, u32::from),
                 };
-                clusters.insert(name.clone(), settings);
+                config.clusters.insert(name.clone(), settings);
             }
         }
-        Ok(Self {
-            clusters,
-            queries,
-            listen: flags.listen.or(file.listen.map(|listen| listen.0)),
-            partition_metrics: file.partition_metrics,
-            replicas: file.replicas.as_ref().map(|table| replicas(table, &file)).transpose()?,
-            stores: file.stores,
-        })
+        Ok(config)
     }
 }
 
@@ -149,26 +170,6 @@ fn client_settings(file: &File, name: &str) -> Result<ClientSettings, Problem> {
         .map_err(|problem| file.locate(problem, &format!("clusters.{name}")))
 }
 
-fn replicas(table: &ReplicasTable, file: &File) -> Result<Replicas, Problem> {
-    if !is_topic_name(&table.topic) {
-        let problem = Problem::configuration(
-            "is missing, or is no topic's name",
-            "Name a small topic that holds no data",
-        );
-        return Err(file.locate(problem, "replicas.topic"));
-    }
-    let group = table.group.as_deref().unwrap_or(REPLICAS_GROUP);
-    GroupTemplate::parse(group).map_err(|problem| file.locate(problem, "replicas.group"))?;
-    let cluster = file.cluster_named(table.cluster.as_deref().or(file.defaults.cluster.as_deref()));
-    let cluster = cluster.map_err(|problem| file.locate(problem, "replicas.cluster"))?;
-    Ok(Replicas {
-        client: client_settings(file, &cluster)?,
-        cluster,
-        topic: table.topic.clone(),
-        group: group.into(),
-    })
-}
-
 /// Checkpoints on the command line take the place of the file's, but keep their settings there.
 fn queries(flags: &Flags, file: &File) -> Result<Vec<Arc<Query>>, Problem> {
     if file.defaults.checkpoint.is_some() {
@@ -178,15 +179,9 @@ fn queries(flags: &Flags, file: &File) -> Result<Vec<Arc<Query>>, Problem> {
     }
     let mut configured = Vec::new();
     for (name, table) in &file.queries {
-        configured.push(Arc::new(Query::resolve(Some(name), table, flags, file)?));
+        configured.push(Layers { flags, name: Some(name), table, file }.query()?);
     }
     if flags.checkpoints.is_empty() {
-        if configured.is_empty() {
-            return Err(Problem::configuration(
-                "there is no checkpoint to read",
-                "Give one as an argument, or as `checkpoint` in a [queries.NAME] table of the --config file",
-            ));
-        }
         return Ok(configured);
     }
     let mut chosen = Vec::<Arc<Query>>::new();
@@ -198,7 +193,7 @@ fn queries(flags: &Flags, file: &File) -> Result<Vec<Arc<Query>>, Problem> {
         if !chosen.iter().any(|query| query.checkpoint == pattern) {
             let table =
                 QueryTable { checkpoint: Some(checkpoint.clone()), ..QueryTable::default() };
-            chosen.push(Arc::new(Query::resolve(None, &table, flags, file)?));
+            chosen.push(Layers { flags, name: None, table: &table, file }.query()?);
         }
     }
     Ok(chosen)

@@ -11,6 +11,11 @@ fn load_with(flags: &Flags, text: &str, variables: &[(&str, &str)]) -> Result<Co
     Config::resolve(flags, File::parse(Some(Path::new("sync.toml")), text, variables.collect())?)
 }
 
+/// With one cluster.
+pub fn from_text(text: &str) -> Config {
+    load_with(&Flags::default(), &format!("{CLUSTER}{text}"), &[]).unwrap()
+}
+
 fn error(text: &str) -> String {
     load_with(&Flags::default(), text, &[]).unwrap_err().to_string()
 }
@@ -23,7 +28,7 @@ fn flags_beat_variables_which_beat_the_query_which_beats_the_defaults() {
     let variable = [("QUERIES__A__POLL_INTERVAL", "3s")];
     let flags = Flags { poll_interval: Some(Duration::from_secs(4)), ..Flags::default() };
     let seconds = |flags, text, variables| {
-        load_with(flags, text, variables).unwrap().queries[0].poll_interval.as_secs()
+        load_with(flags, text, variables).unwrap().queries[0].rules.poll_interval.as_secs()
     };
     let none = Flags::default();
     assert_eq!(seconds(&none, &text, &[]), 1);
@@ -43,10 +48,10 @@ fn variables_alone_are_a_whole_configuration() {
     ];
     let query = &load_with(&Flags::default(), "", &variables).unwrap().queries[0];
     assert_eq!(
-        (&*query.name, &*query.cluster, query.take_over, query.max_depth),
+        (&*query.name, &*query.rules.cluster, query.rules.take_over, query.max_depth),
         ("orders", "main", true, 2)
     );
-    assert_eq!(query.selection.sources, ["0", "2"]);
+    assert_eq!(query.rules.selection.sources, ["0", "2"]);
 }
 
 #[test]
@@ -106,6 +111,16 @@ fn each_mistake_names_the_file_and_the_key() {
         ),
         (format!("{query}cluster = 'eu'"), "sync.toml: queries.a.cluster: there is no cluster eu"),
         (format!("{query}[defaults]\ngroup = '{{id}}'"), "sync.toml: defaults.group: "),
+        (format!("{query}[replicas]\ntopic = ''"), "sync.toml: replicas.topic: is missing"),
+        (format!("{query}[events]\ntoken = 'x'"), "sync.toml: events: events need an address"),
+        (
+            format!("listen = ':1'\n{query}[events]\ntoken = 'x'"),
+            "sync.toml: events.token: the token must be",
+        ),
+        (
+            format!("{query}[events]\ntoken = 'x'\n[replicas]\ntopic = 't'"),
+            "sync.toml: events: events cannot be combined with [replicas]",
+        ),
         ("[queries.a]\ngroup = 'g'".into(), "sync.toml: queries.a.checkpoint: is missing"),
         (
             format!("{query}[clusters.a]\n[clusters.b]"),

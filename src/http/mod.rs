@@ -1,5 +1,6 @@
 //! What `--listen` serves. No request waits on Kafka or a store.
 
+mod events;
 mod metrics;
 mod page;
 mod queries;

@@ -8,6 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::types::RDKafkaErrorCode as Code;
 use tokio::sync::{oneshot, watch};
 
 use super::brokers::partition_for;
@@ -17,6 +18,7 @@ use super::security::{self, ClientSettings, Context};
 use crate::problem::{Problem, Reason};
 
 const POLL: Duration = Duration::from_millis(100);
+const REFUSAL_LIFE: Duration = Duration::from_secs(3600);
 const RECOUNT_EVERY: Duration = Duration::from_secs(10);
 
 /// This replica's part of the work.
@@ -100,14 +102,21 @@ struct Member {
 impl Member {
     fn run(&self, publisher: &watch::Sender<Share>) {
         let mut share = Share::default();
+        let (mut refusal, mut uncounted) = (None, None);
         let mut recount_at = Instant::now();
         while !publisher.is_closed() {
-            security::poll(&self.consumer, POLL);
+            let error = security::poll(&self.consumer, POLL);
+            if let Some(problem) = error.and_then(|code| self.refusal(code)) {
+                refusal = Some((problem, Instant::now()));
+            }
+            // A spare gets no partition to show that it has joined since.
+            refusal = refusal.filter(|(_, at)| at.elapsed() < REFUSAL_LIFE);
             let assigned = self.consumer.assignment().unwrap_or_default();
             let partitions: BTreeSet<_> =
                 assigned.elements().iter().map(|item| item.partition()).collect();
             let has_gained = !partitions.is_subset(&share.partitions);
             if has_gained {
+                refusal = None;
                 // Only who holds a partition matters, never what is in it.
                 let _ = self.consumer.pause(&assigned);
             }
@@ -115,15 +124,33 @@ impl Member {
             let has_lost = !share.partitions.is_subset(&partitions);
             share.partitions = partitions;
             if has_gained || (!has_lost && Instant::now() >= recount_at) {
-                share.problem = self.count_partitions().map(|count| share.of = count).err();
+                uncounted = self.count_partitions().map(|count| share.of = count).err();
                 recount_at = Instant::now() + RECOUNT_EVERY;
             }
+            share.problem =
+                refusal.clone().map(|(problem, _)| problem).or_else(|| uncounted.clone());
             publisher.send_if_modified(|published| {
                 *published != share && {
                     published.clone_from(&share);
                     true
                 }
             });
+        }
+    }
+
+    /// The errors that keep a replica out of its group for good.
+    fn refusal(&self, code: Code) -> Option<Problem> {
+        let Self { consumer, group, .. } = self;
+        match code {
+            Code::GroupAuthorizationFailed => {
+                Some(consumer.context().access().denied("Read", "group", group))
+            }
+            Code::InconsistentGroupProtocol | Code::InvalidSessionTimeout => Some(Problem::new(
+                Reason::GroupConflict,
+                format!("the replicas cannot join group {group}: {code}"),
+                "Set replicas.group to a group that nothing else uses. Brokers must allow a session.timeout.ms of 8000",
+            )),
+            _ => None,
         }
     }
 

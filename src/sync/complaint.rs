@@ -77,6 +77,7 @@ impl Complaint {
                 | Reason::GroupConflict
                 | Reason::KafkaDenied
                 | Reason::TopicMissing
+                | Reason::JobFailed
         );
         let is_same =
             open.problem == *problem || (is_outage && open.problem.reason == problem.reason);

@@ -1,9 +1,11 @@
 //! Keeps each group in step with its checkpoint.
 
+mod assignment;
 mod budget;
 mod complaint;
 mod daemon;
 mod desired;
+mod events;
 mod guard;
 mod log_end_check;
 mod pacing;
@@ -11,14 +13,17 @@ mod progress;
 mod reconcile;
 mod replica;
 mod scan;
+mod scans;
 mod services;
 mod sink;
 mod source;
 mod status;
 mod task;
 
+pub use assignment::{Assignment, Origin};
 pub use daemon::Daemon;
-pub use desired::{Assignment, Desired};
+pub use desired::Desired;
+pub use events::{Pulse, Refusal, Snapshot};
 pub use guard::Guard;
 pub use log_end_check::past_log_end;
 pub use pacing::{Mark, QueryTag};

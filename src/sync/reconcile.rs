@@ -10,14 +10,14 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span, error_span, info, warn};
 
+use super::assignment::{Assignment, Key};
 use super::complaint::Complaint;
-use super::desired::{Assignment, Desired, Key, Unassigned};
+use super::desired::{Desired, Unassigned};
 use super::guard::Guard;
 use super::services::{Destination, Services};
 use super::source::Source;
 use super::status::{Board, Post, Status};
 use super::task::{Effect, Task};
-use crate::checkpoint::Reader;
 use crate::problem::Problem;
 use crate::store::{Stores, Watcher};
 use crate::text::printable;
@@ -117,7 +117,7 @@ impl Tasks {
                 before.stop.cancel();
                 // What the guard knows holds for the same group, until the user asks to take it over.
                 let is_asked_anew =
-                    assignment.query.take_over && !before.assignment.query.take_over;
+                    assignment.rules.take_over && !before.assignment.rules.take_over;
                 let keeps_guard = !is_asked_anew
                     && before.destination.cluster.bootstrap_server()
                         == destination.cluster.bootstrap_server();
@@ -125,14 +125,18 @@ impl Tasks {
             }
             None => (self.board.post(Status::default()), None),
         };
-        let Assignment { name, group, location, query } = &**assignment;
-        let reader = Reader::new(stores.open(query.checkpoint.root())?, location.clone());
+        let Assignment { name, group, origin, rules } = &**assignment;
         {
             let mut status = post.status.lock();
-            (status.name, status.cluster) = (name.clone(), query.cluster.clone());
-            (status.group, status.checkpoint) = (Some(group.clone()), location.to_string());
+            (status.name, status.cluster) = (name.clone(), rules.cluster.clone());
+            (status.group, status.checkpoint) = (Some(group.clone()), origin.to_string());
         }
-        let source = Source::new(assignment.clone(), reader, self.watcher.as_ref());
+        let source = Source::new(
+            assignment.clone(),
+            stores,
+            self.watcher.as_ref(),
+            self.board.inbox.clone(),
+        )?;
         let mut task = Task::new(
             assignment.clone(),
             self.effect,
@@ -172,7 +176,7 @@ impl Tasks {
     }
 
     fn report(&mut self, problems: BTreeMap<Unassigned, Problem>) {
-        let span = |item: &Unassigned| error_span!("query", name = %printable(&item.name));
+        let span = |item: &Unassigned| error_span!("sync", query = %printable(&item.name));
         for (item, (_, mut complaint)) in
             self.unassigned.extract_if(.., |item, _| !problems.contains_key(item))
         {
@@ -196,5 +200,5 @@ impl Tasks {
 
 /// At the level of errors, so that no log level hides which query a line is about.
 fn span(assignment: &Assignment) -> Span {
-    error_span!("query", name = %printable(&assignment.name), group = %printable(&assignment.group))
+    error_span!("sync", query = %printable(&assignment.name), group = %printable(&assignment.group))
 }

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use futures::future::join_all;
 
-use super::desired::Assignment;
+use super::assignment::{Assignment, Origin};
 use crate::checkpoint::Reader;
 use crate::config::Query;
 use crate::problem::{Problem, Reason};
@@ -44,7 +44,7 @@ impl Scan {
     pub fn under(&self, query: Arc<Query>) -> Self {
         let found = self.found.iter().map(|found| Found {
             activity: found.activity,
-            ..Found::new(&query, found.wildcard_parts.clone(), found.assignment.location.clone())
+            ..Found::new(&query, found.wildcard_parts.clone(), found.location().clone())
         });
         Self { found: found.collect(), problem: self.problem.clone(), query }
     }
@@ -65,21 +65,20 @@ impl Scan {
             .collect();
         let is_hidden =
             |location| discovery.failures.iter().any(|(folder, _)| folder.contains(location));
-        all.extend(previous.iter().filter(|known| is_hidden(&known.assignment.location)).cloned());
+        all.extend(previous.iter().filter(|known| is_hidden(known.location())).cloned());
         all.sort_by(|a, b| order(a).cmp(&order(b)));
         all.dedup_by(|a, b| order(a) == order(b));
 
         let mut problem = discovery.failures.into_iter().next().map(|(_, problem)| problem);
         let mut found = Vec::with_capacity(all.len());
-        let known: HashMap<_, _> =
-            previous.iter().map(|known| (&known.assignment.location, known)).collect();
+        let known: HashMap<_, _> = previous.iter().map(|known| (known.location(), known)).collect();
         for rivals in all.chunk_by(|a, b| a.assignment.group == b.assignment.group) {
             if let [only] = rivals {
                 found.push(only.clone());
                 continue;
             }
             let looks = rivals.iter().map(async |rival| {
-                let location = &rival.assignment.location;
+                let location = rival.location();
                 let last = Reader::new(store.clone(), location.clone()).last_active().await?;
                 let before = known.get(location).and_then(|known| known.activity);
                 let moved_since_last_scan = before.is_some_and(|before| before.last != last);
@@ -91,8 +90,7 @@ impl Scan {
             match join_all(looks).await.into_iter().collect::<Result<Vec<_>, Problem>>() {
                 Ok(rivals) => found.extend(rivals),
                 Err(failure) => {
-                    let before =
-                        rivals.iter().filter_map(|rival| known.get(&rival.assignment.location));
+                    let before = rivals.iter().filter_map(|rival| known.get(rival.location()));
                     found.extend(before.copied().cloned());
                     problem.get_or_insert(failure);
                 }
@@ -107,15 +105,35 @@ impl Scan {
 
 impl Found {
     pub fn new(query: &Arc<Query>, wildcard_parts: Vec<String>, location: Location) -> Self {
-        let name = query.name_of_match(&wildcard_parts);
-        let group = query.group.render(&name);
-        let assignment = Arc::new(Assignment { name, group, location, query: query.clone() });
+        let origin = Origin::Checkpoint { location, query: query.clone() };
+        let assignment =
+            Assignment::new(query.name_of_match(&wildcard_parts), origin, &query.rules);
         Self { assignment, wildcard_parts, activity: None }
+    }
+
+    pub fn location(&self) -> &Location {
+        self.checkpoint().0
+    }
+
+    pub fn query(&self) -> &Query {
+        self.checkpoint().1
+    }
+
+    /// As against matched by a glob.
+    pub fn is_named(&self) -> bool {
+        !self.query().checkpoint.is_glob()
+    }
+
+    fn checkpoint(&self) -> (&Location, &Query) {
+        match &self.assignment.origin {
+            Origin::Checkpoint { location, query } => (location, query),
+            Origin::Listener { .. } => unreachable!("scans find checkpoints"),
+        }
     }
 }
 
 fn order(found: &Found) -> (&str, &Location) {
-    (&found.assignment.group, &found.assignment.location)
+    (&found.assignment.group, found.location())
 }
 
 fn no_match(query: &Query) -> Problem {

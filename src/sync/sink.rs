@@ -8,8 +8,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::time::Instant;
 use tracing::{debug, info, warn};
 
+use super::assignment::Assignment;
 use super::complaint::Complaint;
-use super::desired::Assignment;
 use super::guard::Guard;
 use super::pacing::{Commit, Mark, Position};
 use crate::kafka::{Cluster, Group};
@@ -63,8 +63,8 @@ impl Sink {
         }
         let held = self.group.offsets().await?;
         self.next_audit = None;
-        let Assignment { group, query, .. } = &*self.assignment;
-        self.guard.inspect(Instant::now(), group, &held, query.take_over)?;
+        let Assignment { group, rules, .. } = &*self.assignment;
+        self.guard.inspect(Instant::now(), group, &held, rules.take_over)?;
         self.needs_repair |= self.held.iter().any(|(partition, &offset)| {
             position.offsets.contains_key(partition)
                 && held.get(partition).is_none_or(|commit| commit.offset != offset)
@@ -84,6 +84,12 @@ impl Sink {
         self.mark
             .as_ref()
             .is_some_and(|mark| (mark.query, mark.batch) == (position.query, position.batch))
+    }
+
+    pub fn is_ahead_of(&self, position: &Position) -> bool {
+        self.mark
+            .as_ref()
+            .is_some_and(|mark| mark.query == position.query && mark.batch > position.batch)
     }
 
     /// Fails unless the broker stored at least a part.

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use tokio::time::Instant;
 
+use super::events::{Inbox, Pulse};
 use super::progress::Progress;
 use crate::kafka::Logs;
 use crate::problem::{Problem, Reason};
@@ -25,6 +26,10 @@ pub struct Status {
     pub progress: Option<Arc<Progress>>,
     pub logs: Option<Logs>,
     pub pace: Option<Pace>,
+    /// The query's name in Spark, if a listener reports it.
+    pub spark_name: Option<String>,
+    /// Only while a listener reports that the query runs.
+    pub pulse: Option<Pulse>,
     pub is_retired: bool,
     pub is_past_log_end: bool,
     /// What stops the query.
@@ -49,8 +54,10 @@ pub struct Board {
     statuses: Mutex<BTreeMap<u64, Arc<Mutex<Status>>>>,
     next_id: AtomicU64,
     /// When the daemon's loop last turned, and whether every query had been scanned by then.
-    pulse: Mutex<(Instant, bool)>,
+    heartbeat: Mutex<(Instant, bool)>,
     pub sync_seconds: Histogram,
+    /// The one thing that comes in over HTTP.
+    pub inbox: Arc<Inbox>,
 }
 
 impl Board {
@@ -58,7 +65,8 @@ impl Board {
         Arc::new(Self {
             statuses: Mutex::default(),
             next_id: AtomicU64::new(0),
-            pulse: Mutex::new((Instant::now(), false)),
+            heartbeat: Mutex::new((Instant::now(), false)),
+            inbox: Arc::default(),
             sync_seconds: Histogram::new(exponential_buckets(0.001, 4.0, 8)),
         })
     }
@@ -72,16 +80,16 @@ impl Board {
 
     /// Whether the daemon's loop turns, whatever the state of Kafka and the stores.
     pub fn is_alive(&self) -> bool {
-        self.pulse.lock().0.elapsed() < Duration::from_secs(30)
+        self.heartbeat.lock().0.elapsed() < Duration::from_secs(30)
     }
 
     /// Whether every configured query has been looked for, so that none is missing here.
     pub fn is_complete(&self) -> bool {
-        self.pulse.lock().1
+        self.heartbeat.lock().1
     }
 
     pub(super) fn beat(&self, is_complete: bool) {
-        *self.pulse.lock() = (Instant::now(), is_complete);
+        *self.heartbeat.lock() = (Instant::now(), is_complete);
     }
 
     pub(super) fn post(self: &Arc<Self>, status: Status) -> Post {

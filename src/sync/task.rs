@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tracing::info;
 
+use super::assignment::Assignment;
 use super::budget::Urgency;
 use super::complaint::Complaint;
-use super::desired::Assignment;
 use super::guard::Guard;
 use super::log_end_check::LogEndCheck;
 use super::pacing::{Commit, Decision, HISTORY_DEPTH, Pacer, Position};
@@ -55,6 +55,7 @@ pub struct Task {
     sink: Sink,
     has_announced: bool,
     failure: Complaint,
+    job_failure: Complaint,
     status: Arc<Mutex<Status>>,
     board: Arc<Board>,
 }
@@ -77,6 +78,7 @@ impl Task {
             sink: Sink::new(assignment.clone(), &destination.cluster),
             has_announced: false,
             failure: Complaint::default(),
+            job_failure: Complaint::default(),
             assignment,
             destination,
             status,
@@ -150,6 +152,7 @@ impl Task {
         let before = self.source.progress.clone();
         let was_waiting = self.pacer.as_ref().is_some_and(|pacer| pacer.waiting_since().is_some());
         let progress = self.source.read(was_waiting).await?;
+        self.job_failure.warn(self.source.job_failure());
         let (read_at, next_look) = (Instant::now(), self.source.time_to_next_look());
         let Some(progress) = progress else { return Ok(next_look) };
         let position = &progress.position;
@@ -171,6 +174,10 @@ impl Task {
         self.logs.follow(&position.offsets).await;
         self.log_end_check.run(&progress, read_at, &self.logs);
         self.audit(position, AUDIT_SLACK).await?;
+        if self.pacer.is_none() && self.source.may_be_outdated() && self.sink.is_ahead_of(position)
+        {
+            return Ok(next_look);
+        }
         let next_commit = self.commit_if_due(timing, position).await?;
         self.audit(position, Duration::ZERO).await?;
         if self.sink.needs_repair {
@@ -194,6 +201,7 @@ impl Task {
             Some(pacer) => pacer,
             None => self.pacer.insert(self.start_pacer(timing, behind).await?),
         };
+        pacer.set_job_failed(self.job_failure.problem().is_some());
         let must_repair = self.sink.needs_repair && self.effect == Effect::Commit;
         let commit = match (timing, pacer.decide(now(), position, behind)) {
             (Timing::IfNew, _) if self.sink.holds(position) => return Ok(Instant::now()),
@@ -247,7 +255,7 @@ impl Task {
             Some(_) => Vec::new(),
             None => self.source.history(if may_seed { HISTORY_DEPTH } else { 0 }).await?,
         };
-        Ok(Pacer::start(now(), self.assignment.query.stall_after, found, &history, may_seed))
+        Ok(Pacer::start(now(), self.assignment.rules.stall_after, found, &history, may_seed))
     }
 
     async fn tidy(&mut self, position: &Position) {
@@ -259,7 +267,7 @@ impl Task {
     fn announce(&mut self, timing: Timing, position: &Position) {
         if self.effect == Effect::Commit && !std::mem::replace(&mut self.has_announced, true) {
             let verb = if timing == Timing::Paced { "syncing" } else { "synced" };
-            info!(checkpoint = %self.assignment.location, batch = position.batch, partitions = position.offsets.len(), "{verb}");
+            info!(checkpoint = %self.assignment.origin, batch = position.batch, partitions = position.offsets.len(), "{verb}");
         }
     }
 
@@ -267,7 +275,7 @@ impl Task {
         let longest = match reason {
             // Brokers' windows already bound the load of these retries.
             Reason::KafkaUnavailable => Duration::from_secs(2),
-            _ if reason.is_about_checkpoint() => self.assignment.query.poll_interval,
+            _ if reason.is_about_checkpoint() => self.assignment.rules.poll_interval,
             _ => Duration::from_secs(15),
         };
         let doubled = Duration::from_millis(250) * (1 << self.failure.count().min(16));
@@ -286,7 +294,8 @@ impl Task {
             self.sink.skipped.problem().filter(|problem| problem.reason == Reason::KafkaDenied);
         let skipped = self.sink.skipped.problem().filter(|_| denied.is_none());
         let past_end = self.log_end_check.complaint.problem();
-        status.problem = self.failure.problem().or(denied).cloned();
+        status.problem = self.failure.problem().or(self.job_failure.problem()).or(denied).cloned();
+        (status.spark_name, status.pulse) = self.source.reported();
         status.warnings = [skipped, past_end, self.sink.undeleted.problem()]
             .into_iter()
             .flatten()

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use super::list::{CHECKPOINT, CONFIGURATION, Line, STORE, count};
-use crate::checkpoint::{Checkpoint, Reader};
+use crate::checkpoint::Checkpoint;
 use crate::offsets::Offsets;
 use crate::problem::{Problem, Reason};
 use crate::store::Stores;
@@ -19,17 +19,14 @@ pub struct Reading {
 }
 
 pub async fn read(assignment: &Assignment, stores: &Stores) -> Reading {
-    let read = async {
-        let store = stores.open(assignment.query.checkpoint.root())?;
-        Reader::new(store, assignment.location.clone()).read().await
-    };
+    let read = async { assignment.reader(stores)?.expect("scans find checkpoints").read().await };
     let checkpoint = match read.await {
         Ok(checkpoint) => checkpoint,
         Err(problem) => {
             return Reading { lines: failure(problem), offsets: Offsets::new(), is_retired: false };
         }
     };
-    let offsets = assignment.query.selection.merge(checkpoint.position());
+    let offsets = assignment.rules.selection.merge(checkpoint.position());
     let is_retired =
         checkpoint.last_active().is_some_and(|last| assignment.is_retired(last, SystemTime::now()));
     let found = if is_retired {

@@ -125,7 +125,7 @@ async fn group(cluster: &Cluster, assignment: &Assignment, permissions: &mut Per
             "Choose another name with --group, or stop those consumers",
         ));
     }
-    ownership(name, &held, assignment.query.take_over)
+    ownership(name, &held, assignment.rules.take_over)
 }
 
 fn ownership(name: &str, held: &GroupOffsets, takes_over: bool) -> Line {

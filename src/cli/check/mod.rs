@@ -40,7 +40,7 @@ pub async fn run(
     let config = Config::load(&Flags { take_over, ..queries.into() })?;
     let mut list = Checklist::default();
     for (name, ClusterSettings { client: settings, .. }) in &config.clusters {
-        let queries = config.queries.iter().filter(|query| query.cluster == *name);
+        let queries = config.queries.iter().filter(|query| query.rules.cluster == *name);
         list.add([CONFIGURATION.ok(format!(
             "cluster {name} at {}, {}, for {}",
             settings.bootstrap_server(),
@@ -77,7 +77,7 @@ async fn check_queries(config: &Config, list: &mut Checklist) -> Result<(), Prob
         list.add(connections[&unassigned.cluster].lines.clone());
     }
     let checks = desired.tasks.values().zip(readings).map(async |(assignment, reading)| {
-        let connection = &connections[&assignment.query.cluster];
+        let connection = &connections[&assignment.rules.cluster];
         let mut lines = reading.lines;
         if !reading.is_retired {
             lines.extend(connection.lines.clone());
@@ -89,7 +89,7 @@ async fn check_queries(config: &Config, list: &mut Checklist) -> Result<(), Prob
     });
     let mut checks = stream::iter(checks).buffered(QUERIES_AT_ONCE);
     while let Some((assignment, lines)) = checks.next().await {
-        list.heading(&format!("{} -> group {}", assignment.location, assignment.group));
+        list.heading(&format!("{} -> group {}", assignment.origin, assignment.group));
         list.add(lines);
     }
     Ok(())

@@ -1,0 +1,63 @@
+//! The route that Spark's listener posts to.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use axum::body::{HttpBody, to_bytes};
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use axum::response::{IntoResponse, Response};
+
+use super::routes::Shared;
+use crate::sync::{Refusal, Snapshot};
+use crate::text::printable;
+
+const MAX_BODY_BYTES: usize = 4 << 20;
+
+/// The token is checked before any of the body is read.
+pub async fn receive(State(shared): State<Arc<Shared>>, request: Request) -> Response {
+    let inbox = &shared.board.inbox;
+    let credentials =
+        request.headers().get(AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(7));
+    let token = credentials
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer "))
+        .unwrap_or_default()
+        .1;
+    if let Err(refusal) = inbox.admit(token) {
+        return refuse(&refusal);
+    }
+    let too_large = (StatusCode::PAYLOAD_TOO_LARGE, "the body is over the limit of 4 MiB\n");
+    if request.body().size_hint().lower() > MAX_BODY_BYTES as u64 {
+        return too_large.into_response();
+    }
+    let Ok(body) = to_bytes(request.into_body(), MAX_BODY_BYTES).await else {
+        return too_large.into_response();
+    };
+    match Snapshot::parse(&body, SystemTime::now()).map(|snapshot| inbox.accept(snapshot)) {
+        Ok(Ok(())) => StatusCode::NO_CONTENT.into_response(),
+        Ok(Err(refusal)) => refuse(&refusal),
+        Err(cause) => {
+            (StatusCode::BAD_REQUEST, format!("bad snapshot: {:.500}\n", printable(&cause)))
+                .into_response()
+        }
+    }
+}
+
+fn refuse(refusal: &Refusal) -> Response {
+    match refusal {
+        Refusal::Off => {
+            (StatusCode::NOT_FOUND, "events are off: set events.token\n").into_response()
+        }
+        Refusal::WrongToken => (
+            StatusCode::UNAUTHORIZED,
+            [(WWW_AUTHENTICATE, "Bearer")],
+            "the token is missing or wrong\n",
+        )
+            .into_response(),
+        Refusal::TooManyQueries(limit) => {
+            let text = format!("{limit} queries report already: raise events.max_queries\n");
+            (StatusCode::TOO_MANY_REQUESTS, text).into_response()
+        }
+    }
+}

@@ -1,0 +1,282 @@
+//! One query's whole state as a listener sends it, and the order of such snapshots.
+
+use std::time::{Duration, SystemTime};
+
+use serde::Deserialize;
+
+use crate::checkpoint::{Batch, Source, SourceOffset};
+
+const LONGEST_NAME: usize = 500;
+const LONGEST_ERROR: usize = 500;
+/// A run from the far future would outrank every real one for good.
+const CLOCK_TOLERANCE: Duration = Duration::from_secs(86_400);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Snapshot {
+    pub query_id: String,
+    pub name: Option<String>,
+    run_id: String,
+    run_started_at: SystemTime,
+    sequence: u64,
+    pub state: RunState,
+    /// The newest finished batch, which may be an earlier run's.
+    pub finished: Option<Batch>,
+    /// That of this run's newest batch.
+    pub pulse: Option<Pulse>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum RunState {
+    Running,
+    Stopped,
+    /// With the first line of the error.
+    Failed(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pulse {
+    /// In records a second.
+    pub input_rate: Option<f64>,
+    pub processing_rate: Option<f64>,
+    pub batch_duration: Option<Duration>,
+}
+
+/// Unknown fields are ignored, so that a newer listener can talk to an older daemon.
+#[derive(Deserialize)]
+struct Message {
+    version: u32,
+    id: String,
+    run_id: String,
+    run_started_at: u64,
+    sequence: u64,
+    name: Option<String>,
+    state: State,
+    error: Option<String>,
+    progress: Option<Progress>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum State {
+    Running,
+    Stopped,
+    Failed,
+}
+
+#[derive(Deserialize)]
+struct Progress {
+    batch: u64,
+    started_at: u64,
+    duration_ms: Option<u32>,
+    input_rate: Option<f64>,
+    processing_rate: Option<f64>,
+    sources: Vec<SourceProgress>,
+}
+
+#[derive(Deserialize)]
+struct SourceProgress {
+    description: String,
+    end_offset: Option<String>,
+}
+
+impl Snapshot {
+    /// The error is the cause, for the sender.
+    pub fn parse(body: &[u8], now: SystemTime) -> Result<Self, String> {
+        let message: Message = serde_json::from_slice(body).map_err(|error| error.to_string())?;
+        if message.version != 1 {
+            return Err(format!(
+                "version {} is unknown: upgrade spark-offset-sync",
+                message.version
+            ));
+        }
+        let name = message.name.filter(|name| !name.is_empty());
+        for (field, text) in
+            [("id", Some(&message.id)), ("run_id", Some(&message.run_id)), ("name", name.as_ref())]
+        {
+            if text.is_some_and(|text| !(1..=LONGEST_NAME).contains(&text.len())) {
+                return Err(format!("{field} must have 1 to {LONGEST_NAME} bytes"));
+            }
+        }
+        let state = match message.state {
+            State::Running => RunState::Running,
+            State::Stopped => RunState::Stopped,
+            State::Failed => {
+                let line = message.error.as_deref().and_then(|error| error.trim().lines().next());
+                RunState::Failed(
+                    line.unwrap_or("no error was given").chars().take(LONGEST_ERROR).collect(),
+                )
+            }
+        };
+        let (finished, pulse) =
+            message.progress.map(|progress| progress.check(now)).transpose()?.unzip();
+        Ok(Self {
+            query_id: message.id,
+            name,
+            run_id: message.run_id,
+            run_started_at: time("run_started_at", message.run_started_at, now)?,
+            sequence: message.sequence,
+            state,
+            finished,
+            pulse,
+        })
+    }
+
+    /// Whether this is of a run that a later one has followed.
+    pub fn is_from_run_before(&self, other: &Self) -> bool {
+        self.run_id != other.run_id
+            && (self.run_started_at, &self.run_id) < (other.run_started_at, &other.run_id)
+    }
+
+    /// Orders by run, then by batch: only a new run can move offsets back.
+    pub fn updated_with(&self, next: Self) -> Self {
+        if next.is_from_run_before(self) {
+            return self.clone();
+        }
+        let batch_of_run =
+            |snapshot: &Self| snapshot.pulse.and(snapshot.finished.as_ref()).map(|batch| batch.id);
+        if next.run_id != self.run_id {
+            return Self { finished: next.finished.or_else(|| self.finished.clone()), ..next };
+        }
+        let further = if batch_of_run(&next) > batch_of_run(self) { &next } else { self };
+        let later = if next.sequence > self.sequence { &next } else { self };
+        Self { finished: further.finished.clone(), pulse: further.pulse, ..later.clone() }
+    }
+}
+
+impl Progress {
+    fn check(self, now: SystemTime) -> Result<(Batch, Pulse), String> {
+        if i64::try_from(self.batch).is_err() {
+            return Err("progress.batch is too large".into());
+        }
+        let planned_at = time("progress.started_at", self.started_at, now)?;
+        let batch_duration = self.duration_ms.map(|millis| Duration::from_millis(millis.into()));
+        let sources = self.sources.into_iter().enumerate().map(|(index, source)| {
+            let offset = source
+                .offset()
+                .map_err(|why| format!("progress.sources[{index}].end_offset: {why}"))?;
+            Ok(Source { name: index.to_string(), offset })
+        });
+        let finished_at = Some(planned_at + batch_duration.unwrap_or_default());
+        let batch = Batch {
+            id: self.batch,
+            planned_at,
+            finished_at,
+            sources: sources.collect::<Result<_, String>>()?,
+        };
+        let rate = |rate: Option<f64>| rate.filter(|rate| *rate >= 0.0);
+        Ok((
+            batch,
+            Pulse {
+                input_rate: rate(self.input_rate),
+                processing_rate: rate(self.processing_rate),
+                batch_duration,
+            },
+        ))
+    }
+}
+
+impl SourceProgress {
+    /// Unlike a checkpoint, the description does say whether a source is Kafka.
+    fn offset(&self) -> Result<SourceOffset, String> {
+        match &self.end_offset {
+            _ if !self.description.starts_with("Kafka") => Ok(SourceOffset::Other),
+            None => Ok(SourceOffset::None),
+            Some(text) => match SourceOffset::parse(text).map_err(|damage| damage.to_string())? {
+                SourceOffset::Other => Err(r#"expected the form {"topic":{"0":123}}"#.into()),
+                offset => Ok(offset),
+            },
+        }
+    }
+}
+
+fn time(field: &str, millis: u64, now: SystemTime) -> Result<SystemTime, String> {
+    let time = SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(millis));
+    time.filter(|time| *time < now + CLOCK_TOLERANCE)
+        .ok_or_else(|| format!("{field} is over a day in the future"))
+}
+
+#[cfg(test)]
+pub mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::checkpoint::Selection;
+    use crate::offsets::of;
+
+    fn message(id: &str, run: u64, sequence: u64, batch: Option<u64>) -> serde_json::Value {
+        let progress = batch.map(|batch| {
+            let sources = json!([
+                {"description": "KafkaV2[Subscribe[t]]", "end_offset": json!({"t": {"0": batch * 10}}).to_string()},
+                {"description": "EventHubsSource", "end_offset": r#"{"hub":{"0":1}}"#},
+            ]);
+            json!({"batch": batch, "started_at": 5, "duration_ms": 20, "sources": sources})
+        });
+        json!({
+            "version": 1, "id": id, "run_id": format!("run-{run}"), "run_started_at": run,
+            "sequence": sequence, "state": "running", "progress": progress, "later_field": 1,
+        })
+    }
+
+    fn parse(message: &serde_json::Value) -> Result<Snapshot, String> {
+        Snapshot::parse(message.to_string().as_bytes(), SystemTime::now())
+    }
+
+    pub fn snapshot(id: &str, run: u64, sequence: u64, batch: Option<u64>) -> Snapshot {
+        parse(&message(id, run, sequence, batch)).unwrap()
+    }
+
+    #[test]
+    fn only_sources_described_as_kafka_count() {
+        let batch = snapshot("q", 1, 1, Some(3)).finished.unwrap();
+        assert_eq!(Selection::default().merge(&batch.sources), of(&[("t", 0, 30)]));
+    }
+
+    #[test]
+    fn a_bad_snapshot_is_refused_with_its_cause() {
+        for (pointer, value, cause) in [
+            ("/version", json!(2), "version 2 is unknown"),
+            ("/id", json!(""), "id must have"),
+            ("/run_started_at", json!(u64::MAX), "run_started_at is over a day in the future"),
+            ("/progress/batch", json!(-1), "expected u64"),
+            (
+                "/progress/sources/0/end_offset",
+                json!(r#"{"t":{"0":-2}}"#),
+                "sources[0].end_offset: partition t-0 has offset -2",
+            ),
+            ("/progress/sources/0/end_offset", json!("None"), "expected the form"),
+        ] {
+            let mut message = message("q", 1, 1, Some(3));
+            *message.pointer_mut(pointer).unwrap() = value;
+            let refusal = parse(&message).unwrap_err();
+            assert!(refusal.contains(cause), "{refusal}");
+        }
+    }
+
+    #[test]
+    fn a_new_run_keeps_the_old_offsets_until_it_has_its_own_which_may_be_lower() {
+        let started = snapshot("q", 1, 9, Some(8)).updated_with(snapshot("q", 2, 0, None));
+        assert_eq!(
+            (started.finished.as_ref().map(|batch| batch.id), started.pulse),
+            (Some(8), None)
+        );
+        assert_eq!(
+            started.updated_with(snapshot("q", 2, 1, Some(3))),
+            snapshot("q", 2, 1, Some(3))
+        );
+    }
+
+    #[test]
+    fn any_order_of_arrival_ends_in_the_newest_snapshot() {
+        for seed in 0..200 {
+            let run = |run| {
+                (0..4).map(move |step| {
+                    snapshot("q", run, step, step.checked_sub(1).map(|batch| batch + 10 / run))
+                })
+            };
+            let mut arrivals: Vec<_> = run(1).chain(run(2)).chain(run(2)).collect();
+            fastrand::Rng::with_seed(seed).shuffle(&mut arrivals);
+            let last = arrivals.into_iter().reduce(|held, next| held.updated_with(next));
+            assert_eq!(last, Some(snapshot("q", 2, 3, Some(7))), "seed {seed}");
+        }
+    }
+}
