@@ -31,6 +31,10 @@ pub fn consumer(
         ("reconnect.backoff.max.ms", "2000"),
         ("socket.keepalive.enable", "true"),
         ("socket.nagle.disable", "true"),
+        // A request's own time-out leaves a half-dead connection open for these.
+        ("socket.timeout.ms", "5000"),
+        ("api.version.request.timeout.ms", "4000"),
+        ("socket.connection.setup.timeout.ms", "10000"),
     ];
     settings.create_client(&[&common, more].concat())
 }

@@ -369,12 +369,11 @@ unsafe fn items<'a, T>(start: *const T, count: usize) -> &'a [T] {
 }
 
 unsafe fn text(start: *const c_char) -> String {
-    // SAFETY: the caller vouches for the final NUL.
     if start.is_null() {
-        String::new()
-    } else {
-        unsafe { CStr::from_ptr(start) }.to_string_lossy().into_owned()
+        return String::new();
     }
+    // SAFETY: the caller vouches for the final NUL.
+    unsafe { CStr::from_ptr(start) }.to_string_lossy().into_owned()
 }
 
 unsafe fn error_code(error: *const rd_kafka_error_t) -> Option<Code> {
