@@ -5,6 +5,7 @@
 # NAME-nn1, NAME-dn and, with high availability, NAME-nn2. Its superuser is hdfs.
 
 HADOOP_VERSION=${HADOOP_VERSION:-3.5.0}
+HDFS_SERVER=org.apache.hadoop.hdfs.server
 
 hdfs_fetch() {
   fetch_jars "hadoop-$HADOOP_VERSION" org.apache.hadoop:hadoop-client-{minicluster,api,runtime}:"$HADOOP_VERSION" \
@@ -36,7 +37,7 @@ hdfs_ha_start() {
   hdfs_configure "$name" "fs.defaultFS=hdfs://$name" "dfs.nameservices=$name" "dfs.ha.namenodes.$name=nn1,nn2" \
     "dfs.client.failover.proxy.provider.$name=$HDFS_SERVER.namenode.ha.ConfiguredFailoverProxyProvider" \
     "dfs.namenode.shared.edits.dir=file://$STACK_DIR/$name.edits" dfs.client.failover.max.attempts=100 \
-    dfs.client.failover.sleep.max.millis=2000 "${properties[@]}"
+    dfs.client.failover.sleep.max.millis=2000 ipc.client.rpc-timeout.ms=10000 "${properties[@]}"
   hdfs_java "$name" "$HDFS_SERVER.namenode.NameNode" -D dfs.ha.namenode.id=nn1 -format -nonInteractive \
     >"$STACK_DIR/$name.format" 2>&1 || die "could not format $name: $(tail -n 20 "$STACK_DIR/$name.format")"
   cp -r "$STACK_DIR/$name.nn1" "$STACK_DIR/$name.nn2"
@@ -47,16 +48,22 @@ hdfs_ha_start() {
   for node in nn1 nn2; do hdfs_wait_for_datanode "$name" "$node"; done
 }
 
-# hdfs_activate NAME NODE: makes a NameNode the active one. The other must be standing by, or gone.
-hdfs_activate() { hdfs_java "$1" org.apache.hadoop.hdfs.tools.DFSHAAdmin -transitionToActive --forceactive "$2"; }
-
-# hdfs_stop NAME
-hdfs_stop() {
-  local node
-  for node in nn1 nn2 dn; do stack_stop "$1-$node"; done
+# hdfs_kerberos_start NAME: one NameNode that demands Kerberos and encrypts everything. It needs kdc_start.
+# The superuser's key is in $STACK_DIR/NAME.keytab.
+hdfs_kerberos_start() {
+  local keytab=$STACK_DIR/$1.keytab principal=hdfs/localhost@$KDC_REALM
+  kdc_add "$principal" "$keytab"
+  hdfs_start "$1" hadoop.security.authentication=kerberos hadoop.rpc.protection=privacy \
+    dfs.data.transfer.protection=privacy dfs.block.access.token.enable=true ignore.secure.ports.for.testing=true \
+    dfs.{name,data}node.kerberos.principal="$principal" dfs.{name,data}node.keytab.file="$keytab" \
+    dfs.web.authentication.kerberos.principal="$principal"
 }
 
-HDFS_SERVER=org.apache.hadoop.hdfs.server
+# hdfs_activate NAME NODE: makes a NameNode the active one. The other must be standing by, or gone.
+hdfs_activate() {
+  hdfs_java "$1" org.apache.hadoop.hdfs.tools.DFSHAAdmin -D ha.failover-controller.cli-check.rpc-timeout.ms=1000 \
+    -transitionToActive --forceactive "$2"
+}
 
 # hdfs_configure NAME KEY=VALUE...
 hdfs_configure() {
@@ -96,6 +103,8 @@ s3a_fetch() {
     software.amazon.s3.analyticsaccelerator:analyticsaccelerator-s3:1.3.1
   fetch_once s3a download_jar "org.apache.hadoop:hadoop-aws:$HADOOP_VERSION"
 }
+
+s3a_class_path() { echo "$CACHE/s3a/*:$CACHE/s3a-sdk/*"; }
 
 # download_jar GROUP:ARTIFACT:VERSION FOLDER: one jar, without its dependencies.
 download_jar() {

@@ -9,11 +9,14 @@ suite_fetch() {
   hdfs_fetch
   spark_fetch
   s3a_fetch
+  kdc_fetch
 }
 
 suite_start() {
   local service starts=() start
-  for service in kafka minio azurite hdfs; do
+  # Most tests only wait for a poll, so more of them run at once than there are cores.
+  stack_export RUST_TEST_THREADS 6
+  for service in kafka minio azurite hdfs kdc; do
     "${service}_start" &
     starts+=($!)
   done

@@ -1,1 +1,14 @@
-//! The stores suite.
+//! The daemon against every kind of store, with a real broker to read the result from.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod aws;
+mod azure;
+mod every_store;
+mod gcs;
+mod globs;
+mod hdfs;
+mod local;
+mod rig;
+mod slow;
