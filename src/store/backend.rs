@@ -1,16 +1,17 @@
 //! The little that each kind of store must do. None of it can write.
 
 use std::fmt::Debug;
-use std::io;
+
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use object_store::path::Path;
 use object_store::{ListResult, ObjectMeta};
-use tokio::sync::oneshot;
 
 use super::fault::Fault;
+use super::limit::Limit;
 
 /// Far above the offsets of a million partitions; keeps a wrong path from filling the memory.
 pub const MAX_FILE_SIZE: u64 = 64 << 20;
@@ -22,10 +23,24 @@ pub trait Backend: Debug + Send + Sync {
 
     /// Empty only if the store is there and the folder is empty or absent.
     async fn list(&self, folder: &Path) -> Result<ListResult, Fault>;
+}
 
-    /// Whether dropping a call ends it. If not, it goes on holding a thread.
-    fn can_cancel(&self) -> bool {
-        true
+/// One root's view of a remote store that it shares with others.
+#[derive(Debug)]
+pub struct Limited {
+    pub store: Arc<dyn Backend>,
+    pub limit: Arc<Limit>,
+}
+
+#[async_trait]
+impl Backend for Limited {
+    async fn read(&self, file: &Path, want: Want) -> Result<Option<File>, Fault> {
+        // In a block, so that the call's large future is made only once it has a place.
+        self.limit.run(async { self.store.read(file, want).await }).await
+    }
+
+    async fn list(&self, folder: &Path) -> Result<ListResult, Fault> {
+        self.limit.run(async { self.store.list(folder).await }).await
     }
 }
 
@@ -53,15 +68,4 @@ pub fn meta(location: Path, size: u64, modified: SystemTime) -> ObjectMeta {
 
 pub fn empty_listing() -> ListResult {
     ListResult { common_prefixes: vec![], objects: vec![], extensions: Default::default() }
-}
-
-/// For a call that may block for ever: no pool fills up, and nothing waits for it at exit.
-pub async fn on_own_thread<T: Send + 'static>(
-    call: impl FnOnce() -> io::Result<T> + Send + 'static,
-) -> io::Result<T> {
-    let (answer, answered) = oneshot::channel();
-    std::thread::Builder::new()
-        .name("store-call".into())
-        .spawn(move || answer.send(call()).is_ok())?;
-    answered.await.map_err(io::Error::other)?
 }

@@ -196,7 +196,7 @@ fn is_checkpoint(folders: &BTreeSet<&str>, listing: &ListResult) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::time::{Duration, UNIX_EPOCH};
+    use std::time::UNIX_EPOCH;
 
     use async_trait::async_trait;
     use object_store::path::Path;
@@ -207,7 +207,7 @@ mod tests {
     use crate::store::backend::{self, Backend, File, Want};
     use crate::store::fault::Fault;
     use crate::store::guarded::Guarded;
-    use crate::store::limit::Limit;
+
     use crate::store::testing::{at, seeded};
 
     /// Files by path. Records what is listed, and refuses folders called `locked`.
@@ -218,7 +218,7 @@ mod tests {
     }
 
     #[async_trait]
-    impl Backend for Tree {
+    impl Backend for Arc<Tree> {
         async fn read(&self, file: &Path, _: Want) -> Result<Option<File>, Fault> {
             panic!("discovery read {file}")
         }
@@ -252,12 +252,15 @@ mod tests {
     }
 
     fn scan(tree: &Arc<Tree>, glob: &str, depth: usize, exclude: &[&str]) -> Discovery {
-        let store: Arc<dyn ObjectStore> =
-            Arc::new(Guarded::new(tree.clone(), Limit::new(Duration::from_secs(600), 4)));
+        let store: Arc<dyn ObjectStore> = Arc::new(Guarded(Box::new(Arc::clone(tree))));
         let pattern = Pattern::parse(&format!("s3a://lake/root/{glob}")).unwrap();
         let exclude: Vec<_> = exclude.iter().map(|text| text.to_string()).collect();
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-        runtime.block_on(discover(&store, &pattern, depth, &Exclusions::new(&exclude).unwrap()))
+        futures::executor::block_on(discover(
+            &store,
+            &pattern,
+            depth,
+            &Exclusions::new(&exclude).unwrap(),
+        ))
     }
 
     fn names(found: &Discovery) -> Vec<String> {

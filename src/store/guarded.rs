@@ -1,7 +1,6 @@
-//! The `ObjectStore` that readers get: it cannot write or list recursively, and every call is limited.
+//! The `ObjectStore` that readers get: it cannot write, and cannot list recursively.
 
 use std::fmt;
-use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
@@ -13,39 +12,16 @@ use object_store::{
 
 use super::backend::{Backend, File, MAX_FILE_SIZE, Want};
 use super::fault::Fault;
-use super::limit::Limit;
 
 #[derive(Debug)]
-pub struct Guarded {
-    backend: Arc<dyn Backend>,
-    limit: Arc<Limit>,
-}
-
-impl Guarded {
-    pub fn new(backend: Arc<dyn Backend>, limit: Limit) -> Self {
-        Self { backend, limit: Arc::new(limit) }
-    }
-
-    async fn limited<T: Send + 'static>(
-        &self,
-        path: &Path,
-        call: impl Future<Output = Result<T, Fault>> + Send + 'static,
-    ) -> Result<T> {
-        Ok(if self.backend.can_cancel() {
-            self.limit.run(call).await?
-        } else {
-            self.limit.run_to_the_end(path, call).await?
-        })
-    }
-}
+pub struct Guarded(pub Box<dyn Backend>);
 
 #[async_trait]
 impl ObjectStore for Guarded {
     /// Reads the whole file before it returns, so that the deadline covers the body.
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
         let want = if options.head { Want::MetaOnly } else { Want::Content };
-        let (backend, path) = (Arc::clone(&self.backend), location.clone());
-        let file = self.limited(location, async move { backend.read(&path, want).await }).await?;
+        let file = self.0.read(location, want).await?;
         let File { meta, content } = file.ok_or_else(|| Error::NotFound {
             path: location.to_string(),
             source: "no such file".into(),
@@ -77,9 +53,7 @@ impl ObjectStore for Guarded {
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
-        let folder = prefix.cloned().unwrap_or_default();
-        let (backend, path) = (Arc::clone(&self.backend), folder.clone());
-        self.limited(&folder, async move { backend.list(&path).await }).await
+        Ok(self.0.list(prefix.unwrap_or(&Path::ROOT)).await?)
     }
 
     fn list(&self, _: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {

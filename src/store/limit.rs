@@ -5,18 +5,22 @@
 //! larger allowance, and its path is tried again ever more rarely until an answer comes.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::pin::pin;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use object_store::path::Path;
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
-use tokio::time::{Instant, timeout_at};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::fault::Fault;
 
 /// Past this many, overdue calls keep their ordinary places, which bounds the threads.
 const OVERDUE_CALLS: usize = 256;
+
+/// Keeps the sockets to one bucket few, however many roots lie in it.
+const CALLS_TO_ONE_STORE: usize = 128;
 
 #[derive(Debug)]
 pub struct Limit {
@@ -24,6 +28,14 @@ pub struct Limit {
     running: Arc<Semaphore>,
     overdue: Arc<Semaphore>,
     hung: Mutex<HashMap<Path, Hung>>,
+    line: Arc<Line>,
+}
+
+/// What the roots of one bucket or cluster share. A local root has its own, as it may be any mount.
+#[derive(Debug)]
+pub struct Line {
+    running: Arc<Semaphore>,
+    last_answer: Mutex<Instant>,
 }
 
 #[derive(Debug)]
@@ -32,73 +44,115 @@ struct Hung {
     retry_at: Instant,
 }
 
+/// A call that cannot be ended keeps this until it returns.
+#[derive(Clone, Default)]
+pub struct Ticket(Arc<OnceLock<Overdue>>);
+
+struct Overdue {
+    limit: Arc<Limit>,
+    path: Path,
+    _place: OwnedSemaphorePermit,
+}
+
+/// If it is dropped before the answer, the call's ticket takes over a place.
+struct Waiting<'a> {
+    limit: &'a Arc<Limit>,
+    path: &'a Path,
+    ticket: Ticket,
+    place: Option<OwnedSemaphorePermit>,
+}
+
+impl Line {
+    pub fn new(concurrency: usize) -> Arc<Self> {
+        let running = Arc::new(Semaphore::new(concurrency.max(CALLS_TO_ONE_STORE)));
+        Arc::new(Self { running, last_answer: Mutex::new(Instant::now()) })
+    }
+}
+
 impl Limit {
-    pub fn new(timeout: Duration, concurrency: usize) -> Self {
-        Self {
+    pub fn new(timeout: Duration, concurrency: usize, line: Arc<Line>) -> Arc<Self> {
+        Arc::new(Self {
             timeout,
             running: Arc::new(Semaphore::new(concurrency)),
             overdue: Arc::new(Semaphore::new(OVERDUE_CALLS)),
             hung: Mutex::default(),
-        }
+            line,
+        })
     }
 
     /// For a call that ends when it is dropped.
     pub async fn run<T>(&self, call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-        let deadline = Instant::now() + self.timeout;
-        let _place = self.place(deadline).await?;
-        timeout_at(deadline, call).await.unwrap_or_else(|_| Err(self.timed_out()))
+        let since = Instant::now();
+        let _places =
+            (self.place(&self.running, since).await?, self.place(&self.line.running, since).await?);
+        self.answer(call).await?
     }
 
-    /// For a call that cannot be ended: it holds a place until it returns, whatever the caller does.
-    pub async fn run_to_the_end<T: Send + 'static>(
+    /// For a call that goes on when it is dropped.
+    pub async fn run_to_the_end<F: Future>(
         self: &Arc<Self>,
         path: &Path,
-        call: impl Future<Output = Result<T, Fault>> + Send + 'static,
-    ) -> Result<T, Fault> {
-        if self.hung.lock().get(path).is_some_and(|hung| Instant::now() < hung.retry_at) {
-            return Err(self.timed_out());
+        start: impl FnOnce(Ticket) -> F,
+    ) -> Result<F::Output, Fault> {
+        let since = Instant::now();
+        if self.hung.lock().get(path).is_some_and(|hung| since < hung.retry_at) {
+            return Err(Fault::timed_out(self.timeout));
         }
-        let deadline = Instant::now() + self.timeout;
-        let place = self.place(deadline).await?;
-        let (answer, answered) = oneshot::channel();
-        let (limit, path) = (Arc::clone(self), path.clone());
-        tokio::spawn(async move {
-            let mut call = std::pin::pin!(call);
-            if let Ok(result) = timeout_at(deadline, &mut call).await {
-                limit.hung.lock().remove(&path);
-                let _ = answer.send(result);
-            } else {
-                let _place = limit.set_aside(&path, place);
-                drop(answer);
-                let _ = call.await;
-                limit.hung.lock().remove(&path);
+        let place = Some(self.place(&self.running, since).await?);
+        let mut waiting = Waiting { limit: self, path, ticket: Ticket::default(), place };
+        let answer = self.answer(start(waiting.ticket.clone())).await?;
+        waiting.place = None;
+        self.hung.lock().remove(path);
+        Ok(answer)
+    }
+
+    async fn answer<F: Future>(&self, call: F) -> Result<F::Output, Fault> {
+        let answer =
+            timeout(self.timeout, call).await.map_err(|_| Fault::timed_out(self.timeout))?;
+        *self.line.last_answer.lock() = Instant::now();
+        Ok(answer)
+    }
+
+    /// Waits for as long as the calls ahead keep being answered: a long queue is no outage.
+    async fn place(
+        &self,
+        places: &Arc<Semaphore>,
+        since: Instant,
+    ) -> Result<OwnedSemaphorePermit, Fault> {
+        let mut turn = pin!(Arc::clone(places).acquire_owned());
+        let deadline = || since.max(*self.line.last_answer.lock()) + self.timeout;
+        while Instant::now() < deadline() {
+            if let Ok(Ok(place)) = timeout_at(deadline(), &mut turn).await {
+                return Ok(place);
             }
-        });
-        answered.await.unwrap_or_else(|_| Err(self.timed_out()))
+        }
+        Err(Fault::timed_out(self.timeout))
     }
+}
 
-    async fn place(&self, deadline: Instant) -> Result<OwnedSemaphorePermit, Fault> {
-        let place = timeout_at(deadline, Arc::clone(&self.running).acquire_owned()).await;
-        place.ok().and_then(Result::ok).ok_or_else(|| self.timed_out())
-    }
-
+impl Drop for Waiting<'_> {
     /// The path is not given up for good, since a remount leaves the old call hanging for ever.
-    fn set_aside(&self, path: &Path, place: OwnedSemaphorePermit) -> OwnedSemaphorePermit {
-        let mut hung = self.hung.lock();
-        let pause = hung.get(path).map_or(Duration::ZERO, |hung| hung.pause * 2 + self.timeout);
+    fn drop(&mut self) {
+        let Some(place) = self.place.take() else { return };
+        let (limit, path) = (Arc::clone(self.limit), self.path.clone());
+        let mut hung = limit.hung.lock();
+        let pause = hung.get(&path).map_or(Duration::ZERO, |hung| hung.pause * 2 + limit.timeout);
         hung.insert(path.clone(), Hung { pause, retry_at: Instant::now() + pause });
-        Arc::clone(&self.overdue).try_acquire_owned().unwrap_or(place)
+        drop(hung);
+        let _place = Arc::clone(&limit.overdue).try_acquire_owned().unwrap_or(place);
+        let _ = self.ticket.0.set(Overdue { limit, path, _place });
     }
+}
 
-    fn timed_out(&self) -> Fault {
-        Fault::timed_out(self.timeout)
+impl Drop for Overdue {
+    fn drop(&mut self) {
+        self.limit.hung.lock().remove(&self.path);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use std::future::pending;
-    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
     use futures::future::join_all;
     use tokio::time::sleep;
@@ -107,70 +161,92 @@ mod tests {
 
     const TIMEOUT: Duration = Duration::from_secs(20);
 
-    /// Counts the calls that start. None of them returns.
-    async fn hang(limit: &Arc<Limit>, path: &str, started: &Arc<AtomicUsize>) {
-        let started = Arc::clone(started);
-        let call = async move {
-            started.fetch_add(1, SeqCst);
-            pending::<Result<(), Fault>>().await
+    fn limit(concurrency: usize) -> Arc<Limit> {
+        Limit::new(TIMEOUT, concurrency, Line::new(concurrency))
+    }
+
+    async fn slow() -> Result<(), Fault> {
+        sleep(Duration::from_secs(8)).await;
+        Ok(())
+    }
+
+    /// A call that starts hangs until its ticket is taken out of `threads`.
+    async fn hang(limit: &Arc<Limit>, path: &str, threads: &mut Vec<Ticket>) {
+        let start = |ticket| {
+            threads.push(ticket);
+            pending::<()>()
         };
-        assert_eq!(limit.run_to_the_end(&path.into(), call).await, Err(Fault::timed_out(TIMEOUT)));
+        assert_eq!(limit.run_to_the_end(&path.into(), start).await, Err(Fault::timed_out(TIMEOUT)));
     }
 
     async fn answers(limit: &Arc<Limit>, path: &str) -> bool {
-        limit.run_to_the_end(&path.into(), async { Ok(()) }).await.is_ok()
+        limit.run_to_the_end(&path.into(), |_| async {}).await.is_ok()
     }
 
     #[tokio::test(start_paused = true)]
-    async fn calls_take_turns_and_the_wait_counts_toward_the_deadline() {
-        let limit = Limit::new(TIMEOUT, 2);
-        let slow = || async {
-            sleep(Duration::from_secs(8)).await;
-            Ok(())
-        };
-        let results = join_all((0..6).map(|_| limit.run(slow()))).await;
-        assert_eq!(results.iter().filter(|result| result.is_ok()).count(), 4);
+    async fn calls_take_turns_and_a_queue_that_moves_is_no_time_out() {
+        let (limit, start) = (limit(2), Instant::now());
+        let results = join_all((0..100).map(|_| limit.run(slow()))).await;
+        assert!(results.iter().all(Result::is_ok));
+        assert_eq!(start.elapsed().as_secs(), 50 * 8);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_roots_of_one_bucket_take_turns_too() {
+        let (line, start) = (Line::new(2), Instant::now());
+        let roots: Vec<_> =
+            (0..5 * CALLS_TO_ONE_STORE).map(|_| Limit::new(TIMEOUT, 2, line.clone())).collect();
+        assert!(
+            join_all(roots.iter().map(|root| root.run(slow()))).await.iter().all(Result::is_ok)
+        );
+        assert_eq!(start.elapsed().as_secs(), 5 * 8);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_queue_behind_a_frozen_store_fails_as_a_whole() {
+        let (limit, start) = (limit(2), Instant::now());
+        let results = join_all((0..100).map(|_| limit.run(pending::<Result<(), _>>()))).await;
+        assert!(results.iter().all(Result::is_err));
+        assert!(start.elapsed() <= 2 * TIMEOUT);
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_path_that_hangs_all_day_costs_few_threads_and_none_of_its_neighbours_places() {
-        let (limit, started) = (Arc::new(Limit::new(TIMEOUT, 1)), Arc::default());
+        let (limit, mut threads) = (limit(1), vec![]);
         let end = Instant::now() + Duration::from_hours(24);
         while Instant::now() < end {
-            hang(&limit, "hung", &started).await;
+            hang(&limit, "hung", &mut threads).await;
             assert!(answers(&limit, "neighbour").await);
             sleep(Duration::from_secs(60)).await;
         }
-        assert!((2..=14).contains(&started.load(SeqCst)), "{started:?}");
+        assert!((2..=14).contains(&threads.len()), "{}", threads.len());
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_whole_hung_mount_holds_a_bounded_number_of_threads() {
-        let (limit, started) = (Arc::new(Limit::new(TIMEOUT, 4)), Arc::default());
+        let (limit, mut threads) = (limit(4), vec![]);
         for job in 0..2 * OVERDUE_CALLS {
-            hang(&limit, &job.to_string(), &started).await;
+            hang(&limit, &job.to_string(), &mut threads).await;
         }
-        assert_eq!(started.load(SeqCst), OVERDUE_CALLS + 4);
+        assert_eq!(threads.len(), OVERDUE_CALLS + 4);
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_path_is_tried_again_as_soon_as_its_hung_call_returns() {
-        let limit = Arc::new(Limit::new(TIMEOUT, 1));
-        let (release, released) = oneshot::channel::<()>();
-        let call = async { released.await.map_err(|_| Fault::file_for_folder()) };
-        assert!(limit.run_to_the_end(&"hung".into(), call).await.is_err());
-        hang(&limit, "hung", &Arc::default()).await;
+    async fn a_path_is_tried_again_as_soon_as_a_hung_call_returns() {
+        let (limit, mut threads) = (limit(1), vec![]);
+        hang(&limit, "hung", &mut threads).await;
+        hang(&limit, "hung", &mut threads).await;
         assert!(!answers(&limit, "hung").await);
-
-        release.send(()).unwrap();
-        sleep(Duration::from_millis(1)).await;
+        threads.pop();
         assert!(answers(&limit, "hung").await);
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_call_keeps_its_place_when_its_caller_goes_away() {
-        let limit = Arc::new(Limit::new(TIMEOUT, 1));
-        let _ = tokio::time::timeout(TIMEOUT / 4, hang(&limit, "hung", &Arc::default())).await;
-        assert_eq!(limit.running.available_permits(), 0);
+    async fn a_call_counts_until_it_returns_even_if_its_caller_goes_away() {
+        let (limit, mut threads) = (limit(1), vec![]);
+        let _ = timeout(TIMEOUT / 4, hang(&limit, "hung", &mut threads)).await;
+        assert_eq!(limit.overdue.available_permits(), OVERDUE_CALLS - 1);
+        threads.clear();
+        assert_eq!(limit.overdue.available_permits(), OVERDUE_CALLS);
     }
 }

@@ -1,43 +1,76 @@
-//! Local disks and mounts.
-//!
-//! `object_store`'s own client runs on tokio's shared blocking pool, which a hung mount would fill
-//! and which the runtime waits for at exit. Here each call has a thread of its own.
+//! Local disks and mounts. `object_store`'s own client is not used, since it runs on tokio's
+//! blocking pool and fails a listing over one odd entry.
 
 use std::fs::{self, DirEntry, Metadata};
 use std::io::{self, ErrorKind, Read};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use object_store::path::{Path, PathPart};
 use object_store::{ListResult, ObjectMeta};
 
-use super::backend::{self, Backend, File, MAX_FILE_SIZE, Want, on_own_thread};
+use super::backend::{self, Backend, File, MAX_FILE_SIZE, Want};
 use super::fault::Fault;
+use super::limit::Limit;
+use super::pool;
 
 #[derive(Debug)]
-pub struct Local;
+pub struct Local(pub Arc<Limit>);
+
+impl Local {
+    /// `None` if the path does not exist.
+    async fn call<T: Send + 'static>(
+        &self,
+        path: &Path,
+        call: impl FnOnce(Path) -> io::Result<T> + Send + 'static,
+    ) -> Result<Option<T>, Fault> {
+        let start = |ticket| {
+            let path = path.clone();
+            pool::run(move || {
+                let _held_until_the_call_returns = ticket;
+                call(path)
+            })
+        };
+        match self
+            .0
+            .run_to_the_end(path, start)
+            .await?
+            .unwrap_or_else(|error| Err(io::Error::other(error)))
+        {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            result => result.map(Some).map_err(|error| fault(&error)),
+        }
+    }
+}
 
 #[async_trait]
 impl Backend for Local {
     async fn read(&self, file: &Path, want: Want) -> Result<Option<File>, Fault> {
-        let file = file.clone();
-        match on_own_thread(move || read(file, want)).await {
-            Ok(file) => Ok(Some(file)),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(fault(&error)),
+        if is_known_to_be_absent(file) {
+            return Ok(None);
         }
+        self.call(file, move |file| read(file, want)).await
     }
 
     async fn list(&self, folder: &Path) -> Result<ListResult, Fault> {
-        let folder = folder.clone();
-        match on_own_thread(move || list(&folder)).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(backend::empty_listing()),
-            listing => listing.map_err(|error| fault(&error)),
-        }
+        let listing = self.call(folder, |folder| list(&folder)).await?;
+        Ok(listing.unwrap_or_else(backend::empty_listing))
     }
+}
 
-    fn can_cancel(&self) -> bool {
-        false
-    }
+/// Most calls look for a batch that is not there yet. Linux can answer those from its cache, with
+/// the promise not to block, which saves the trip to another thread.
+#[cfg(target_os = "linux")]
+fn is_known_to_be_absent(file: &Path) -> bool {
+    use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let opened = openat2(CWD, format!("/{file}"), flags, Mode::empty(), ResolveFlags::CACHED);
+    matches!(opened, Err(rustix::io::Errno::NOENT))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_known_to_be_absent(_: &Path) -> bool {
+    false
 }
 
 fn read(path: Path, want: Want) -> io::Result<File> {
@@ -131,7 +164,7 @@ mod tests {
         for (link, target) in [("broken", "nowhere"), ("loop", "loop"), ("8", "7"), ("here", ".")] {
             symlink(target, dir.path().join(link)).unwrap();
         }
-        let listing = Local.list(folder(&dir).path()).await.unwrap();
+        let listing = local_store().list_with_delimiter(Some(folder(&dir).path())).await.unwrap();
         let mut files: Vec<_> =
             listing.objects.iter().filter_map(|file| file.location.filename()).collect();
         let mut folders: Vec<_> =
@@ -148,7 +181,12 @@ mod tests {
         let (store, root) = (local_store(), folder(&dir));
 
         let absent = root.child("absent");
-        assert!(matches!(store.get(absent.path()).await, Err(Error::NotFound { .. })));
+        for _from_the_disk_then_the_cache in 0..2 {
+            assert!(matches!(store.get(absent.path()).await, Err(Error::NotFound { .. })));
+        }
+        fs::write(dir.path().join("absent"), "").unwrap();
+        assert!(store.head(absent.path()).await.is_ok());
+        fs::remove_file(dir.path().join("absent")).unwrap();
         assert_eq!(store.list_with_delimiter(Some(absent.path())).await.unwrap().objects, []);
 
         let error = store.get(root.path()).await.unwrap_err();

@@ -11,6 +11,7 @@ mod limit;
 mod local;
 mod location;
 mod pattern;
+mod pool;
 mod settings;
 mod spelling;
 mod stores;

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use object_store::ObjectStore;
 use parking_lot::Mutex;
 
-use super::backend::Backend;
+use super::backend::{Backend, Limited};
 use super::cloud::{Bucket, Cloud};
 use super::guarded::Guarded;
 use super::hdfs::Hdfs;
-use super::limit::Limit;
+use super::limit::{Limit, Line};
 use super::local::Local;
 use super::settings::Scope;
 use super::spelling::FileSystem;
@@ -32,9 +32,11 @@ struct Table {
 #[derive(Default)]
 struct Opened {
     /// By table too, since two prefixes of one bucket may need different credentials.
-    backends: HashMap<(Option<String>, FileSystem), Arc<dyn Backend>>,
+    remotes: HashMap<(Option<String>, FileSystem), Option<Remote>>,
     roots: HashMap<Location, Arc<dyn ObjectStore>>,
 }
+
+type Remote = (Arc<dyn Backend>, Arc<Line>);
 
 impl Stores {
     /// Checks the tables, without any network call.
@@ -65,11 +67,17 @@ impl Stores {
         let defaults = StoreSettings::default();
         let settings = table.map_or(&defaults, |table| &table.settings);
 
+        let limit = |line| Limit::new(settings.timeout(), settings.concurrency(), line);
+        let line = || Line::new(settings.concurrency());
         let key = (table.map(|table| table.name.clone()), root.file_system().clone());
-        let backend =
-            opened.backends.entry(key).or_insert_with(|| backend(root.file_system(), settings));
-        let limit = Limit::new(settings.timeout(), settings.concurrency());
-        let store: Arc<dyn ObjectStore> = Arc::new(Guarded::new(Arc::clone(backend), limit));
+        let remote = opened
+            .remotes
+            .entry(key)
+            .or_insert_with(|| Some((remote(root.file_system(), settings)?, line())));
+        let store: Arc<dyn ObjectStore> = Arc::new(Guarded(match remote.clone() {
+            Some((store, line)) => Box::new(Limited { store, limit: limit(line) }),
+            None => Box::new(Local(limit(line()))),
+        }));
         opened.roots.insert(root.clone(), Arc::clone(&store));
         Ok(store)
     }
@@ -81,17 +89,17 @@ impl Stores {
     }
 }
 
-fn backend(file_system: &FileSystem, settings: &StoreSettings) -> Arc<dyn Backend> {
+fn remote(file_system: &FileSystem, settings: &StoreSettings) -> Option<Arc<dyn Backend>> {
     let bucket = match file_system.clone() {
-        FileSystem::Local => return Arc::new(Local),
+        FileSystem::Local => return None,
         FileSystem::Hdfs { view, authority } => {
-            return Arc::new(Hdfs::new(view, &authority, settings));
+            return Some(Arc::new(Hdfs::new(view, &authority, settings)));
         }
         FileSystem::S3 { bucket } => Bucket::S3(bucket),
         FileSystem::Gcs { bucket } => Bucket::Gcs(bucket),
         FileSystem::Azure { container, host } => Bucket::Azure { container, host },
     };
-    Arc::new(Cloud::new(bucket, settings))
+    Some(Arc::new(Cloud::new(bucket, settings)))
 }
 
 #[cfg(test)]
@@ -132,9 +140,9 @@ mod tests {
     fn roots_share_their_buckets_client_but_not_their_limit() {
         let stores = stores(json!({})).unwrap();
         let open = |root| stores.open(&at(root)).unwrap();
-        assert!(Arc::ptr_eq(&open("/a"), &open("file:/a/")));
-        assert!(!Arc::ptr_eq(&open("/a"), &open("/b")));
-        assert_eq!(stores.opened.lock().backends.len(), 1);
+        assert!(Arc::ptr_eq(&open("s3://lake/a"), &open("s3a://lake/a/")));
+        assert!(!Arc::ptr_eq(&open("s3://lake/a"), &open("s3://lake/b")));
+        assert_eq!(stores.opened.lock().remotes.len(), 1);
     }
 
     #[test]

@@ -3,10 +3,10 @@
 
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use notify::event::{ModifyKind, RenameMode};
 use notify::{
@@ -16,6 +16,9 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::Location;
+
+/// A file system's times may be this coarse.
+const CLOCK_STEP: Duration = Duration::from_secs(1);
 
 pub struct Watcher {
     folders: Arc<Folders>,
@@ -32,19 +35,22 @@ struct LocalWatch {
 }
 
 struct Subscriber {
-    logs: [PathBuf; 2],
+    logs: [Arc<Path>; 2],
+    since: SystemTime,
     wake: Arc<Notify>,
     /// Keeps the queue short while the worker is held up by a hung mount.
     is_queued: AtomicBool,
 }
 
 /// Never locked across a call to the file system.
-type Folders = Mutex<HashMap<PathBuf, Folder>>;
+type Folders = Mutex<HashMap<Arc<Path>, Folder>>;
 
 #[derive(Default)]
 struct Folder {
     subscribers: Vec<Arc<Subscriber>>,
     watched: Option<Identity>,
+    /// `notify` may still know the path, even if the folder has gone.
+    was_watched: bool,
 }
 
 /// Device, inode and birth time: tells a folder from another that took its place.
@@ -68,11 +74,18 @@ impl Watcher {
     /// Does nothing for a remote location.
     pub fn watch(&self, checkpoint: &Location, wake: Arc<Notify>) -> Watch {
         let watch = Watch(checkpoint.local_path().map(|path| {
-            let logs = [path.join("commits"), path.join("offsets")];
-            let subscriber = Arc::new(Subscriber { logs, wake, is_queued: AtomicBool::new(false) });
+            let logs = ["commits", "offsets"].map(|log| path.join(log).into());
+            let subscriber = Arc::new(Subscriber {
+                logs,
+                since: SystemTime::now(),
+                wake,
+                is_queued: AtomicBool::new(false),
+            });
             let mut folders = self.folders.lock();
             for log in &subscriber.logs {
-                folders.entry(log.clone()).or_default().subscribers.push(Arc::clone(&subscriber));
+                let subscribers = &mut folders.entry(Arc::clone(log)).or_default().subscribers;
+                subscribers.reserve_exact(1);
+                subscribers.push(Arc::clone(&subscriber));
             }
             LocalWatch {
                 subscriber,
@@ -145,10 +158,10 @@ struct Worker<'a> {
 
 impl Worker<'_> {
     fn update(&mut self, path: &Path) -> notify::Result<()> {
-        let (is_wanted, watched) = {
+        let (is_wanted, watched, was_watched) = {
             let mut folders = self.folders.lock();
             let Some(folder) = folders.get(path) else { return Ok(()) };
-            let state = (!folder.subscribers.is_empty(), folder.watched);
+            let state = (!folder.subscribers.is_empty(), folder.watched, folder.was_watched);
             if !state.0 {
                 folders.remove(path);
             }
@@ -158,18 +171,24 @@ impl Worker<'_> {
         if found.is_some() && found == watched {
             return Ok(());
         }
-        if let Some(inotify) = &mut self.inotify {
-            // Fails if there was no watch, or the kernel ended it with its folder.
+        if was_watched && let Some(inotify) = &mut self.inotify {
+            // Fails if the kernel ended the watch with its folder.
             let _ = inotify.unwatch(path);
         }
+        let mut changed = None;
         if found.is_some() {
             self.inotify()?.watch(path, RecursiveMode::NonRecursive)?;
+            changed = std::fs::metadata(path).and_then(|folder| folder.modified()).ok();
         }
         if let Some(folder) = self.folders.lock().get_mut(path) {
-            folder.watched = found;
-            if found.is_some() {
-                // A file may have come between the task's last look and now.
-                folder.wake();
+            (folder.watched, folder.was_watched) = (found, found.is_some());
+            for subscriber in &folder.subscribers {
+                // A file may have come between the task's first look and now.
+                let is_newer =
+                    changed.is_some_and(|changed| changed + CLOCK_STEP > subscriber.since);
+                if was_watched || is_newer {
+                    subscriber.wake.notify_one();
+                }
             }
         }
         Ok(())
@@ -215,9 +234,10 @@ fn dispatch(folders: &Folders, event: &Event) {
             | EventKind::Modify(ModifyKind::Name(RenameMode::To | RenameMode::Any))
     );
     for path in &event.paths {
-        if let Some(folder) = folders.get_mut(path) {
+        if let Some(folder) = folders.get_mut(path.as_path()) {
             // The folder itself went. Its successor may get the same inode.
             folder.watched = None;
+            folder.wake();
         } else if is_arrival
             && path.file_name().and_then(|name| name.to_str()?.parse::<u64>().ok()).is_some()
             && let Some(folder) = path.parent().and_then(|parent| folders.get(parent))
@@ -238,7 +258,6 @@ fn warn_polling_only(error: &dyn std::error::Error) {
 #[cfg(test)]
 mod tests {
     use std::fs;
-    use std::time::Duration;
 
     use futures::FutureExt;
 
@@ -302,6 +321,21 @@ mod tests {
         publish(dir.path(), "1");
         woken(&kept).await;
         assert!(dropped.notified().now_or_never().is_none());
+    }
+
+    #[tokio::test]
+    async fn a_log_at_rest_wakes_nobody_until_it_is_removed() {
+        let dir = tempfile::tempdir().unwrap();
+        let commits = dir.path().join("commits");
+        fs::create_dir(&commits).unwrap();
+        fs::File::open(&commits).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        let (watcher, wake) = (Watcher::new(), Arc::new(Notify::new()));
+        let _watch = watcher.watch(&folder(&dir), Arc::clone(&wake));
+        settle(&watcher, &Notify::new()).await;
+        assert!(wake.notified().now_or_never().is_none());
+
+        fs::remove_dir(commits).unwrap();
+        woken(&wake).await;
     }
 
     #[test]

@@ -230,10 +230,10 @@ fn denied_access_says_so_once_and_rewinds_nothing(place: Place) {
         Kind::Azure => "Storage Blob Data Reader",
     };
     allow(false, &mut daemon);
+    job.finish(2);
     let line = daemon.wait_for_log(&["store_denied", "/commits", advice]);
     assert!(!daemon.log().contains("sig="), "{line}");
 
-    job.finish(2);
     (1..3).for_each(|batch| clock.advance_to(batch));
     assert_eq!(job.committed(), Some(1));
     let mut complaints = daemon.lines_with(&["store_denied", "/commits"]);

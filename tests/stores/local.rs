@@ -111,6 +111,28 @@ fn a_new_batch_is_seen_without_waiting_for_the_poll() {
 }
 
 #[test]
+fn running_out_of_inotify_watches_or_instances_leaves_the_poll() {
+    let job = Job::new(&Place::new(Kind::Local));
+    for (batch, limit) in [(1, "max_inotify_watches"), (3, "max_inotify_instances")] {
+        // The limit is that of a new user namespace, so the machine's stays as it is.
+        let lower = format!(r#"echo 0 >/proc/sys/user/{limit} && exec "$@""#);
+        let run = Run::new(&[&job.query()]).under(&[
+            "unshare",
+            "--map-root-user",
+            "sh",
+            "-c",
+            &lower,
+            "sh",
+        ]);
+        let mut daemon = run.start();
+        daemon.wait_for_log(&["cannot watch", "fs.inotify"]);
+        job.advance_to(batch);
+        job.advance_to(batch + 1);
+        assert_eq!(daemon.lines_with(&["cannot watch"]).len(), 1);
+    }
+}
+
+#[test]
 fn discovery_never_opens_state() {
     let place = Place::new(Kind::Local);
     let job = Job::new(&place);

@@ -20,8 +20,9 @@ use tokio::time::Instant;
 
 use self::refusal::Refusal;
 use super::StoreSettings;
-use super::backend::{Backend, File, Want, on_own_thread};
+use super::backend::{Backend, File, Want};
 use super::fault::{Fault, causes, find_cause};
+use super::pool;
 use super::settings::is_endpoint;
 use crate::problem::Reason;
 use crate::secret::Secret;
@@ -76,16 +77,14 @@ impl Cloud {
         let built = match self.bucket.clone() {
             Bucket::S3(bucket) => {
                 let builder = s3::builder(&bucket, &settings, region).await?;
-                on_own_thread(move || Ok(s3::build(builder))).await
+                pool::run(move || s3::build(builder)).await
             }
-            Bucket::Gcs(bucket) => on_own_thread(move || Ok(gcs::build(&bucket, &settings))).await,
+            Bucket::Gcs(bucket) => pool::run(move || gcs::build(&bucket, &settings)).await,
             Bucket::Azure { container, host } => {
-                on_own_thread(move || Ok(azure::build(&container, &host, &settings))).await
+                pool::run(move || azure::build(&container, &host, &settings)).await
             }
         };
-        built.map_err(|error| {
-            Fault::unavailable(error.to_string(), "Check this machine's limit on threads")
-        })?
+        built.map_err(|error| Fault::unavailable(error.to_string(), "Report this as a bug"))?
     }
 
     /// Makes a call, and makes it once more if S3 names another region.

@@ -13,12 +13,13 @@ pub struct Run {
     folder: TempDir,
     /// `None` removes one of the dummy variables that every daemon gets.
     variables: Vec<(String, Option<String>)>,
+    wrapper: Vec<String>,
 }
 
 impl Run {
     /// `tables` are added to one cluster and quick defaults.
     pub fn new(tables: &[&str]) -> Self {
-        let run = Self { folder: TempDir::new().unwrap(), variables: vec![] };
+        let run = Self { folder: TempDir::new().unwrap(), variables: vec![], wrapper: vec![] };
         run.configure(tables);
         run
     }
@@ -49,6 +50,11 @@ impl Run {
     pub fn without(mut self, names: &[&str]) -> Self {
         self.variables.extend(names.iter().map(|name| (name.to_string(), None)));
         self
+    }
+
+    /// Runs the daemon as the last arguments of another command.
+    pub fn under(self, wrapper: &[&str]) -> Self {
+        Self { wrapper: wrapper.iter().map(|word| word.to_string()).collect(), ..self }
     }
 
     pub fn start(&self) -> Daemon {
@@ -83,9 +89,10 @@ impl Run {
             daemon::command(&["run", "--log-level", "debug", "--config", config.to_str().unwrap()]);
         // Root could read anything, so it gives up that power, and file modes count.
         let is_root = self.folder.path().metadata().unwrap().uid() == 0;
-        let mut command = Command::new(if is_root { "setpriv" } else { "env" });
+        let mut command = Command::new("env");
+        command.args(&self.wrapper);
         if is_root {
-            command.args(["--bounding-set=-all", "--inh-caps=-all"]);
+            command.args(["setpriv", "--bounding-set=-all", "--inh-caps=-all"]);
         }
         command.arg(plain.get_program()).args(plain.get_args()).env_clear();
         command.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
