@@ -34,5 +34,5 @@ pub fn unique(prefix: &str) -> String {
 /// Prints a measurement even when the test passes.
 pub fn report(line: &str) {
     // The harness captures `eprintln!`, but not this.
-    writeln!(std::io::stderr(), "    {line}").unwrap();
+    std::io::stderr().write_all(format!("    {line}\n").as_bytes()).unwrap();
 }
