@@ -9,6 +9,8 @@ suite_fetch() {
 
 suite_start() {
   # Tests write records with old timestamps, which retention must leave alone.
-  kafka_start log.retention.check.interval.ms=86400000 log.initial.task.delay.ms=86400000
+  # Everything is allowed, except on a topic or group for which a test adds an ACL.
+  kafka_start log.retention.check.interval.ms=86400000 log.initial.task.delay.ms=86400000 \
+    authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer allow.everyone.if.no.acl.found=true
   prometheus_start
 }

@@ -1,0 +1,178 @@
+//! The `lag` command.
+
+use serde_json::{Value, json};
+
+use crate::jobs::{Fleet, ODD_NAME, ODD_NAME_SPELLED, delete_before, lag_of};
+use crate::support::checkpoint::{Checkpoint, snapshot};
+use crate::support::daemon::{self, Daemon};
+use crate::support::kafka::Kafka;
+use crate::support::wait::eventually;
+use crate::support::{Offsets, offsets, unique};
+
+fn column(query: &Value, name: &str) -> Offsets {
+    let rows = query["partitions"].as_array().unwrap().iter().map(|row| {
+        let topic = row["topic"].as_str().unwrap().to_owned();
+        ((topic, row["partition"].as_i64().unwrap() as i32), row[name].as_i64().unwrap())
+    });
+    rows.collect()
+}
+
+fn offsets_by_kafkas_tool(kafka: &Kafka, topic: &str, time: &str) -> Offsets {
+    let lines = kafka.tool("get-offsets", &["--topic", topic, "--time", time]);
+    let rows = lines.lines().map(|line| {
+        let cells: Vec<_> = line.split(':').collect();
+        ((cells[0].to_owned(), cells[1].parse().unwrap()), cells[2].parse().unwrap())
+    });
+    rows.collect()
+}
+
+fn cells(table: &str) -> Vec<Vec<&str>> {
+    table.lines().map(|line| line.split_whitespace().collect()).collect()
+}
+
+#[test]
+fn lag_and_log_bounds_equal_those_of_kafkas_tools_and_nothing_is_written() {
+    let (kafka, checkpoint) = (Kafka::from_env(), Checkpoint::new(&unique("job")));
+    let topic = kafka.new_topic(4);
+    kafka.produce(&topic, &[100, 50, 30, 0]);
+    delete_before(&kafka, &offsets(&topic, &[10, 20]));
+    let (finished, planned) = (offsets(&topic, &[40, 5, 30, 0]), offsets(&topic, &[60, 25, 30, 0]));
+    checkpoint.finish(4, &finished);
+    checkpoint.plan(5, &planned);
+    let before = snapshot(checkpoint.path());
+
+    let query = lag_of(&kafka.bootstrap, &checkpoint, 0);
+    assert_eq!(snapshot(checkpoint.path()), before);
+    assert_eq!(kafka.group(&checkpoint.group()).offsets(&finished), Offsets::new());
+    assert_eq!(column(&query, "earliest"), offsets_by_kafkas_tool(&kafka, &topic, "earliest"));
+    assert_eq!(column(&query, "latest"), offsets_by_kafkas_tool(&kafka, &topic, "latest"));
+    assert_eq!((column(&query, "finished"), column(&query, "planned")), (finished, planned));
+    assert_eq!(column(&query, "margin_records"), offsets(&topic, &[30, 0, 30, 0]));
+    assert_eq!(column(&query, "lost_records"), offsets(&topic, &[0, 15, 0, 0]));
+    assert_eq!((&query["lag_records"], &query["lost_records"]), (&json!(105), &json!(15)));
+    assert_eq!((&query["last_batch"]["id"], &query["planned_batch"]["id"]), (&json!(4), &json!(5)));
+
+    let run = ["run", "--once", checkpoint.location(), "--bootstrap-server", &kafka.bootstrap];
+    daemon::run(&run).expect_code(0);
+    assert_eq!(column(&query, "lag_records"), kafka.describe(&checkpoint.group()).lag);
+}
+
+#[test]
+fn describe_on_the_topic_is_the_only_permission_that_lag_needs() {
+    let (kafka, checkpoint) = (Kafka::from_env(), Checkpoint::new(&unique("job")));
+    let topic = kafka.new_topic(1);
+    kafka.produce(&topic, &[9]);
+    checkpoint.finish(0, &offsets(&topic, &[2]));
+    assert!(lag_of(&kafka.bootstrap, &checkpoint, 0)["margin_seconds"].is_number());
+
+    let group = checkpoint.group();
+    let allow = ["--add", "--allow-principal", "User:ANONYMOUS", "--operation", "Describe"];
+    kafka.tool("acls", &[&allow[..], &["--topic", &topic]].concat());
+    kafka.tool("acls", &["--add", "--deny-principal", "User:ANONYMOUS", "--operation", "All", "--group", &group]);
+    eventually("commits to be denied", || {
+        let run = ["run", "--once", checkpoint.location(), "--bootstrap-server", &kafka.bootstrap];
+        daemon::run(&run).stderr.contains("do not allow Read on group").then_some(())
+    });
+
+    let query = lag_of(&kafka.bootstrap, &checkpoint, 0);
+    assert_eq!((&query["lag_records"], &query["margin_records"]), (&json!(7), &json!(2)));
+    assert!(query["lag_seconds"].as_f64().unwrap() > 0.0);
+    assert_eq!((&query["margin_seconds"], &query["warnings"]), (&Value::Null, &json!([])));
+}
+
+#[test]
+fn the_table_is_aligned_worst_first_and_a_fresh_look_sees_a_stall() {
+    let fleet = Fleet::new();
+    let outcome = daemon::run(&[&["lag"], &fleet.arguments()[..]].concat()).expect_code(1);
+    let rows = cells(&outcome.stdout);
+    assert!(rows.iter().all(|row| row.len() == rows[0].len()), "{}", outcome.stdout);
+    let starts: Vec<_> = rows.iter().map(|row| row[..3].join(" ")).collect();
+    let expected = [
+        "QUERY STATE LAG",
+        "damaged failing:checkpoint_invalid ?",
+        "dead stalled 1800",
+        "behind running 3600",
+        "current caught_up 0",
+    ];
+    assert_eq!(starts, expected);
+    assert_eq!((rows[1][3], &rows[3][3][..2], rows[4][3]), ("?", "1h", "0s"));
+    let last_columns: Vec<_> = outcome.stdout.lines().map(|line| line.rfind(' ')).collect();
+    assert!(last_columns.iter().all(|column| *column == last_columns[0]), "{}", outcome.stdout);
+    assert!(outcome.stderr.contains("damaged/offsets/3"), "{}", outcome.stderr);
+}
+
+#[test]
+fn where_the_lag_cannot_be_told_it_is_unknown_with_the_reason() {
+    let kafka = Kafka::from_env();
+    let topic = kafka.new_topic(1);
+    kafka.produce(&topic, &[5]);
+    for (bootstrap, finished, reason) in [
+        ("127.0.0.1:1", Some(offsets(&topic, &[1])), "kafka_unavailable"),
+        (&kafka.bootstrap, Some(offsets(&unique("absent"), &[1])), "topic_missing"),
+        (&kafka.bootstrap, Some(offsets(&topic, &[6])), "past_log_end"),
+        (&kafka.bootstrap, None, "checkpoint_missing"),
+    ] {
+        let checkpoint = Checkpoint::absent("job");
+        if let Some(finished) = finished {
+            checkpoint.create();
+            checkpoint.finish(0, &finished);
+        }
+        let query = lag_of(bootstrap, &checkpoint, 1);
+        assert_eq!((&query["state"], &query["problem"]["reason"]), (&json!("failing"), &json!(reason)));
+        for figure in ["lag_records", "lag_seconds", "lost_records", "catch_up_seconds"] {
+            assert_eq!(query[figure], Value::Null, "{figure} with {reason}");
+        }
+    }
+}
+
+#[test]
+fn a_job_without_offsets_waits_and_a_topic_of_another_system_is_only_a_warning() {
+    let (kafka, checkpoint) = (Kafka::from_env(), Checkpoint::new("job"));
+    let query = lag_of(&kafka.bootstrap, &checkpoint, 0);
+    assert_eq!((&query["state"], &query["lag_records"]), (&json!("waiting"), &Value::Null));
+
+    let topic = kafka.new_topic(1);
+    kafka.produce(&topic, &[5]);
+    let mut finished = offsets(&topic, &[1]);
+    finished.extend(offsets(&unique("absent"), &[7]));
+    checkpoint.finish(0, &finished);
+    let query = lag_of(&kafka.bootstrap, &checkpoint, 0);
+    assert_eq!((&query["state"], &query["lag_records"]), (&json!("running"), &json!(4)));
+    assert_eq!(query["warnings"][0]["reason"], "topic_missing");
+}
+
+#[test]
+fn an_odd_name_stays_text_in_the_tables_the_json_and_the_log() {
+    let fleet = Fleet::new();
+    let second = format!("{ODD_NAME}2");
+    let config = fleet.configure("", &[(ODD_NAME, "behind"), (&second, "damaged")]);
+    let table = daemon::run(&["lag", "--config", &config, "--partitions"]).expect_code(1);
+    let json = daemon::run(&["lag", "--config", &config, "--format", "json"]).expect_code(1);
+    for text in [&table.stdout, &table.stderr, &json.stdout] {
+        assert!(!text.contains(['\x1b', '\u{9b}', '\u{202e}']), "{text:?}");
+    }
+    assert_eq!(table.stdout.lines().filter(|line| line.starts_with(ODD_NAME_SPELLED)).count(), 3);
+    assert_eq!(table.stdout.lines().count(), 6, "{}", table.stdout);
+    assert!(table.stderr.contains(ODD_NAME_SPELLED), "{}", table.stderr);
+    assert_eq!(serde_json::from_str::<Value>(&json.stdout).unwrap()["queries"][1]["name"], ODD_NAME);
+}
+
+#[test]
+fn watch_prints_a_line_of_json_again_and_again_and_commits_nothing() {
+    let (kafka, checkpoint) = (Kafka::from_env(), Checkpoint::new(&unique("job")));
+    let topic = kafka.new_topic(1);
+    kafka.produce(&topic, &[10]);
+    let cluster = ["--bootstrap-server", &kafka.bootstrap];
+    let watch = ["lag", "--watch", "--format", "json", checkpoint.location()];
+    let watcher = Daemon::start(&[&watch[..], &cluster].concat());
+    for (batch, finished, state) in [(0, 3, "running"), (1, 10, "caught_up")] {
+        checkpoint.finish(batch, &offsets(&topic, &[finished]));
+        eventually("a line with the new lag", || {
+            let report: Value = serde_json::from_str(watcher.stdout().lines().last()?).ok()?;
+            let query = &report["queries"][0];
+            (query["lag_records"] == 10 - finished && query["state"] == state).then_some(())
+        });
+    }
+    watcher.stop("INT");
+    assert_eq!(kafka.group(&checkpoint.group()).offsets(&offsets(&topic, &[0])), Offsets::new());
+}

@@ -1,0 +1,160 @@
+//! Metrics, alerts and the dashboard, as Prometheus and promtool see them.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+use url::Url;
+
+use crate::http;
+use crate::jobs::{Fleet, ODD_NAME};
+use crate::site::Site;
+use crate::support::wait::{eventually, eventually_eq};
+use crate::support::{stack, unique};
+
+const ALERTS: &str = include_str!("../../deploy/prometheus/alerts.yml");
+const DASHBOARD: &str = include_str!("../../deploy/grafana/dashboard.json");
+const MANUAL: &str = include_str!("../../docs/status.md");
+
+#[track_caller]
+fn check_with_promtool(metrics: &str) {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, metrics).unwrap();
+    let mut promtool = stack::command(&["promtool", "check", "metrics"]);
+    let output = promtool.stdin(File::open(&file).unwrap()).output().unwrap();
+    assert!(output.status.success(), "{}\n{metrics}", String::from_utf8_lossy(&output.stderr));
+    let series = metrics.lines().filter(|line| !line.starts_with('#'));
+    let series: Vec<_> = series.map(|line| line.rsplit_once(' ').unwrap().0).collect();
+    assert_eq!(BTreeSet::from_iter(&series).len(), series.len(), "a series repeats:\n{metrics}");
+}
+
+fn metric_names(text: &str) -> BTreeSet<&str> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    words.filter_map(|word| word.strip_prefix("spark_offset_sync_")).collect()
+}
+
+/// Prometheus scrapes the site until this is dropped.
+fn scrape(site: &Site) -> NamedTempFile {
+    let mut builder = tempfile::Builder::new();
+    let file = builder.suffix(".json").tempfile_in(stack::var("PROMETHEUS_TARGETS")).unwrap();
+    let targets = json!([{ "targets": [site.address], "labels": { "job": unique("job") } }]);
+    std::fs::write(&file, targets.to_string()).unwrap();
+    file
+}
+
+#[track_caller]
+fn ask_prometheus(expression: &str) -> Vec<Value> {
+    let route = format!("{}/api/v1/query", stack::var("PROMETHEUS_URL"));
+    let url = Url::parse_with_params(&route, [("query", expression)]).unwrap();
+    http::get(url.as_str()).json()["data"]["result"].as_array().unwrap().clone()
+}
+
+#[test]
+fn the_alerts_pass_their_unit_tests() {
+    let tests = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/prometheus/alerts.test.yml");
+    assert!(stack::call(&["promtool", "test", "rules", tests]).contains("SUCCESS"));
+}
+
+#[test]
+fn every_dashboard_query_has_data_and_the_alerts_find_the_dead_job() {
+    let fleet = Fleet::new();
+    let cluster = unique("cluster");
+    let site = Site::start(&[&fleet.arguments()[..], &["--cluster", &cluster]].concat());
+    let _scraping = scrape(&site);
+    let dashboard: Value = serde_json::from_str(DASHBOARD).unwrap();
+    let panels = dashboard["panels"].as_array().unwrap();
+    let targets = panels.iter().flat_map(|panel| panel["targets"].as_array().unwrap());
+    let variables = dashboard["templating"]["list"].as_array().unwrap().iter().filter_map(|variable| {
+        Some(variable["query"].as_str()?.strip_prefix("label_values(")?.rsplit_once(',')?.0)
+    });
+    let expressions = targets.map(|target| target["expr"].as_str().unwrap()).chain(variables);
+    let mut count = 0;
+    for expression in expressions {
+        let expression = expression
+            .replace("$kafka_cluster", &cluster)
+            .replace("$query", ".*")
+            .replace("$__rate_interval", "1m");
+        eventually(&format!("data from {expression}"), || {
+            ask_prometheus(&expression).into_iter().find(|series| series["value"][1] != "NaN")
+        });
+        count += 1;
+    }
+    assert!(count > panels.len());
+
+    let of_cluster = format!("kafka_cluster=\"{cluster}\"");
+    let lag = format!("spark_offset_sync_lag_records{{{of_cluster},query=\"behind\"}}");
+    assert_eq!(ask_prometheus(&lag)[0]["value"][1], "3600");
+    eventually_eq("the alerts about jobs", &vec![json!(["SparkJobStalled", "dead"])], || {
+        let alerts = ask_prometheus(&format!("ALERTS{{{of_cluster}}}"));
+        alerts.iter().map(|it| json!([it["metric"]["alertname"], it["metric"]["query"]])).collect()
+    });
+}
+
+#[test]
+fn promtool_accepts_odd_and_shared_names_and_prometheus_reads_them_back() {
+    let fleet = Fleet::new();
+    // These two would share a group, so neither gets one, and nothing else tells them apart.
+    for twin in ["twins/x.y/z", "twins/x/y.z"] {
+        fleet.job(twin).finish(0, &fleet.at(1));
+    }
+    let spelled_alike = r"a\nb";
+    let queries =
+        [(ODD_NAME, "behind"), ("a\nb", "dead"), (spelled_alike, "current"), ("damaged", "damaged")];
+    let twins = fleet.folder.path().join("twins/*/*");
+    let head = format!("partition_metrics = true\n[queries.twins]\ncheckpoint = {twins:?}");
+    let site = Site::start(&["--config", &fleet.configure(&head, &queries)]);
+    site.wait_for_states(&["failing", "failing", "failing", "stalled", "running", "caught_up"]);
+    site.wait_for("the first survey", |query| query["trend"].is_string());
+
+    let metrics = site.get("/metrics").body;
+    check_with_promtool(&metrics);
+    assert!(!metrics.contains(['\x1b', '\u{9b}', '\u{202e}']));
+    let _scraping = scrape(&site);
+    let group = fleet.group("behind");
+    let lag = format!("spark_offset_sync_partition_lag_records{{group=\"{group}\"}}");
+    let series = eventually("a scrape", || ask_prometheus(&lag).pop());
+    assert_eq!(series["metric"]["query"], crate::jobs::ODD_NAME_SPELLED);
+    assert_eq!((&series["metric"]["partition"], &series["value"][1]), (&json!("0"), &json!("3600")));
+
+    let exported = metric_names(&metrics);
+    for name in metric_names(ALERTS).union(&metric_names(DASHBOARD)) {
+        assert!(exported.contains(name), "{name} is used but not exported");
+    }
+    for name in exported.iter().filter(|name| !name.starts_with("sync_duration_seconds_")) {
+        assert!(MANUAL.contains(&format!("`{name}`")), "{name} is not in docs/status.md");
+    }
+}
+
+#[test]
+fn a_removed_query_takes_its_series_along_and_partitions_have_none_unless_asked() {
+    let fleet = Fleet::new();
+    let config = fleet.configure("", &[("stays", "behind"), ("goes", "current")]);
+    let mut site = Site::start(&["--config", &config]);
+    site.wait_for_states(&["running", "caught_up"]);
+    let metrics = site.get("/metrics").body;
+    check_with_promtool(&metrics);
+    assert!(metrics.contains("query=\"goes\"") && !metrics.contains("partition="), "{metrics}");
+
+    fleet.configure("", &[("stays", "behind")]);
+    site.daemon.signal("HUP");
+    site.wait_for_states(&["running"]);
+    let metrics = site.get("/metrics").body;
+    assert!(metrics.contains("query=\"stays\"") && !metrics.contains("goes"), "{metrics}");
+}
+
+#[test]
+fn a_checkpoint_that_cannot_be_read_has_no_lag_until_it_can_again() {
+    let fleet = Fleet::new();
+    let site = Site::start(&["--config", &fleet.configure("", &[("job", "dead")])]);
+    site.wait_for_states(&["stalled"]);
+    let (home, away) = (fleet.folder.path().join("dead"), fleet.folder.path().join("away"));
+    std::fs::rename(&home, &away).unwrap();
+    site.wait_for("the loss to show", |query| query["problem"]["reason"] == "checkpoint_missing");
+    let metrics = site.get("/metrics").body;
+    for absent in ["lag_records{", "lag_seconds{", "margin_seconds{", "lost_records{"] {
+        assert!(!metrics.contains(absent), "{metrics}");
+    }
+    std::fs::rename(&away, &home).unwrap();
+    site.wait_for("the lag to be back", |query| query["lag_records"] == 1800);
+}
