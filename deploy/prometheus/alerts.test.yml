@@ -49,6 +49,15 @@ tests:
       - { expr: *firing, eval_time: 14m, exp_samples: *stalled }
       - { expr: *firing, eval_time: 15m, exp_samples: *stalled }
 
+  - name: a job that reports its own failure fires at once, and the sync is not blamed
+    interval: 1m
+    input_series:
+      - *daemon
+      - { series: 'spark_offset_sync_query_problem{query="q", reason="job_failed"}', values: 1+0x20 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 0m, exp_samples: &failed [{ labels: '{alertname="SparkJobFailed", query="q"}', value: 1 }] }
+      - { expr: *firing, eval_time: 20m, exp_samples: *failed }
+
   - name: lag fires for a job that falls behind, not for one that is catching up
     interval: 1m
     input_series:

@@ -17,6 +17,17 @@ groups:
             driver's log and the Spark UI. If it shows none, the job is not running.
             If batches this slow are normal, raise stall_after for the query.
 
+      # Only a job with the listener can report this.
+      - alert: SparkJobFailed
+        expr: max by (job, query, group, kafka_cluster) (spark_offset_sync_query_problem{reason="job_failed"})
+        labels:
+          severity: critical
+        annotations:
+          summary: "Spark query {{ $labels.query }} has ended with an error"
+          description: >-
+            The status page shows the first line of the error, and the driver's log has the rest.
+            Restart the job once the cause is gone. It resumes from its checkpoint.
+
       # The rates are taken between the ends of batches, so the sawtooth of an hourly job is no growth.
       - alert: SparkJobLagGrowing
         expr: |
@@ -105,7 +116,7 @@ groups:
 
       # One alert for each reason, however many queries an outage takes with it.
       - alert: SparkOffsetSyncFailing
-        expr: count by (job, reason) (spark_offset_sync_query_problem{reason!~"checkpoint_missing|past_log_end"})
+        expr: count by (job, reason) (spark_offset_sync_query_problem{reason!~"checkpoint_missing|past_log_end|job_failed"})
         for: 5m
         labels:
           severity: warning

@@ -1,7 +1,7 @@
 //! `lag`'s tables. No cell is empty or holds a space of ours, so that `awk` and `sort` can read them.
 
 use super::output::table;
-use crate::status::{Direction, Millis, QueryStatus, Report, State};
+use crate::status::{Direction, Figures, Millis, QueryStatus, Report, State};
 use crate::text::printable;
 
 const UNKNOWN: &str = "?";
@@ -9,12 +9,14 @@ const NONE: &str = "-";
 
 pub fn render(report: &Report, with_partitions: bool) -> String {
     let head = "QUERY STATE LAG BEHIND CATCH-UP MARGIN LOST BATCH FINISHED RUNNING GROUP CLUSTER";
-    let rows = report.queries.iter().map(query_row);
+    let mut queries: Vec<_> = report.queries.iter().collect();
+    queries.sort_by_key(|query| query.rank(1.0));
+    let rows = queries.iter().copied().map(query_row);
     let mut text = table(&under(head, rows), &[2, 3, 4, 5, 6, 7, 8, 9]);
     if with_partitions {
         let head =
             "QUERY TOPIC PARTITION EARLIEST FINISHED PLANNED LATEST LAG BEHIND MARGIN LOST GROUP";
-        let rows = report.queries.iter().flat_map(partition_rows);
+        let rows = queries.into_iter().flat_map(partition_rows);
         text = format!("{text}\n\n{}", table(&under(head, rows), &[2, 3, 4, 5, 6, 7, 8, 9, 10]));
     }
     text
@@ -35,7 +37,7 @@ fn query_row(query: &QueryStatus) -> Vec<String> {
         _ if query.state == State::Running => UNKNOWN.into(),
         _ => NONE.into(),
     };
-    let margin = figures.margin_seconds.map(span).or(figures.margin_records.map(|n| n.to_string()));
+
     vec![
         facts.published.name.clone(),
         match &query.problem {
@@ -45,7 +47,7 @@ fn query_row(query: &QueryStatus) -> Vec<String> {
         or(UNKNOWN, figures.lag_records),
         or(UNKNOWN, figures.lag_seconds.map(span)),
         catch_up,
-        or(if query.state == State::CaughtUp { NONE } else { UNKNOWN }, margin),
+        or(if query.state == State::CaughtUp { NONE } else { UNKNOWN }, margin(figures)),
         or(UNKNOWN, figures.lost_records),
         or(NONE, last_batch.map(|(id, _)| id)),
         or(NONE, last_batch.and_then(|(_, finished_at)| finished_at).map(age)),
@@ -58,8 +60,7 @@ fn query_row(query: &QueryStatus) -> Vec<String> {
 fn partition_rows(query: &QueryStatus) -> impl Iterator<Item = Vec<String>> {
     query.facts.partitions().map(|row| {
         let figures = row.figures;
-        let margin =
-            figures.margin_seconds.map(span).or(figures.margin_records.map(|n| n.to_string()));
+
         vec![
             query.facts.published.name.clone(),
             row.topic.to_string(),
@@ -70,7 +71,7 @@ fn partition_rows(query: &QueryStatus) -> impl Iterator<Item = Vec<String>> {
             or(UNKNOWN, row.latest),
             or(UNKNOWN, figures.lag_records),
             or(UNKNOWN, figures.lag_seconds.map(span)),
-            or(UNKNOWN, margin),
+            or(UNKNOWN, margin(&figures)),
             or(UNKNOWN, figures.lost_records),
             or(NONE, query.facts.published.group.as_ref()),
         ]
@@ -88,6 +89,11 @@ pub fn notes(report: &Report) -> String {
             .map(move |problem| format!("{name}: {problem}\n"))
     });
     notes.collect()
+}
+
+/// In time where that is known, else in records.
+fn margin(figures: &Figures) -> Option<String> {
+    figures.margin_seconds.map(span).or(figures.margin_records.map(|count| count.to_string()))
 }
 
 fn or(missing: &str, value: Option<impl ToString>) -> String {

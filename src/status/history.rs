@@ -58,3 +58,34 @@ impl History {
         self.lag_records.truncate(POINTS / 2);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after(lags: impl IntoIterator<Item = Option<i64>>) -> History {
+        let mut history = History::default();
+        lags.into_iter().for_each(|lag| history.push(lag));
+        history
+    }
+
+    #[test]
+    fn an_unknown_lag_is_null_not_0() {
+        let json = serde_json::to_string(&after([Some(3), None, Some(0)])).unwrap();
+        assert_eq!(json, r#"{"step_seconds":5,"lag_records":[3.0,null,0.0]}"#);
+    }
+
+    #[test]
+    fn a_full_history_grows_coarser_and_keeps_its_peaks() {
+        let history = after((0..900).map(|sample| Some(if sample == 33 { 99 } else { 1 })));
+        assert_eq!((history.step_seconds, history.lag_records.len()), (80, 57));
+        assert_eq!(history.lag_records[1..4], [1.0, 99.0, 1.0]);
+    }
+
+    #[test]
+    fn a_day_takes_no_more_room_than_80_minutes() {
+        let history = after((0..17_280).map(Some));
+        assert_eq!((history.step_seconds, history.lag_records.len()), (80, POINTS));
+        assert_eq!(history.lag_records.last(), Some(&17_279.0));
+    }
+}

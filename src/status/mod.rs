@@ -11,7 +11,7 @@ mod time;
 mod trend;
 
 pub use monitor::Monitor;
-pub use partition::PartitionStatus;
+pub use partition::{Figures, PartitionStatus};
 pub use query::{QueryStatus, State};
 pub use report::{Choice, Report};
 pub use time::Millis;

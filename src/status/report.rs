@@ -1,6 +1,5 @@
 //! All queries at one moment, worst first, and the documented JSON for them.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::iter::once;
 use std::sync::Arc;
@@ -22,7 +21,7 @@ pub struct Report {
 /// Which queries to give, and how fully.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Choice {
-    /// Lower case. Looked for in the name, group, cluster, checkpoint and topics.
+    /// Lower case. Looked for in the names, group, cluster, checkpoint and topics.
     pub filter: String,
     pub group: Option<String>,
     pub state: Option<State>,
@@ -35,7 +34,11 @@ impl Choice {
         let published = &query.facts.published;
         let partitions = published.progress.iter().flat_map(|it| it.position.offsets.keys());
         let names = [&published.name, &published.cluster, &published.checkpoint];
-        let names = names.into_iter().chain(&published.group).map(String::as_str);
+        let names = names
+            .into_iter()
+            .chain(&published.group)
+            .chain(&published.spark_name)
+            .map(String::as_str);
         let mut texts = names.chain(partitions.map(|partition| &*partition.topic));
         self.state.is_none_or(|state| state == query.state)
             && (self.group.is_none() || self.group == published.group)
@@ -45,12 +48,8 @@ impl Choice {
 
 impl Report {
     pub fn new(taken_at: Millis, mut queries: Vec<QueryStatus>) -> Self {
-        let rank = |query: &QueryStatus| {
-            let Figures { lag_seconds, lost_records, .. } = query.figures;
-            // In whole minutes, so that healthy queries do not swap places at each refresh.
-            let minutes = lag_seconds.map_or(u64::MAX, |age| age as u64 / 60);
-            (query.state, Reverse((lost_records > Some(0), minutes)))
-        };
+        // By whole minutes, so that healthy queries do not swap places at each refresh.
+        let rank = |query: &QueryStatus| query.rank(60.0);
         queries.sort_unstable_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.key().cmp(&b.key())));
         Self { taken_at, queries }
     }
@@ -107,6 +106,7 @@ struct QueryJson<'a> {
     kafka_cluster: &'a str,
     checkpoint: &'a str,
     query_id: Option<&'a str>,
+    spark_name: Option<&'a str>,
     state: State,
     problem: Option<ProblemJson<'a>>,
     warnings: Vec<ProblemJson<'a>>,
@@ -121,6 +121,7 @@ struct QueryJson<'a> {
     planned_batch: Option<PlannedBatchJson>,
     committed_batch: Option<u64>,
     last_sync_at: Option<Millis>,
+    listener: Option<ListenerJson>,
     history: &'a History,
     #[serde(skip_serializing_if = "Option::is_none")]
     partitions: Option<Vec<PartitionStatus>>,
@@ -147,6 +148,13 @@ struct PlannedBatchJson {
     running_seconds: f64,
 }
 
+#[derive(Serialize)]
+struct ListenerJson {
+    input_per_second: Option<f64>,
+    processing_per_second: Option<f64>,
+    batch_seconds: Option<f64>,
+}
+
 impl<'a> QueryJson<'a> {
     fn new(query: &'a QueryStatus, omits_partitions: bool) -> Self {
         let (facts, published) = (&query.facts, &query.facts.published);
@@ -161,6 +169,7 @@ impl<'a> QueryJson<'a> {
             kafka_cluster: &published.cluster,
             checkpoint: &published.checkpoint,
             query_id: published.progress.as_ref().and_then(|it| it.query_id.as_deref()),
+            spark_name: published.spark_name.as_deref(),
             state: query.state,
             problem: query.problem.as_ref().map(problem),
             warnings: query.warnings.iter().map(problem).collect(),
@@ -182,6 +191,11 @@ impl<'a> QueryJson<'a> {
             }),
             committed_batch: published.committed_batch,
             last_sync_at: published.last_success.map(Millis::from),
+            listener: published.pulse.map(|pulse| ListenerJson {
+                input_per_second: pulse.input_rate,
+                processing_per_second: pulse.processing_rate,
+                batch_seconds: pulse.batch_duration.map(|duration| duration.as_secs_f64()),
+            }),
             history: &facts.memory.history,
             partitions: (!omits_partitions).then(|| facts.partitions().collect()),
         }

@@ -92,7 +92,8 @@ impl Search {
         let (from, to) = (low.time.0, self.high.time.0);
         let precision = PRECISION_MS.max((self.now.0 - to) / 100);
         if to - from <= precision {
-            return Step::Found(Millis(from + (to - from).max(0) / 2));
+            // Not the middle: the next search starts from this, and errors would add up.
+            return Step::Found(low.time);
         }
         let guess = if self.should_halve {
             let age = (self.age(low.time) * self.age(self.high.time)).sqrt();
@@ -114,5 +115,99 @@ impl Search {
 
     fn spread(&self) -> f64 {
         self.low.map_or(f64::INFINITY, |low| (self.age(low.time) / self.age(self.high.time)).ln())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    const NOW: i64 = 1_800_000_000_000;
+
+    /// Searches a log of offsets and timestamps, as a broker would answer. Also counts the lookups.
+    fn search(log: &[(i64, i64)], target: i64, known: Option<Point>) -> (Option<i64>, usize) {
+        let mut search = Search::new(target, log.last().unwrap().0 + 1, known, Millis(NOW));
+        for lookups in 0..100 {
+            match search.step() {
+                Step::Found(time) => return (Some(time.0), lookups),
+                Step::Unknowable => return (None, lookups),
+                Step::Ask(from) => {
+                    let found = log.iter().find(|record| record.1 >= from.0);
+                    let (offset, timestamp) = found.copied().unwrap_or((-1, -1));
+                    search.hear(Answer { offset, timestamp });
+                }
+            }
+        }
+        panic!("the search does not end");
+    }
+
+    fn point(offset: i64, time: i64) -> Option<Point> {
+        Some(Point { offset, time: Millis(time) })
+    }
+
+    #[test]
+    fn an_even_log_takes_three_lookups_at_most_and_two_from_the_last_answer() {
+        let log: Vec<_> = (0..100_000).map(|n| (n, NOW - 10_000_000 + n * 100)).collect();
+        for target in [1, 500, 64_000, 99_900, 99_999] {
+            assert!(search(&log, target, None).1 <= 3, "{target}");
+            let (offset, time) = log[(target as usize).saturating_sub(50)];
+            assert!(search(&log, target, point(offset, time)).1 <= 2, "{target}");
+        }
+    }
+
+    #[test]
+    fn a_job_that_works_through_one_burst_keeps_its_exact_timestamp() {
+        let burst = NOW - 3_600_000;
+        let log: Vec<_> = (0..1000).map(|n| (n, burst)).chain([(1000, NOW)]).collect();
+        let mut known = None;
+        for target in (1..1000).step_by(7) {
+            known = point(target, search(&log, target, known).0.unwrap());
+        }
+        assert_eq!(known.unwrap().time, Millis(burst));
+    }
+
+    #[test]
+    fn records_without_timestamps_or_from_the_future_have_no_age() {
+        assert_eq!(search(&[(0, -1), (1, -1)], 1, None).0, None);
+        assert_eq!(search(&[(0, NOW - 9000), (1, NOW + 60_000)], 1, None).0, None);
+        assert_eq!(search(&[(0, i64::MAX), (1, NOW - 9000)], 1, None).0, None);
+        assert_eq!(search(&[(0, NOW - 9000), (1, NOW + 800)], 1, None).0, Some(NOW + 800));
+    }
+
+    /// With gaps in the offsets, bursts, long pauses and steps back in time.
+    fn any_log() -> impl Strategy<Value = Vec<(i64, i64)>> {
+        let gap = prop_oneof![9 => Just(1), 1 => 2..1_000_000_i64];
+        let pause = prop_oneof![Just(0), 0..50_i64, -5000..5000_i64, 0..1_000_000_000_i64];
+        prop::collection::vec((gap, pause), 2..300).prop_map(|steps| {
+            let mut at = (0, 0);
+            let log = steps.into_iter().map(|(gap, pause)| {
+                at = (at.0 + gap, at.1 + pause);
+                at
+            });
+            let log: Vec<_> = log.collect();
+            let newest = log.iter().map(|record| record.1).max().unwrap();
+            log.into_iter().map(|(offset, time)| (offset, NOW - newest + time)).collect()
+        })
+    }
+
+    proptest! {
+        #![proptest_config(Config { cases: 1000, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn any_log_gives_its_newest_timestamp_up_to_the_target_in_few_lookups(
+            log in any_log(), place: prop::sample::Index, earlier: prop::sample::Index, is_warm: bool,
+        ) {
+            let index = place.index(log.len());
+            let before = log[earlier.index(index + 1)].0;
+            let known = point(before, search(&log, before, None).0.unwrap()).filter(|_| is_warm);
+            let (found, lookups) = search(&log, log[index].0, known);
+            let truth = log[..=index].iter().map(|record| record.1).max().unwrap();
+            let error = truth - found.unwrap();
+            prop_assert!((0..=PRECISION_MS.max((NOW - truth) / 100)).contains(&error), "{error} ms off");
+            prop_assert!(lookups <= 25, "{lookups} lookups");
+        }
     }
 }

@@ -46,6 +46,11 @@ pub enum Oldest {
 }
 
 impl Survey {
+    #[cfg(test)]
+    pub fn of(taken_at: Millis, findings: Vec<(Partition, Finding)>) -> Self {
+        Self { taken_at, starts_asked_at: Instant::now(), findings }
+    }
+
     pub fn finding(&self, partition: &Partition) -> Finding {
         let index = self.findings.binary_search_by(|(known, _)| known.cmp(partition));
         index.map(|index| self.findings[index].1).unwrap_or_default()

@@ -54,6 +54,11 @@ impl Rates {
         }
     }
 
+    /// A short window can hide a real difference in its noise.
+    pub fn is_conclusive(self) -> bool {
+        self.direction() != Direction::Steady || self.noise <= self.finished * STEADY_SHARE
+    }
+
     pub fn catch_up_seconds(self, lag: i64) -> Option<f64> {
         (self.direction() == Direction::CatchingUp)
             .then(|| (lag as f64 / (self.finished - self.arriving)).ceil())
@@ -110,5 +115,69 @@ impl Trend {
         let arriving = (finished + (last.lag - first.lag) as f64 / seconds).max(0.0);
         let noise = (finished * STEADY_SHARE).max(arriving * JITTER_SECONDS / seconds);
         (seconds >= 2.0 * JITTER_SECONDS).then_some(Rates { finished, arriving, noise })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Watches a job every 5 s, while 100 records a second arrive. Gives the rates at each look.
+    fn watch(backlog: i64, batch_seconds: i64, batch_limit: i64, seconds: i64) -> Vec<Rates> {
+        let (mut trend, mut finished) = (Trend::default(), 0);
+        let looks = (5..=seconds).step_by(5).filter_map(|second| {
+            let end = backlog + 100 * second;
+            if second % batch_seconds == 0 {
+                finished = (end - 100).min(finished + batch_limit);
+            }
+            let (at, batch) = (Millis(second * 1000), (second / batch_seconds) as u64);
+            trend.observe(Some(Reading {
+                at,
+                batch,
+                partitions: 1,
+                finished,
+                lag: end - finished,
+            }));
+            trend.rates()
+        });
+        looks.collect()
+    }
+
+    #[test]
+    fn the_sawtooth_of_an_hourly_job_is_steady_throughout() {
+        let looks = watch(0, 3600, i64::MAX / 2, 86_400);
+        assert!(looks.len() > 15_000);
+        assert!(looks.iter().all(|rates| rates.direction() == Direction::Steady));
+    }
+
+    #[test]
+    fn a_job_that_gains_50_a_second_needs_a_second_for_each_50() {
+        let rates = watch(360_000, 10, 1500, 1000).pop().unwrap();
+        assert_eq!((rates.finished, rates.arriving), (150.0, 100.0));
+        assert_eq!(rates.catch_up_seconds(310_000), Some(6200.0));
+    }
+
+    #[test]
+    fn a_job_that_is_too_slow_never_catches_up() {
+        let rates = watch(0, 10, 900, 1000).pop().unwrap();
+        assert_eq!(
+            (rates.direction(), rates.catch_up_seconds(9)),
+            (Direction::FallingBehind, None)
+        );
+    }
+
+    #[test]
+    fn a_rewind_or_a_gap_starts_the_window_anew() {
+        let reading = |batch: u64| {
+            let (at, finished) = (Millis(batch as i64 * 60_000), batch as i64);
+            Some(Reading { at, batch, partitions: 1, finished, lag: 1 })
+        };
+        for last in [reading(2), None] {
+            let mut trend = Trend::default();
+            (1..5).for_each(|batch| trend.observe(reading(batch)));
+            assert!(trend.rates().is_some());
+            trend.observe(last);
+            assert_eq!(trend.rates(), None);
+        }
     }
 }

@@ -27,7 +27,8 @@ impl Browser {
         let mut command = Command::new("chromedriver");
         command.arg("--port=0").env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         command.env("HOME", home.path()).env("TMPDIR", home.path()).process_group(0);
-        let driver = command.stdout(File::create(&log).unwrap()).spawn().expect("chromedriver starts");
+        let driver =
+            command.stdout(File::create(&log).unwrap()).spawn().expect("chromedriver starts");
         let mut flags: Vec<_> = [
             "--headless",
             "--disable-gpu",
@@ -92,7 +93,10 @@ impl Browser {
 
     pub fn prefer_colors(&self, scheme: &str) {
         let features = json!({ "features": [{ "name": "prefers-color-scheme", "value": scheme }] });
-        self.post("/goog/cdp/execute", json!({ "cmd": "Emulation.setEmulatedMedia", "params": features }));
+        self.post(
+            "/goog/cdp/execute",
+            json!({ "cmd": "Emulation.setEmulatedMedia", "params": features }),
+        );
     }
 
     /// Since the last call: script errors, failed requests and whatever the policy blocked.
@@ -109,7 +113,10 @@ impl Browser {
 
     fn element(&self, selector: &str) -> String {
         let found = self.post("/element", json!({ "using": "css selector", "value": selector }));
-        format!("/element/{}", found.as_object().unwrap().values().next().unwrap().as_str().unwrap())
+        format!(
+            "/element/{}",
+            found.as_object().unwrap().values().next().unwrap().as_str().unwrap()
+        )
     }
 
     #[track_caller]

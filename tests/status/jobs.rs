@@ -17,7 +17,8 @@ use crate::support::{Offsets, daemon, offsets, unique};
 pub const HOUR: f64 = 3600.0;
 /// Quotes, markup, a line break, terminal escapes in both spellings, and a mark of direction.
 pub const ODD_NAME: &str = "a\"b'<img src=x onerror=document.title=1>\n\x1b[31m\u{9b}2J\u{202e}z";
-pub const ODD_NAME_SPELLED: &str = r#"a"b'<img src=x onerror=document.title=1>\n\u{1b}[31m\u{9b}2J\u{202e}z"#;
+pub const ODD_NAME_SPELLED: &str =
+    r#"a"b'<img src=x onerror=document.title=1>\n\u{1b}[31m\u{9b}2J\u{202e}z"#;
 
 /// In seconds since 1970, as all times here.
 pub fn now() -> f64 {
@@ -43,7 +44,8 @@ pub fn send_at(producer: &BaseProducer, topic: &str, partition: i32, times: &[f6
 /// Moves the log starts, as retention does.
 pub fn delete_before(kafka: &Kafka, starts: &Offsets) {
     let admin: AdminClient<_> = kafka.client_config().create().unwrap();
-    let options = AdminOptions::new().request_timeout(Some(PATIENCE)).operation_timeout(Some(PATIENCE));
+    let options =
+        AdminOptions::new().request_timeout(Some(PATIENCE)).operation_timeout(Some(PATIENCE));
     block_on(admin.delete_records(&partition_list(starts), &options)).unwrap();
 }
 
@@ -63,7 +65,8 @@ pub fn finish_at(checkpoint: &Checkpoint, batch: u64, offsets: &Offsets, time: f
 /// The one query that `lag` shows for a checkpoint.
 #[track_caller]
 pub fn lag_of(bootstrap: &str, checkpoint: &Checkpoint, code: i32) -> Value {
-    let arguments = ["lag", checkpoint.location(), "--bootstrap-server", bootstrap, "--format", "json"];
+    let arguments =
+        ["lag", checkpoint.location(), "--bootstrap-server", bootstrap, "--format", "json"];
     let outcome = daemon::run(&arguments).expect_code(code);
     let mut report: Value = serde_json::from_str(&outcome.stdout).unwrap();
     assert_eq!(report["matched"], 1, "{report}");

@@ -68,7 +68,10 @@ fn describe_on_the_topic_is_the_only_permission_that_lag_needs() {
     let group = checkpoint.group();
     let allow = ["--add", "--allow-principal", "User:ANONYMOUS", "--operation", "Describe"];
     kafka.tool("acls", &[&allow[..], &["--topic", &topic]].concat());
-    kafka.tool("acls", &["--add", "--deny-principal", "User:ANONYMOUS", "--operation", "All", "--group", &group]);
+    kafka.tool(
+        "acls",
+        &["--add", "--deny-principal", "User:ANONYMOUS", "--operation", "All", "--group", &group],
+    );
     eventually("commits to be denied", || {
         let run = ["run", "--once", checkpoint.location(), "--bootstrap-server", &kafka.bootstrap];
         daemon::run(&run).stderr.contains("do not allow Read on group").then_some(())
@@ -118,7 +121,10 @@ fn where_the_lag_cannot_be_told_it_is_unknown_with_the_reason() {
             checkpoint.finish(0, &finished);
         }
         let query = lag_of(bootstrap, &checkpoint, 1);
-        assert_eq!((&query["state"], &query["problem"]["reason"]), (&json!("failing"), &json!(reason)));
+        assert_eq!(
+            (&query["state"], &query["problem"]["reason"]),
+            (&json!("failing"), &json!(reason))
+        );
         for figure in ["lag_records", "lag_seconds", "lost_records", "catch_up_seconds"] {
             assert_eq!(query[figure], Value::Null, "{figure} with {reason}");
         }
@@ -154,7 +160,10 @@ fn an_odd_name_stays_text_in_the_tables_the_json_and_the_log() {
     assert_eq!(table.stdout.lines().filter(|line| line.starts_with(ODD_NAME_SPELLED)).count(), 3);
     assert_eq!(table.stdout.lines().count(), 6, "{}", table.stdout);
     assert!(table.stderr.contains(ODD_NAME_SPELLED), "{}", table.stderr);
-    assert_eq!(serde_json::from_str::<Value>(&json.stdout).unwrap()["queries"][1]["name"], ODD_NAME);
+    assert_eq!(
+        serde_json::from_str::<Value>(&json.stdout).unwrap()["queries"][1]["name"],
+        ODD_NAME
+    );
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod browser;
 mod http;
 mod jobs;
 mod lag;
+mod listener;
 mod metrics;
 mod page;
 mod server;

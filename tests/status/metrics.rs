@@ -65,9 +65,10 @@ fn every_dashboard_query_has_data_and_the_alerts_find_the_dead_job() {
     let dashboard: Value = serde_json::from_str(DASHBOARD).unwrap();
     let panels = dashboard["panels"].as_array().unwrap();
     let targets = panels.iter().flat_map(|panel| panel["targets"].as_array().unwrap());
-    let variables = dashboard["templating"]["list"].as_array().unwrap().iter().filter_map(|variable| {
-        Some(variable["query"].as_str()?.strip_prefix("label_values(")?.rsplit_once(',')?.0)
-    });
+    let variables =
+        dashboard["templating"]["list"].as_array().unwrap().iter().filter_map(|variable| {
+            Some(variable["query"].as_str()?.strip_prefix("label_values(")?.rsplit_once(',')?.0)
+        });
     let expressions = targets.map(|target| target["expr"].as_str().unwrap()).chain(variables);
     let mut count = 0;
     for expression in expressions {
@@ -99,8 +100,12 @@ fn promtool_accepts_odd_and_shared_names_and_prometheus_reads_them_back() {
         fleet.job(twin).finish(0, &fleet.at(1));
     }
     let spelled_alike = r"a\nb";
-    let queries =
-        [(ODD_NAME, "behind"), ("a\nb", "dead"), (spelled_alike, "current"), ("damaged", "damaged")];
+    let queries = [
+        (ODD_NAME, "behind"),
+        ("a\nb", "dead"),
+        (spelled_alike, "current"),
+        ("damaged", "damaged"),
+    ];
     let twins = fleet.folder.path().join("twins/*/*");
     let head = format!("partition_metrics = true\n[queries.twins]\ncheckpoint = {twins:?}");
     let site = Site::start(&["--config", &fleet.configure(&head, &queries)]);
@@ -115,7 +120,10 @@ fn promtool_accepts_odd_and_shared_names_and_prometheus_reads_them_back() {
     let lag = format!("spark_offset_sync_partition_lag_records{{group=\"{group}\"}}");
     let series = eventually("a scrape", || ask_prometheus(&lag).pop());
     assert_eq!(series["metric"]["query"], crate::jobs::ODD_NAME_SPELLED);
-    assert_eq!((&series["metric"]["partition"], &series["value"][1]), (&json!("0"), &json!("3600")));
+    assert_eq!(
+        (&series["metric"]["partition"], &series["value"][1]),
+        (&json!("0"), &json!("3600"))
+    );
 
     let exported = metric_names(&metrics);
     for name in metric_names(ALERTS).union(&metric_names(DASHBOARD)) {

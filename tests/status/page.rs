@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::browser::Browser;
 use crate::jobs::{Fleet, ODD_NAME, ODD_NAME_SPELLED};
+use crate::listener;
 use crate::site::Site;
 use crate::support::wait::eventually;
 
@@ -51,7 +52,8 @@ fn the_page_shows_healthy_stalled_and_failing_queries_and_follows_them() {
     browser.open(browser.evaluate("location.href").as_str().unwrap());
     browser.wait_for("[aria-pressed=true]", &["1 Failing"]);
 
-    let origins = "[...new Set(performance.getEntriesByType('resource').map(it => new URL(it.name).host))]";
+    let origins =
+        "[...new Set(performance.getEntriesByType('resource').map(it => new URL(it.name).host))]";
     assert_eq!(browser.evaluate(origins), json!([site.address]));
     assert_eq!(browser.complaints(), json!([]));
     let policy = &site.get("/").headers["content-security-policy"];
@@ -64,11 +66,14 @@ fn the_page_shows_healthy_stalled_and_failing_queries_and_follows_them() {
 #[test]
 fn the_page_keeps_odd_names_text_and_copes_with_many_queries_and_with_none() {
     let (fleet, browser) = (Fleet::new(), Browser::start());
-    let odd = Site::start(&["--config", &fleet.configure("", &[(ODD_NAME, "behind"), ("x", "<b>y")])]);
+    let odd =
+        Site::start(&["--config", &fleet.configure("", &[(ODD_NAME, "behind"), ("x", "<b>y")])]);
     browser.open(&odd.url("/"));
     browser.wait_for(NAMES, &["x", ODD_NAME_SPELLED]);
     browser.click("tbody[data-state=failing] .name");
-    eventually("the checkpoint's path", || browser.texts("dd").into_iter().find(|it| it.ends_with("/<b>y")));
+    eventually("the checkpoint's path", || {
+        browser.texts("dd").into_iter().find(|it| it.ends_with("/<b>y"))
+    });
     assert!(browser.texts(".note")[0].contains("/<b>y"));
     assert_eq!(browser.evaluate("document.querySelectorAll('#queries :is(img, b)').length"), 0);
 
@@ -83,5 +88,15 @@ fn the_page_keeps_odd_names_text_and_copes_with_many_queries_and_with_none() {
     browser.wait_for(NAMES, &names[..100]);
     browser.type_into("#filter", "job-119");
     browser.wait_for(NAMES, &["job-119"]);
+
+    let spare = listener::site();
+    browser.open(&spare.url("/"));
+    browser.wait_for(
+        "#empty",
+        &["This daemon has no queries now. They appear here as it finds them."],
+    );
+    browser.screenshot("status-empty");
+    listener::report(&spare, &fleet.at(7000), "failed");
+    browser.wait_for(".badge", &["Job failed"]);
     assert_eq!(browser.complaints(), json!([]));
 }

@@ -30,9 +30,13 @@ fn read_until_cut(mut stream: TcpStream) -> String {
 fn an_address_that_cannot_be_bound_is_a_clear_error() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let (address, checkpoint) = (taken.local_addr().unwrap().to_string(), Checkpoint::new("job"));
-    let run = ["run", checkpoint.location(), "--bootstrap-server", "127.0.0.1:1", "--listen", &address];
+    let run =
+        ["run", checkpoint.location(), "--bootstrap-server", "127.0.0.1:1", "--listen", &address];
     let error = daemon::run(&run).expect_code(78).stderr;
-    assert!(error.contains(&format!("cannot listen on {address}: Address already in use")), "{error}");
+    assert!(
+        error.contains(&format!("cannot listen on {address}: Address already in use")),
+        "{error}"
+    );
     assert!(error.contains("give --listen another"), "{error}");
 }
 
@@ -112,13 +116,20 @@ fn the_json_route_filters_cuts_and_refuses_what_it_does_not_know() {
     assert_eq!(report["queries"][1].get("partitions"), None);
     let manual = include_str!("../../docs/status.md");
     let query = site.queries().remove(1);
-    for key in [&report, &query, &query["partitions"][0]].into_iter().flat_map(|it| it.as_object().unwrap().keys()) {
+    for key in [&report, &query, &query["partitions"][0]]
+        .into_iter()
+        .flat_map(|it| it.as_object().unwrap().keys())
+    {
         assert!(manual.contains(&format!("`{key}`")), "{key} is not in docs/status.md");
     }
 
     let refused = site.get("/api/v1/queries?state=%1Bdead");
     assert_eq!(refused.code, 400);
-    assert!(refused.body.starts_with(r"state=\u{1b}dead: expected one of failing, "), "{}", refused.body);
+    assert!(
+        refused.body.starts_with(r"state=\u{1b}dead: expected one of failing, "),
+        "{}",
+        refused.body
+    );
     assert_eq!(site.get("/api/v1/queries?limit=-1").code, 400);
     assert_eq!(site.get("/api/v2").code, 404);
     assert_eq!(http::request(Method::DELETE, &site.url("/api/v1/queries"), None).code, 405);

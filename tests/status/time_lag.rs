@@ -5,7 +5,9 @@ use std::time::UNIX_EPOCH;
 use rdkafka::producer::{BaseProducer, Producer};
 use serde_json::{Value, json};
 
-use crate::jobs::{HOUR, delete_before, evenly, finish_at, lag_of, now, plan_at, produce_at, send_at};
+use crate::jobs::{
+    HOUR, delete_before, evenly, finish_at, lag_of, now, plan_at, produce_at, send_at,
+};
 use crate::site::Site;
 use crate::support::checkpoint::Checkpoint;
 use crate::support::kafka::Kafka;
@@ -87,7 +89,8 @@ fn bursts_disorder_transactions_and_losses_each_give_the_age_that_is_documented(
     produce_at(&kafka, &topic, 3, &ago(&[9000.0, -HOUR]));
     produce_at(&kafka, &topic, 4, &ago(&[9000.0, 8000.0]));
     delete_before(&kafka, &offsets(&topic, &[0, 0, 2, 0, 2]));
-    let producer: BaseProducer = kafka.client_config().set("transactional.id", &topic).create().unwrap();
+    let producer: BaseProducer =
+        kafka.client_config().set("transactional.id", &topic).create().unwrap();
     producer.init_transactions(PATIENCE).unwrap();
     let mut written = 0.0;
     for _ in 0..3 {
@@ -101,7 +104,9 @@ fn bursts_disorder_transactions_and_losses_each_give_the_age_that_is_documented(
 
     let query = lag_of(&kafka.bootstrap, &checkpoint, 0);
     let shown = |partition: usize| &query["partitions"][partition]["lag_seconds"];
-    for (partition, written) in [(0, start - 600.0), (1, start - 300.0), (2, start - 400.0), (5, written)] {
+    for (partition, written) in
+        [(0, start - 600.0), (1, start - 300.0), (2, start - 400.0), (5, written)]
+    {
         assert!(is_close(shown(partition), true_age(&query, written)), "{partition}: {query}");
     }
     // A timestamp from the future, and records that are all gone.

@@ -31,6 +31,7 @@ export function element(tag, attributes, ...children) {
 export const count = (number) => number.toLocaleString("en-US");
 
 const records = (number) => `${count(number)} ${number === 1 ? "record" : "records"}`;
+const rate = (number) => `${number.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 2 })}/s`;
 const quiet = (text) => element("span", { class: "unknown" }, text);
 const small = (text) => text && element("small", {}, text);
 const ifKnown = (value, show) => (value === null ? quiet("unknown") : show(value));
@@ -52,9 +53,10 @@ function span(seconds) {
 
 // Every cell after the name.
 export function figures(query) {
+  const state = query.problem?.reason === "job_failed" ? "Job failed" : STATES[query.state];
   const lag = query.lag_records === null ? null : small(records(query.lag_records));
   return [
-    element("td", {}, element("span", { class: "badge" }, STATES[query.state])),
+    element("td", {}, element("span", { class: "badge" }, state)),
     element("td", { class: "number" }, element("span", { class: "figure" }, ifKnown(query.lag_seconds, span)), lag),
     element("td", {}, chart(query.history)),
     element("td", {}, ...catchUp(query)),
@@ -66,8 +68,7 @@ export function figures(query) {
 function catchUp({ state, trend, catch_up_seconds, finished_per_second, arriving_per_second }) {
   if (state !== "running") return [quiet("–")];
   if (trend === null) return [quiet("not known yet")];
-  const rate = (number) => number.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 2 });
-  const rates = small(`${rate(finished_per_second)}/s done, ${rate(arriving_per_second)}/s new`);
+  const rates = small(`${rate(finished_per_second)} done, ${rate(arriving_per_second)} new`);
   if (trend === "falling_behind") return [element("span", { class: "warning" }, "falling behind"), rates];
   return [trend === "steady" ? "keeping pace" : `in ${span(catch_up_seconds)}`, rates];
 }
@@ -120,11 +121,16 @@ export function notes({ problem, warnings }) {
 }
 
 export function details(query) {
+  const show = (value, format) => value != null && format(value);
   const facts = [
     ["Checkpoint", query.checkpoint],
     ["Kafka cluster", query.kafka_cluster],
     ["Query id", query.query_id],
-    ["Stalled after", query.stall_after_seconds && span(query.stall_after_seconds)],
+    ["Stalled after", show(query.stall_after_seconds, span)],
+    ["Name in Spark", query.spark_name],
+    ["Spark's input rate", show(query.listener?.input_per_second, rate)],
+    ["Spark's processing rate", show(query.listener?.processing_per_second, rate)],
+    ["Spark's batch duration", show(query.listener?.batch_seconds, span)],
   ].filter(([, value]) => value);
   const list = facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]);
   return [element("dl", {}, ...list), ...(query.partitions?.length ? partitions(query.partitions) : [])];

@@ -1,5 +1,6 @@
 //! Where one query stands, derived from what its task published and what Kafka said. Pure.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
@@ -100,8 +101,7 @@ impl QueryStatus {
             Some(_) if facts.is_stalled(&parts) => State::Stalled,
             Some(_) => State::Running,
         };
-        let rates = facts.memory.trend.rates().or_else(|| facts.rates_at_first_look(figures));
-        let rates = rates.filter(|_| state == State::Running);
+        let rates = if state == State::Running { facts.rates(figures) } else { None };
         let catch_up_seconds = match figures.lag_records {
             Some(0) => Some(0.0),
             lag => rates.zip(lag).and_then(|(rates, lag)| rates.catch_up_seconds(lag)),
@@ -117,6 +117,13 @@ impl QueryStatus {
 
     pub fn direction(&self) -> Option<Direction> {
         self.rates.map(Rates::direction)
+    }
+
+    /// Sorts the worst first. Lags within one step count as equal.
+    pub fn rank(&self, step_seconds: f64) -> impl Ord + use<> {
+        let Figures { lag_seconds, lost_records, .. } = self.figures;
+        let steps = lag_seconds.map_or(u64::MAX, |age| (age / step_seconds) as u64);
+        (self.state, Reverse((lost_records > Some(0), steps)))
     }
 
     /// For the trend.
@@ -212,6 +219,12 @@ impl Facts {
         sizes.fold(0, |sum, size| sum.saturating_add(size.max(0)))
     }
 
+    fn rates(&self, figures: Figures) -> Option<Rates> {
+        let watched = self.memory.trend.rates();
+        let conclusive = watched.filter(|rates| rates.is_conclusive());
+        conclusive.or_else(|| self.rates_at_first_look(figures)).or(watched)
+    }
+
     fn rates_at_first_look(&self, figures: Figures) -> Option<Rates> {
         let last_planned_at = self.published.progress.as_ref()?.finished?.planned_at;
         let batch_seconds = self.planned_batch()?.1.seconds_since(last_planned_at.into());
@@ -219,3 +232,6 @@ impl Facts {
         Rates::from_one_look(self.planned_records(), batch_seconds, lag_records?, lag_seconds?)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,115 @@
+//! `/metrics`. Series are written from a report at each scrape, so a removed query's go with it.
+//!
+//! A registry would hold every series of every query in memory at once; these are streamed.
+
+mod families;
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::iter::once;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::response::Response;
+use prometheus_client::encoding::prometheus_text;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+use self::families::{FAMILIES, Family, Series};
+use super::reports::stream;
+use super::routes::Shared;
+use crate::status::{QueryStatus, Report};
+use crate::text::printable;
+
+const PREFIX: &str = "spark_offset_sync";
+
+pub async fn serve(State(shared): State<Arc<Shared>>) -> Response {
+    let report = shared.reports.get().await;
+    let head = about_daemon(&report, &shared.board.sync_seconds);
+    let pieces = once(head).chain(about_queries(report, shared.partition_metrics));
+    stream("text/plain; version=0.0.4; charset=utf-8", pieces)
+}
+
+fn about_daemon(report: &Report, sync_seconds: &Histogram) -> String {
+    let mut text =
+        heading("build_info", "The daemon's version, and the revision that it was built from.");
+    let revision = option_env!("SPARK_OFFSET_SYNC_REVISION").unwrap_or("unknown");
+    let labels = labels(&[("version", env!("CARGO_PKG_VERSION")), ("revision", revision)]);
+    sample(&mut text, "build_info", &labels, 1.0);
+    text += &heading("queries", "Queries of this daemon in each state.");
+    for (state, count) in report.counts() {
+        sample(&mut text, "queries", &self::labels(&[("state", state.as_str())]), count as f64);
+    }
+    let mut registry = Registry::with_prefix(PREFIX);
+    registry.register("sync_duration_seconds", "How long a round took", sync_seconds.clone());
+    prometheus_text::encode(&mut text, &registry).expect("a string takes any text");
+    text
+}
+
+fn about_queries(report: Arc<Report>, partition_metrics: bool) -> impl Iterator<Item = String> {
+    // Only queries without a group can look alike, and a series may appear only once.
+    let mut seen = BTreeSet::new();
+    let is_first = |&index: &usize| {
+        let query = &report.queries[index];
+        query.facts.published.group.is_some() || seen.insert(query_labels(query))
+    };
+    let distinct: Arc<[usize]> = (0..report.queries.len()).filter(is_first).collect();
+    let is_wanted =
+        move |family: &&Family| partition_metrics || !matches!(family.series, Series::Partition(_));
+    FAMILIES.iter().filter(is_wanted).flat_map(move |family| {
+        let (report, distinct) = (report.clone(), distinct.clone());
+        let series =
+            (0..distinct.len()).map(move |place| family.write(&report.queries[distinct[place]]));
+        once(heading(family.name, family.help)).chain(series)
+    })
+}
+
+impl Family {
+    fn write(&self, query: &QueryStatus) -> String {
+        let (mut text, common) = (String::new(), query_labels(query));
+        let mut add = |more: &[(&str, &str)], value| {
+            let comma = if more.is_empty() { "" } else { "," };
+            sample(&mut text, self.name, &format!("{common}{comma}{}", labels(more)), value);
+        };
+        match self.series {
+            Series::Query(get) => get(query).into_iter().for_each(|value| add(&[], value)),
+            Series::Labelled(label, get) => {
+                get(query).into_iter().for_each(|(word, value)| add(&[(label, word)], value));
+            }
+            Series::Partition(get) => {
+                for partition in query.facts.partitions() {
+                    let index = partition.partition.to_string();
+                    if let Some(value) = get(&partition) {
+                        add(&[("topic", &partition.topic), ("partition", &index)], value);
+                    }
+                }
+            }
+        }
+        text
+    }
+}
+
+fn heading(name: &str, help: &str) -> String {
+    let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+    format!("# HELP {PREFIX}_{name} {help}\n# TYPE {PREFIX}_{name} {kind}\n")
+}
+
+fn sample(text: &mut String, name: &str, labels: &str, value: f64) {
+    writeln!(text, "{PREFIX}_{name}{{{labels}}} {value}").expect("a string takes any text");
+}
+
+fn query_labels(query: &QueryStatus) -> String {
+    let it = &query.facts.published;
+    let group = it.group.as_deref().unwrap_or_default();
+    labels(&[("query", &it.name), ("group", group), ("kafka_cluster", &it.cluster)])
+}
+
+/// Values end up in alerts and terminals, so controls are spelled out. Backslashes are doubled
+/// before that, so that no two texts are spelled alike.
+fn labels(pairs: &[(&str, &str)]) -> String {
+    let pairs = pairs.iter().map(|(name, value)| {
+        let spelled = printable(&value.replace('\\', r"\\"));
+        format!("{name}=\"{}\"", spelled.replace('\\', r"\\").replace('"', "\\\""))
+    });
+    pairs.collect::<Vec<_>>().join(",")
+}
