@@ -88,6 +88,7 @@ secure_make_token_key() {
 secure_make_keytabs() {
   kdc_add kafka/localhost "$PWD/broker.keytab"
   kdc_add kerberos "$PWD/kerberos.keytab"
+  kdc_add kerberos/fixed "$PWD/fixed.keytab" -allow_renewable
   kdc_add kerberos/brief "$PWD/brief.keytab" -maxlife 10s
 }
 

@@ -6,7 +6,7 @@ use crate::check::failures;
 use crate::job::{Job, complaints};
 use crate::properties::{self, file};
 use crate::support::wait::eventually;
-use crate::support::{offsets, stack};
+use crate::support::{offsets, stack, unique};
 
 fn restricted(group_prefix: &str, topic_prefix: &str) -> Job {
     Job::named("PLAIN", &properties::plain("restricted"), group_prefix, topic_prefix)
@@ -94,6 +94,24 @@ fn the_default_group_and_the_clients_idle_one_need_no_other_acl() {
     job.group = job.kafka.group(&job.checkpoint.group());
     job.while_running(|_| job.group.wait_for(&job.offsets_of(0)));
     assert_eq!(denials("User:audited ").into_iter().find(|line| line.contains("Group:")), None);
+}
+
+#[test]
+fn replicas_need_read_on_their_own_group_and_topic() {
+    let mut job = restricted("spark-job", "topic");
+    let (group, topic) = (unique("replicas"), unique("replicas"));
+    job.environment.extend([
+        ("SPARK_OFFSET_SYNC__REPLICAS__GROUP", group),
+        ("SPARK_OFFSET_SYNC__REPLICAS__TOPIC", topic.clone()),
+    ]);
+    let failed = failures(&job.run(&["check"]).expect_code(1).stdout);
+    assert_eq!(failed.len(), 2, "{failed:?}");
+    failed.iter().for_each(|failure| follow_advice(&job, failure));
+    assert!(failures(&job.run(&["check"]).expect_code(1).stdout)[0].contains("--create --topic"));
+
+    job.kafka.create_topic(&topic, 1);
+    job.run(&["check"]).expect_code(0);
+    job.while_running(|_| job.group.wait_for(&job.offsets_of(0)));
 }
 
 /// Syncs two topics, then a batch without the second, and gives the log and what is left of it.

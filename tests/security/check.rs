@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
+use crate::http;
 use crate::job::Job;
 use crate::properties::{self, file};
 use crate::support::checkpoint::{Checkpoint, snapshot};
@@ -138,6 +139,16 @@ fn a_store_that_is_down_fails_and_kafka_is_still_checked() {
     let output = job.run_on_cluster(&["check", "s3a://bucket/orders"]).expect_code(1).stdout;
     assert_only(&output, "FAIL ", "store", &["bucket/orders"]);
     assert!(output.contains("skip  checkpoint") && output.contains("ok    login"), "{output}");
+}
+
+#[test]
+fn a_store_that_refuses_comes_with_the_permission_to_grant() {
+    let mut job = job();
+    let refusal = "<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>";
+    let store = http::serve("http", |_| (403, refusal.into()));
+    job.environment.extend([("AWS_ALLOW_HTTP", "true".into()), ("AWS_ENDPOINT_URL", store)]);
+    let output = job.run_on_cluster(&["check", "s3a://bucket/orders"]).expect_code(1).stdout;
+    assert_only(&output, "FAIL ", "store", &["access is denied", "Allow s3:ListBucket"]);
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn exchange(stream: impl Read + Write, answer: impl Fn(&Request) -> Response) ->
         headers: lines.take_while(|line| !line.is_empty()).collect(),
         body: String::new(),
     };
-    let length = request.header("content-length")?.parse().ok()?;
+    let length = request.header("content-length").unwrap_or("0").parse().ok()?;
     stream.by_ref().take(length).read_to_string(&mut request.body).ok()?;
     let (status, body) = answer(&request);
     let response = format!(

@@ -211,6 +211,18 @@ fn kerberos_with_a_ticket_that_the_user_already_has() {
 }
 
 #[test]
+fn kerberos_with_a_ticket_that_cannot_be_extended_warns_and_commits() {
+    let job = Job::new("KERBEROS", &properties::kerberos("useTicketCache=true renewTGT=true"));
+    assert!(
+        job.kerberos("kinit", &["-kt", &file("fixed.keytab"), "kerberos/fixed"]).status.success()
+    );
+    job.while_running(|daemon| {
+        daemon.wait_for_log(&["WARN", "the login still holds, but was not renewed"]);
+        job.group.wait_for(&job.offsets_of(0));
+    });
+}
+
+#[test]
 fn kerberos_with_shell_syntax_in_the_keytabs_name() {
     let job = Job::new("KERBEROS", "");
     let keytab = job.path("a b$(exit 1)`false`';%{x}.keytab");

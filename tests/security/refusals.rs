@@ -45,7 +45,8 @@ fn assert_job_is_told(job: &Job, words: &[&str]) {
         let attempt = ["/bootstrap: ", "-> CONNECT "];
         let so_far = daemon.lines_with(&attempt).len();
         daemon.wait_for_nth_log(so_far + 3, &attempt);
-        assert_eq!(daemon.lines_with(&["kafka_login"]).len(), 1);
+        daemon.wait_for_nth_log(2, &["DEBUG", "still failing", "kafka_login"]);
+        assert_eq!(daemon.lines_with(&["ERROR"]).len(), 1);
         // A slow machine can only lower this rate.
         assert!(daemon.lines_with(&attempt).len() as u64 <= 3 * (started.elapsed().as_secs() + 1));
     });

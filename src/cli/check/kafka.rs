@@ -3,7 +3,8 @@
 use tokio::time::Instant;
 
 use super::list::{GROUP, Line, PERMISSIONS, TOPICS, count};
-use crate::kafka::security::Access;
+use super::permissions::Permissions;
+use crate::config::Replicas;
 use crate::kafka::{Cluster, GroupOffsets, missing_partition};
 use crate::offsets::{Offsets, Partition, by_topic};
 use crate::problem::{Problem, Reason};
@@ -22,6 +23,44 @@ pub async fn check(
     let mut permissions = Permissions::new(cluster.context().access());
     let mut lines = topics(cluster, offsets, &mut permissions).await;
     lines.push(group(cluster, assignment, &mut permissions).await);
+    lines.extend(permissions.lines());
+    lines
+}
+
+/// Replicas join a group on a topic of their own.
+pub async fn check_replicas(
+    cluster: &Cluster,
+    Replicas { topic, group, .. }: &Replicas,
+) -> Vec<Line> {
+    let mut permissions = Permissions::new(cluster.context().access());
+    let mut lines = Vec::new();
+    let described = cluster.describe_topics(&[topic.as_str().into()]).await;
+    match described.and_then(|mut topics| {
+        topics.remove(topic).unwrap_or_else(|| Err(missing_partition(topic, 0)))
+    }) {
+        Ok(found) => {
+            permissions.read("topic", topic, found.allowed.map(|allowed| allowed.read));
+            lines.push(
+                TOPICS.ok(format!(
+                    "{topic} has {} to share",
+                    count(found.leaders.len(), "partition")
+                )),
+            );
+        }
+        Err(problem) if problem.reason == Reason::KafkaDenied => permissions.denied.push(problem),
+        Err(problem) if problem.reason == Reason::TopicMissing => {
+            let next = format!(
+                "Create it: kafka-topics.sh --bootstrap-server BROKER --create --topic {topic} --partitions 12"
+            );
+            lines.push(TOPICS.failed(Problem { next, ..problem }));
+        }
+        Err(problem) => lines.push(TOPICS.failed(problem)),
+    }
+    match cluster.group(group).describe().await {
+        Ok(found) => permissions.read("group", group, found.allowed.map(|allowed| allowed.read)),
+        Err(problem) if problem.reason == Reason::KafkaDenied => permissions.denied.push(problem),
+        Err(problem) => lines.push(GROUP.failed(problem)),
+    }
     lines.extend(permissions.lines());
     lines
 }
@@ -117,7 +156,7 @@ async fn group(cluster: &Cluster, assignment: &Assignment, permissions: &mut Per
         }
     };
     permissions.read("group", name, described.allowed.map(|allowed| allowed.read));
-    permissions.may_delete = described.allowed.map(|allowed| allowed.delete);
+    permissions.delete(described.allowed.map(|allowed| allowed.delete));
     if described.members > 0 {
         return GROUP.failed(Problem::new(
             Reason::GroupConflict,
@@ -143,62 +182,5 @@ fn ownership(name: &str, held: &GroupOffsets, takes_over: bool) -> Line {
                 None => GROUP.ok("is ours"),
             }
         }
-    }
-}
-
-/// What the broker has said that the client may do.
-struct Permissions {
-    access: Access,
-    denied: Vec<Problem>,
-    unproved: Vec<String>,
-    readable_topics: usize,
-    may_read_group: bool,
-    may_delete: Option<bool>,
-}
-
-impl Permissions {
-    fn new(access: Access) -> Self {
-        Self {
-            access,
-            denied: vec![],
-            unproved: vec![],
-            readable_topics: 0,
-            may_read_group: false,
-            may_delete: None,
-        }
-    }
-
-    /// `None` if the broker does not say.
-    fn read(&mut self, kind: &str, name: &str, is_allowed: Option<bool>) {
-        match is_allowed {
-            Some(true) if kind == "group" => self.may_read_group = true,
-            Some(true) => self.readable_topics += 1,
-            Some(false) => self.denied.push(self.access.denied("Read", kind, name)),
-            None => self.unproved.push(format!("Read on {kind} {name}")),
-        }
-    }
-
-    fn lines(mut self) -> Vec<Line> {
-        let mut proved = Vec::from_iter(self.may_read_group.then(|| "the group".to_owned()));
-        proved.extend((self.readable_topics > 0).then(|| count(self.readable_topics, "topic")));
-        let mut lines: Vec<_> =
-            self.denied.into_iter().map(|problem| PERMISSIONS.failed(problem)).collect();
-        if lines.is_empty() && !proved.is_empty() {
-            let delete =
-                if self.may_delete == Some(true) { ", and Delete on the group" } else { "" };
-            lines.push(PERMISSIONS.ok(format!("Read on {}{delete}", proved.join(" and "))));
-        }
-        match self.may_delete {
-            Some(false) => lines.push(PERMISSIONS.note("no Delete on the group, which only `forget` and the removal of a dropped topic's offsets need")),
-            None if lines.is_empty() || !self.unproved.is_empty() => self.unproved.push("Delete on the group (optional)".into()),
-            _ => {}
-        }
-        if !self.unproved.is_empty() {
-            lines.push(
-                PERMISSIONS
-                    .note(format!("not proved without writing: {}", self.unproved.join("; "))),
-            );
-        }
-        lines
     }
 }

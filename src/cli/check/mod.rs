@@ -4,6 +4,7 @@ mod checkpoint;
 mod connection;
 mod kafka;
 mod list;
+mod permissions;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -15,7 +16,7 @@ use futures::{StreamExt, stream};
 use self::connection::Connection;
 use self::list::{CONFIGURATION, Checklist, count};
 use super::flags::QueryFlags;
-use crate::config::{ClusterSettings, Config, Flags};
+use crate::config::{ClusterSettings, Config, Flags, Replicas};
 use crate::problem::Problem;
 use crate::store::Stores;
 use crate::sync::Desired;
@@ -51,6 +52,9 @@ pub async fn run(
     }
     if !offline {
         check_queries(&config, &mut list).await?;
+        if let Some(replicas) = &config.replicas {
+            check_replicas(replicas, &mut list).await?;
+        }
     }
     list.finish();
     Ok(if list.failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -91,6 +95,16 @@ async fn check_queries(config: &Config, list: &mut Checklist) -> Result<(), Prob
     while let Some((assignment, lines)) = checks.next().await {
         list.heading(&format!("{} -> group {}", assignment.origin, assignment.group));
         list.add(lines);
+    }
+    Ok(())
+}
+
+async fn check_replicas(replicas: &Replicas, list: &mut Checklist) -> Result<(), Problem> {
+    let Connection { cluster, lines } = Connection::open(&replicas.client, &replicas.group).await?;
+    list.heading(&format!("replicas -> group {}", replicas.group));
+    list.add(lines);
+    if let Some(cluster) = cluster {
+        list.add(kafka::check_replicas(&cluster, replicas).await);
     }
     Ok(())
 }

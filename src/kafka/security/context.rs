@@ -122,7 +122,7 @@ impl Context {
             }
             Err(problem) => {
                 let problem = Problem { what: self.clean(&problem.what), ..problem };
-                if !renewal.is_valid(now) {
+                if !renewal.is_valid(now) && !login.has_ticket() {
                     self.state.lock().renewal = Some(problem);
                 } else if !renewal.is_failing() {
                     let reason = problem.reason.as_str();

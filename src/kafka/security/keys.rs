@@ -65,7 +65,18 @@ impl Setting {
 
     /// `what` goes on from the key's name, and must not quote the value.
     pub fn problem(&self, what: impl Display, next: impl AsRef<str>) -> Problem {
+        let next =
+            if self.is_quoted() { "Remove the quotes around its value" } else { next.as_ref() };
         Problem::configuration(format!("{} {what}", self.label), next)
+    }
+
+    /// A properties file has no quoting, so these would be part of the value.
+    fn is_quoted(&self) -> bool {
+        let is_wrapped =
+            |quote| self.text().strip_prefix(quote).is_some_and(|rest| rest.ends_with(quote));
+        self.source == Source::File
+            && !self.key.starts_with(JAAS)
+            && ['"', '\''].into_iter().any(is_wrapped)
     }
 
     /// The value as a path to show, unless it looks like a file's content given by mistake.
@@ -134,10 +145,16 @@ impl Keys {
                 source: Source::File,
                 label: format!("{path}, line {}: {name}", property.line),
             };
+            if setting.is_quoted() {
+                self.note(&setting, "keeps the quotes around its value, as in Kafka");
+            }
             if is_utf8 && is_misread_utf8(value) {
                 self.note(&setting, r"is read as ISO-8859-1, as Kafka does; write UTF-8 as \uXXXX");
             }
             self.insert(setting)?;
+        }
+        if self.settings.is_empty() {
+            self.notes.push(printable(&format!("{path} holds no properties")));
         }
         Ok(())
     }

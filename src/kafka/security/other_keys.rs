@@ -11,7 +11,7 @@ use crate::problem::Problem;
 use crate::secret::Secret;
 
 /// Keys that start like this tune the connection. Nothing else reaches librdkafka, so no
-/// property can turn on auto-commit or topic creation.
+/// property can turn on auto-commit or topic creation, or make a replica join the user's group.
 const CONNECTION: &[&str] = &[
     "api.version.",
     "broker.",

@@ -175,7 +175,7 @@ fn take_ticket(keys: &mut Keys, has_principal: bool) -> Result<Ticket, Problem> 
 }
 
 /// Whose valid ticket the process's cache holds.
-fn cache_owner() -> Option<String> {
+pub fn cache_owner() -> Option<String> {
     let klist =
         |arguments| command("klist", arguments).output().ok().filter(|o| o.status.success());
     klist(&["-s"])?;

@@ -52,6 +52,7 @@ impl MskIam {
             sts_region: option("awsStsRegion"),
             external_id: option("awsRoleExternalId").map(Secret::new),
         });
+        keys.ignore(|key| key.strip_prefix(JAAS) == Some("awsStsRegion"), "no role is assumed");
         if let Some(id) = role.as_ref().and_then(|role| role.external_id.as_ref()) {
             keys.redactor.add(id.expose());
         }

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
 use tracing::subscriber::NoSubscriber;
 
-use super::{Login, Token};
+use super::{Login, Token, kerberos};
 use crate::problem::{Problem, Reason};
 
 /// Shorter than a call to Kafka may take, so that a silent endpoint is named as the cause.
@@ -65,6 +66,11 @@ impl Login {
         }
     }
 
+    /// Whether the cache has a ticket to log in with, whatever became of the last renewal.
+    pub fn has_ticket(&self) -> bool {
+        matches!(self, Self::Kerberos(_)) && kerberos::cache_owner().is_some()
+    }
+
     /// Blocks until there is a new token or ticket, and says until when it can be relied on.
     pub fn renew(&self) -> Result<(Renewed, SystemTime), Problem> {
         let of_token = |token: Token| {
@@ -77,6 +83,9 @@ impl Login {
                 wait_for("the source of AWS credentials", msk.fetch()).map(of_token)
             }
             Self::Kerberos(kerberos) => {
+                // Every client shares the process's one ticket cache.
+                static CACHE: Mutex<()> = Mutex::new(());
+                let _alone = CACHE.lock();
                 wait_for("the KDC", kerberos.renew()).map(|until| (Renewed::Ticket, until))
             }
             Self::Password { .. } => unreachable!("a password needs no renewal"),

@@ -67,6 +67,7 @@ fn harmless_java_keys_are_ignored_with_a_note_each() {
         "key.deserializer=org.apache.kafka.common.serialization.StringDeserializer",
         "partition.assignment.strategy=org.apache.kafka.clients.consumer.RangeAssignor",
         "auto.offset.reset=none",
+        "group.id=a-real-group",
         "isolation.level=read_committed",
         "socket.connection.setup.timeout.max.ms=1",
         "ssl.enabled.protocols=TLSv1.2,TLSv1.1",
@@ -85,6 +86,7 @@ fn harmless_java_keys_are_ignored_with_a_note_each() {
 #[test]
 fn what_cannot_be_honoured_is_an_error_that_quotes_no_secret() {
     for (base, line, expected) in [
+        ("", "security.protocol=\"SSL\"", "Remove the quotes"),
         (SCRAM, "security.protocol=", "is not a protocol"),
         (SCRAM, "security.protocol=hunter2", "is not a protocol"),
         ("", "securty.protocol=SSL", "Did you mean security.protocol"),
@@ -129,6 +131,18 @@ fn credentials_without_a_protocol_to_use_them_are_noted() {
     let settings = resolve("sasl.mechanism=PLAIN\nssl.ca.location=/a", &[]).unwrap();
     let noted = |note: &&String| note.ends_with("is ignored, since security.protocol is PLAINTEXT");
     assert_eq!(settings.notes().iter().filter(noted).count(), 2);
+}
+
+#[test]
+fn what_kafka_would_misread_in_silence_is_read_the_same_but_noted() {
+    for (line, read, note) in
+        [("sasl.password='a'", "'a'", "keeps the quotes"), ("sasl.password=é", "Ã©", "ISO-8859-1")]
+    {
+        let settings = resolve(&format!("{SCRAM}{line}"), &[]).unwrap();
+        assert_eq!(settings.native(&[]).get("sasl.password"), Some(read));
+        assert!(settings.notes()[0].contains(note), "{:?}", settings.notes());
+    }
+    assert!(resolve("# a=b", &[]).unwrap().notes()[0].ends_with("holds no properties"));
 }
 
 #[test]

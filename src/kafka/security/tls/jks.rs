@@ -103,7 +103,7 @@ fn long_field<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
 fn der_content<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     let _tag = input.try_get_u8().ok()?;
     let length = match input.try_get_u8().ok()? {
-        short @ ..0x80 => u64::from(short),
+        short @ ..=0x7f => u64::from(short),
         long @ 0x81..=0x84 => input.try_get_uint(usize::from(long - 0x80)).ok()?,
         _ => return None,
     };

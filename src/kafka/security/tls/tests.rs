@@ -107,8 +107,8 @@ fn settings_differ_when_a_file_gets_new_content() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("authority.pem");
     for location in [&file, folder.path()] {
-        let table = [("security.protocol", "SSL"), ("ssl.ca.location", location.to_str().unwrap())];
-        let read = || resolve("", &table).unwrap();
+        let table = [("ssl.ca.location", location.to_str().unwrap())];
+        let read = || resolve("security.protocol=SSL", &table).unwrap();
         std::fs::write(&file, Holder::new("old", None).certificate_pem()).unwrap();
         let old = read();
         assert_eq!(read(), old);
