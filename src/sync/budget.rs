@@ -53,8 +53,7 @@ impl Budget {
             bucket.tokens -= 1.0;
             return true;
         }
-        if urgency == Urgency::NewBatch && bucket.warned_at.is_none_or(|at| now >= at + WARN_EVERY)
-        {
+        if bucket.warned_at.is_none_or(|at| now >= at + WARN_EVERY) {
             bucket.warned_at = Some(now);
             warn!(
                 max_commits_per_second = self.per_second,

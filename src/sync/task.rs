@@ -233,10 +233,9 @@ impl Task {
     async fn spend_budget(&self, timing: Timing, commit: &Commit) -> Option<Instant> {
         let is_repeat = timing == Timing::Paced
             && self.sink.mark.as_ref().is_some_and(|mark| mark.batch == commit.mark.batch);
-        let (urgency, pause) =
-            if is_repeat { (Urgency::Repeat, 5.0) } else { (Urgency::NewBatch, 1.0) };
+        let urgency = if is_repeat { Urgency::Repeat } else { Urgency::NewBatch };
         while !self.destination.budget.allows(urgency, Instant::now()) {
-            let pause = Duration::from_secs_f64(pause * (0.5 + fastrand::f64()));
+            let pause = Duration::from_secs_f64(0.5 + fastrand::f64());
             if timing == Timing::Paced {
                 return Some(Instant::now() + pause);
             }
