@@ -43,3 +43,13 @@ kubernetes_tool() {
   env -i PATH=/usr/bin:/bin "HOME=$STACK_DIR" "KUBECONFIG=$STACK_DIR/kubernetes/config" \
     "$CACHE/kubernetes/bin/$1" "${@:2}"
 }
+
+# kubernetes_spark_submit NAMESPACE POD [FLAG]... JOB: has spark-submit create the driver's Pod.
+kubernetes_spark_submit() {
+  local homes=("$CACHE/spark-$SPARK_VERSION"/lib/python*/site-packages/pyspark)
+  env -i "PATH=$PATH" "HOME=$STACK_DIR" "KUBECONFIG=$KUBECONFIG" "SPARK_HOME=${homes[0]}" SPARK_LOCAL_IP=127.0.0.1 \
+    "SPARK_SUBMIT_OPTS=${JVM_FLAGS[*]} -Xmx256m -Duser.home=$STACK_DIR -Djava.io.tmpdir=$STACK_DIR" \
+    "${homes[0]}/bin/spark-submit" --master "k8s://$KUBERNETES_URL" --deploy-mode cluster \
+    --conf spark.kubernetes.submission.waitAppCompletion=false --conf "spark.kubernetes.namespace=$1" \
+    --conf "spark.kubernetes.driver.pod.name=$2" "${@:3}"
+}
