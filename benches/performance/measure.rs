@@ -1,13 +1,11 @@
 //! Times, and what the kernel says about a process.
 
+use std::fmt;
 use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
-use std::{fmt, fs};
 
+use crate::support::process::{cpu_seconds, peak_mb, resident_mb, threads};
 use crate::table::time;
-
-/// The unit of the times in `/proc/PID/stat`.
-const TICKS_A_SECOND: f64 = 100.0;
 
 pub struct Percentiles {
     pub p50: Duration,
@@ -56,35 +54,14 @@ pub fn footprints(pids: &[u32], window: Duration) -> Vec<Footprint> {
     while started.elapsed() < window {
         sleep(Duration::from_millis(500));
         for (footprint, &pid) in all.iter_mut().zip(pids) {
-            footprint.threads = footprint.threads.max(status(pid, "Threads:"));
+            footprint.threads = footprint.threads.max(threads(pid));
         }
     }
     for ((footprint, &pid), before) in all.iter_mut().zip(pids).zip(before) {
         let used = cpu_seconds(pid) - before;
         footprint.percent_of_core = 100.0 * used / started.elapsed().as_secs_f64();
-        footprint.resident_mb = megabytes(pid, "VmRSS:");
+        footprint.resident_mb = resident_mb(pid);
         footprint.peak_mb = peak_mb(pid);
     }
     all
-}
-
-pub fn peak_mb(pid: u32) -> f64 {
-    megabytes(pid, "VmHWM:")
-}
-
-fn megabytes(pid: u32, key: &str) -> f64 {
-    status(pid, key) as f64 * 1024.0 / 1e6
-}
-
-fn status(pid: u32, key: &str) -> usize {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let value = status.lines().find_map(|line| line.strip_prefix(key)).expect("the process runs");
-    value.split_whitespace().next().unwrap().parse().unwrap()
-}
-
-/// User and system time, of ended threads too.
-fn cpu_seconds(pid: u32) -> f64 {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-    let fields = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
-    fields.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
 }

@@ -6,9 +6,10 @@ use std::time::Duration;
 use crate::Scale;
 use crate::bare::Client;
 use crate::fleet::{Observed, finish, new_topics};
-use crate::measure::{Percentiles, peak_mb};
+use crate::measure::Percentiles;
 use crate::support::checkpoint::Checkpoint;
 use crate::support::kafka::Kafka;
+use crate::support::process::peak_mb;
 use crate::support::{offsets, unique};
 use crate::table::{LINEAR, Row, count, is_linear, series, time};
 

@@ -124,7 +124,7 @@ mod tests {
 
     #[test]
     fn the_status_line_counts_each_state_and_names_the_first_failure() {
-        let pace = Pace { stall_after: Duration::ZERO, waiting_since: None, is_stalled: true };
+        let pace = Pace { stall_after: Duration::ZERO, is_stalled: true };
         let statuses = [
             failing("orders"),
             syncing(),

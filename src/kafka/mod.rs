@@ -16,7 +16,6 @@ mod topics;
 
 pub use cluster::Cluster;
 pub use errors::missing_partition;
-pub use ffi::{Allowed, Described};
 pub use group::{Committed, Group, GroupOffsets};
 pub use logs::Logs;
 pub use lookup::{Answer, Question};

@@ -19,7 +19,7 @@ mod stores;
 mod testing;
 mod watcher;
 
-pub use discovery::{Discovery, Match, discover};
+pub use discovery::discover;
 pub use exclusions::Exclusions;
 pub use fault::explain;
 pub use location::Location;

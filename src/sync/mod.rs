@@ -20,14 +20,15 @@ mod source;
 mod status;
 mod task;
 
-pub use assignment::{Assignment, Origin};
+pub use assignment::Assignment;
 pub use daemon::Daemon;
 pub use desired::Desired;
-pub use events::{Pulse, Refusal, Snapshot};
+pub use events::{Refusal, Snapshot};
 pub use guard::Guard;
 pub use log_end_check::past_log_end;
-pub use pacing::{Mark, QueryTag};
-pub use progress::{BatchTimes, Progress};
-pub use services::Services;
-pub use status::{Board, Pace, Status};
+pub use pacing::Mark;
+pub use progress::Progress;
+#[cfg(test)]
+pub use status::Pace;
+pub use status::{Board, Status};
 pub use task::Effect;

@@ -51,8 +51,4 @@ impl Services {
         }
         Ok(Self { config, stores, destinations })
     }
-
-    pub fn cluster(&self, name: &str) -> Option<&Cluster> {
-        self.destinations.get(name).map(|destination| &destination.cluster)
-    }
 }

@@ -46,7 +46,6 @@ pub struct Status {
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
     pub stall_after: Duration,
-    pub waiting_since: Option<SystemTime>,
     pub is_stalled: bool,
 }
 

@@ -307,7 +307,6 @@ impl Task {
         status.committed_batch = self.sink.mark.as_ref().and_then(|mark| mark.batch);
         status.pace = self.pacer.as_ref().map(|pacer| Pace {
             stall_after: pacer.stall_after(now()),
-            waiting_since: pacer.waiting_since(),
             is_stalled: pacer.is_stalled(now()),
         });
     }

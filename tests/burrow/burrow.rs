@@ -1,26 +1,19 @@
 //! Burrow's HTTP API.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-
+use reqwest::Method;
 use serde_json::Value;
 
-use crate::support::stack;
-use crate::support::wait::{PATIENCE, eventually};
+use crate::support::wait::eventually;
+use crate::support::{http, stack};
 
 /// The name that the stack's Burrow gives its cluster.
 pub const CLUSTER: &str = "main";
 
 /// Returns the status code and the body.
 pub fn request(method: &str, path: &str) -> (u16, Value) {
-    let mut stream = TcpStream::connect(stack::var("BURROW_ADDRESS")).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
-    stream.write_all(format!("{method} {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
-    let mut response = String::new();
-    stream.read_to_string(&mut response).unwrap();
-    let (head, body) = response.split_once("\r\n\r\n").unwrap();
-    let code = head.split(' ').nth(1).unwrap().parse().unwrap();
-    (code, serde_json::from_str(body).unwrap_or(Value::Null))
+    let url = format!("http://{}{path}", stack::var("BURROW_ADDRESS"));
+    let response = http::request(method.parse::<Method>().unwrap(), &url, None);
+    (response.code, serde_json::from_str(&response.body).unwrap_or(Value::Null))
 }
 
 /// Burrow drops commits for a topic until it has sampled the topic's log ends.

@@ -1,1 +1,61 @@
-//! The faults suite.
+//! Faults on a cluster of three brokers, under steady batches.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod faults;
+mod history;
+mod jobs;
+mod rig;
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use rig::Rig;
+use support::proxy::Mode;
+
+#[test]
+fn it_survives_brokers_that_are_killed_frozen_restarted_and_all_gone() {
+    let rig = Rig::direct();
+    faults::kill_a_broker(&rig);
+    faults::freeze_a_broker(&rig);
+    faults::restart_each_broker(&rig);
+    faults::kill_every_broker(&rig);
+    rig.finish();
+}
+
+#[test]
+fn a_broker_that_is_cut_off_holds_up_only_its_own_groups() {
+    let rig = Rig::proxied();
+    for mode in [Mode::Swallow, Mode::Reset] {
+        faults::cut_off_a_broker(&rig, mode);
+    }
+    rig.finish();
+}
+
+#[test]
+fn it_survives_a_store_that_errors_hangs_or_resets() {
+    let rig = Rig::direct();
+    for mode in [Mode::Error, Mode::Hang, Mode::Reset] {
+        faults::spoil_the_store(&rig, mode);
+    }
+    rig.finish();
+}
+
+#[test]
+fn fifty_kills_lose_nothing() {
+    let (mut rig, mut random) = (Rig::direct(), fastrand::Rng::with_seed(1));
+    let mut were_committing = 0;
+    for _ in 0..50 {
+        rig.daemon.signal("KILL");
+        let next = rig.new_daemon();
+        let killed = std::mem::replace(&mut rig.daemon, next).wait();
+        assert_eq!(killed.code, None);
+        assert!(!killed.stderr.contains("group_conflict"), "{}", killed.stderr);
+        were_committing += usize::from(killed.stderr.contains("syncing"));
+        sleep(Duration::from_millis(random.u64(..1200)));
+    }
+    assert!(were_committing >= 10, "only {were_committing} got as far as their groups");
+    rig.catches_up("the last start");
+    rig.finish();
+}

@@ -10,7 +10,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::http;
+use crate::support::http;
 use crate::support::stack::read_lossy;
 use crate::support::wait::{eventually, eventually_eq};
 

@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use crate::http;
 use crate::jobs::now;
-use crate::site::Site;
 use crate::support::checkpoint::to_json;
 use crate::support::daemon::{self, Daemon};
+use crate::support::http;
 use crate::support::kafka::Kafka;
+use crate::support::site::Site;
 use crate::support::{Offsets, offsets, stack, unique};
 
 const TOKEN: &str = "a-token-for-tests";

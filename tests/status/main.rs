@@ -1,14 +1,12 @@
 //! `lag` and `--listen`, read by Kafka's own tools, Prometheus and Chromium.
 
 mod browser;
-mod http;
 mod jobs;
 mod lag;
 mod listener;
 mod metrics;
 mod page;
 mod server;
-mod site;
 #[path = "../support/mod.rs"]
 mod support;
 mod time_lag;

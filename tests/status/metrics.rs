@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use url::Url;
 
-use crate::http;
 use crate::jobs::{Fleet, ODD_NAME};
-use crate::site::Site;
+use crate::support::http;
+use crate::support::site::Site;
 use crate::support::wait::{eventually, eventually_eq};
 use crate::support::{stack, unique};
 

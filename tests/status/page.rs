@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::browser::Browser;
 use crate::jobs::{Fleet, ODD_NAME, ODD_NAME_SPELLED};
 use crate::listener;
-use crate::site::Site;
+use crate::support::site::Site;
 use crate::support::wait::eventually;
 
 const NAMES: &str = ".name";

@@ -6,12 +6,12 @@ use std::net::{TcpListener, TcpStream};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::http;
 use crate::jobs::Fleet;
-use crate::site::Site;
 use crate::support::checkpoint::Checkpoint;
 use crate::support::daemon::{self, Daemon};
+use crate::support::http;
 use crate::support::kafka::Kafka;
+use crate::support::site::Site;
 use crate::support::wait::{PATIENCE, eventually};
 use crate::support::{offsets, unique};
 

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use crate::jobs::{
     HOUR, delete_before, evenly, finish_at, lag_of, now, plan_at, produce_at, send_at,
 };
-use crate::site::Site;
 use crate::support::checkpoint::Checkpoint;
 use crate::support::kafka::Kafka;
+use crate::support::site::Site;
 use crate::support::wait::PATIENCE;
 use crate::support::{offsets, report, unique};
 

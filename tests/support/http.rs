@@ -4,7 +4,7 @@ use reqwest::header::HeaderMap;
 use reqwest::{Client, Method, RequestBuilder};
 use serde_json::Value;
 
-use crate::support::wait::PATIENCE;
+use super::wait::PATIENCE;
 
 pub struct Response {
     pub code: u16,

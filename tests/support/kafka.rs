@@ -68,6 +68,16 @@ impl Kafka {
         metadata.topics().iter().map(|topic| topic.name().to_owned()).collect()
     }
 
+    /// For each partition of the offsets topic, its leader and how many replicas are in sync.
+    pub fn offsets_leaders(&self) -> Option<Vec<(i32, usize)>> {
+        // A new client each time, since an old one keeps asking a frozen broker.
+        let client: BaseConsumer = self.client_config().create().unwrap();
+        let known =
+            client.fetch_metadata(Some("__consumer_offsets"), Duration::from_secs(1)).ok()?;
+        let partitions = known.topics().first()?.partitions().iter();
+        Some(partitions.map(|partition| (partition.leader(), partition.isr().len())).collect())
+    }
+
     fn wait_for_partitions(&self, topic: &str, partitions: i32) {
         eventually("the leaders of a topic's partitions", || {
             // A new client each time, since one that has heard "no such partition" keeps to that.

@@ -5,8 +5,13 @@
 
 pub mod checkpoint;
 pub mod daemon;
+pub mod http;
 pub mod kafka;
+pub mod minio;
+pub mod process;
 pub mod proxy;
+pub mod site;
+pub mod spark;
 pub mod stack;
 pub mod wait;
 

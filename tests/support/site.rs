@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use crate::http::{self, Response};
-use crate::support::daemon::Daemon;
-use crate::support::wait::{eventually, eventually_eq};
+use super::daemon::Daemon;
+use super::http::{self, Response};
+use super::wait::{eventually, eventually_eq};
 
 pub struct Site {
     pub daemon: Daemon,

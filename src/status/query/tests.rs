@@ -23,7 +23,7 @@ fn facts(quiet: u64, end: LogEnd, oldest: Oldest) -> Facts {
     let stall_after = Duration::from_secs(STALL_AFTER);
     let published = Status {
         progress: Some(Arc::new(Progress::new(&checkpoint, &Selection::default()))),
-        pace: Some(Pace { stall_after, waiting_since: None, is_stalled: false }),
+        pace: Some(Pace { stall_after, is_stalled: false }),
         ..Status::default()
     };
     let finding = Finding { earliest: Some(40), retention_seconds: Some(1000.0), oldest };

@@ -8,7 +8,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::{StreamExt, TryStreamExt, stream};
 use hdfs_native::ClientBuilder;
 use hdfs_native_object_store::HdfsObjectStore;
-use object_store::aws::AmazonS3Builder;
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
@@ -19,7 +18,7 @@ use tokio::runtime::Runtime;
 
 use super::proxy_to;
 use crate::support::proxy::Proxy;
-use crate::support::{stack, unique};
+use crate::support::{minio, stack, unique};
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
@@ -80,29 +79,18 @@ impl Place {
     }
 
     fn minio(kind: Kind, name: String) -> Self {
-        minio(&["mb", &format!("minio/{name}")]);
+        let reader = minio::new_bucket(&name);
         let (scheme, login) = if kind == Kind::S3 {
-            stack::call(&["minio_add_reader", &name, &name]);
-            ("s3a", format!("access_key_id = '{name}'\nsecret_access_key = '{name}-password'"))
+            ("s3a", reader)
         } else {
             minio(&["anonymous", "set", "download", &format!("minio/{name}")]);
             ("gs", "bearer_token = 'dummy-token'".into())
         };
-        let writer = AmazonS3Builder::new()
-            .with_endpoint(stack::var("MINIO_ENDPOINT"))
-            .with_allow_http(true)
-            .with_access_key_id(stack::var("MINIO_USER"))
-            .with_secret_access_key(stack::var("MINIO_PASSWORD"))
-            .with_bucket_name(&name);
+        let writer = minio::writer(&name);
         let proxy = proxy_to(&stack::var("MINIO_ENDPOINT"));
         let (url, address) =
             (format!("{scheme}://{name}"), format!("endpoint = 'http://{}'", proxy.address));
-        Self {
-            address,
-            login,
-            proxy: Some(Arc::new(proxy)),
-            ..Self::bare(kind, name, url, writer.build().unwrap())
-        }
+        Self { address, login, proxy: Some(Arc::new(proxy)), ..Self::bare(kind, name, url, writer) }
     }
 
     fn azurite(name: String) -> Self {

@@ -32,7 +32,7 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        for part in ["spark", "nn1", "nn2", "dn"] {
+        for part in ["nn1", "nn2", "dn"] {
             let _ = stack::command(&["stack_stop", &self.process(part)]).status();
         }
     }

@@ -2,37 +2,9 @@
 
 use super::Cluster;
 use crate::rig::{Kind, Place, Run};
-use crate::support::checkpoint::to_json;
 use crate::support::kafka::Kafka;
+use crate::support::spark::Submit;
 use crate::support::{offsets, stack, unique};
-
-fn start_spark(cluster: &Cluster, topic: &str, checkpoints: &[String]) {
-    let hadoop = [
-        ("endpoint", stack::var("MINIO_ENDPOINT")),
-        ("endpoint.region", "us-east-1".into()),
-        ("path.style.access", "true".into()),
-        ("access.key", stack::var("MINIO_USER")),
-        ("secret.key", stack::var("MINIO_PASSWORD")),
-        (
-            "aws.credentials.provider",
-            "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider".into(),
-        ),
-    ];
-    let mut spark = stack::command(&["spark_start", &cluster.process("spark")]);
-    for (key, value) in hadoop {
-        spark.args(["--conf", &format!("spark.hadoop.fs.s3a.{key}={value}")]);
-    }
-    spark
-        .args(["--conf", "spark.sql.streaming.minBatchesToRetain=2"])
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stores/slow/follow.py"))
-        .args([&stack::var("KAFKA_BOOTSTRAP"), topic])
-        .args(checkpoints)
-        .env("SPARK_EXTRA_CLASS_PATH", stack::call(&["s3a_class_path"]).trim())
-        .env("HADOOP_CONF_DIR", cluster.conf())
-        .env("HADOOP_USER_NAME", "hdfs")
-        .env("AWS_EC2_METADATA_DISABLED", "true");
-    assert!(spark.status().unwrap().success());
-}
 
 #[test]
 fn spark_is_followed_on_hdfs_and_minio_through_a_killed_and_a_frozen_namenode() {
@@ -51,7 +23,12 @@ fn spark_is_followed_on_hdfs_and_minio_through_a_killed_and_a_frozen_namenode() 
     let hdfs = "[stores.hdfs]\nurl = 'hdfs://'\nuser = 'reader'\ntimeout = '5s'";
     let run = Run::new(&[&queries, &bucket.table(), hdfs]).env("HADOOP_CONF_DIR", cluster.conf());
     let mut daemon = run.start();
-    start_spark(&cluster, &topic, &checkpoints);
+    let spark = Submit::local()
+        .minio()
+        .conf("spark.sql.streaming.minBatchesToRetain", "2")
+        .env("HADOOP_CONF_DIR", &cluster.conf())
+        .env("HADOOP_USER_NAME", "hdfs")
+        .start(&topic, &[&checkpoints[0], &checkpoints[1]]);
 
     let mut rounds = 0;
     let mut round = || {
@@ -59,15 +36,7 @@ fn spark_is_followed_on_hdfs_and_minio_through_a_killed_and_a_frozen_namenode() 
         kafka.produce(&topic, &[3, 5]);
         let end = offsets(&topic, &[3 * rounds, 5 * rounds]);
         for (checkpoint, group) in checkpoints.iter().zip(&groups) {
-            let finished = format!("finished {checkpoint} {}", to_json(&end));
-            stack::call(&[
-                "stack_wait",
-                &cluster.process("spark"),
-                "grep",
-                "-qF",
-                &finished,
-                &format!("{}/{}.log", stack::var("STACK_DIR"), cluster.process("spark")),
-            ]);
+            spark.wait_for(checkpoint, &end);
             group.wait_for(&end);
         }
         end
