@@ -98,8 +98,8 @@ def _progressed(event: QueryProgressEvent) -> Snapshot:
             "batch": batch["batchId"],
             "started_at": _millis(batch["timestamp"]),
             "duration_ms": max(0, batch["durationMs"]["triggerExecution"]),
-            "input_rate": _total(batch["sources"], "inputRowsPerSecond"),
-            "processing_rate": _total(batch["sources"], "processedRowsPerSecond"),
+            "input_records_per_second": _total(batch["sources"], "inputRowsPerSecond"),
+            "processing_records_per_second": _total(batch["sources"], "processedRowsPerSecond"),
             "sources": [_source(source) for source in batch["sources"]],
         }
     }

@@ -95,3 +95,28 @@ impl fmt::Display for Problem {
 }
 
 impl std::error::Error for Problem {}
+
+#[cfg(test)]
+mod tests {
+    use super::Reason::*;
+
+    #[test]
+    fn reasons_keep_the_names_that_alerts_and_dashboards_use() {
+        for (reason, name) in [
+            (Configuration, "configuration"),
+            (StoreUnavailable, "store_unavailable"),
+            (StoreDenied, "store_denied"),
+            (CheckpointMissing, "checkpoint_missing"),
+            (CheckpointInvalid, "checkpoint_invalid"),
+            (KafkaUnavailable, "kafka_unavailable"),
+            (KafkaLogin, "kafka_login"),
+            (KafkaDenied, "kafka_denied"),
+            (TopicMissing, "topic_missing"),
+            (PastLogEnd, "past_log_end"),
+            (JobFailed, "job_failed"),
+            (GroupConflict, "group_conflict"),
+        ] {
+            assert_eq!(reason.as_str(), name);
+        }
+    }
+}

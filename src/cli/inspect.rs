@@ -121,12 +121,12 @@ fn kind(offset: &SourceOffset) -> &'static str {
 
 fn to_json(location: &Location, checkpoint: &Checkpoint) -> Value {
     let sources = |sources: &[Source]| -> Value {
-        let source = |source: &Source| json!({"name": source.name, "kind": kind(&source.offset), "offsets": source.offset.kafka().map(by_topic)});
+        let source = |Source { name, offset }: &Source| json!({"name": name, "kind": kind(offset), "offsets": offset.kafka().map(by_topic)});
         sources.iter().map(source).collect()
     };
     let batch = |batch: &Batch| {
         json!({
-            "batch": batch.id,
+            "id": batch.id,
             "planned_at": timestamp(batch.planned_at),
             "finished_at": batch.finished_at.map(timestamp),
             "sources": sources(&batch.sources),
@@ -135,10 +135,10 @@ fn to_json(location: &Location, checkpoint: &Checkpoint) -> Value {
     json!({
         "checkpoint": location.to_string(),
         "query_id": checkpoint.query_id,
-        "finished": checkpoint.finished.as_ref().map(batch),
-        "planned": checkpoint.planned.as_ref().map(batch),
-        "initial": sources(&checkpoint.initial),
-        "position": by_topic(&Selection::default().merge(checkpoint.position())),
+        "last_batch": checkpoint.finished.as_ref().map(batch),
+        "planned_batch": checkpoint.planned.as_ref().map(batch),
+        "initial_sources": sources(&checkpoint.initial),
+        "offsets": by_topic(&Selection::default().merge(checkpoint.position())),
     })
 }
 
@@ -159,7 +159,7 @@ fn table(location: &Location, checkpoint: &Checkpoint) -> String {
     let heading = [
         ("checkpoint", location.to_string()),
         ("query id", checkpoint.query_id.clone().unwrap_or_else(|| "unknown".into())),
-        ("finished batch", batch(&checkpoint.finished)),
+        ("last batch", batch(&checkpoint.finished)),
         ("planned batch", batch(&checkpoint.planned)),
     ];
     let heading = output::table(&heading.map(|(label, value)| vec![label.into(), value]), &[]);

@@ -93,7 +93,10 @@ pub fn notes(report: &Report) -> String {
 
 /// In time where that is known, else in records.
 fn margin(figures: &Figures) -> Option<String> {
-    figures.margin_seconds.map(span).or(figures.margin_records.map(|count| count.to_string()))
+    figures
+        .retention_margin_seconds
+        .map(span)
+        .or(figures.retention_margin_records.map(|count| count.to_string()))
 }
 
 fn or(missing: &str, value: Option<impl ToString>) -> String {

@@ -26,7 +26,7 @@ pub struct File {
     pub stores: BTreeMap<String, StoreSettings>,
     pub queries: BTreeMap<String, QueryTable>,
     pub replicas: Option<ReplicasTable>,
-    pub events: Option<EventsTable>,
+    pub listener: Option<ListenerTable>,
     #[serde(skip)]
     origins: Origins,
 }
@@ -71,7 +71,7 @@ pub struct ReplicasTable {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct EventsTable {
+pub struct ListenerTable {
     pub token: Option<Secret>,
     pub commit_unwatched: bool,
     pub max_queries: Option<NonZeroU32>,

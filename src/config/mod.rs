@@ -1,9 +1,9 @@
 //! Typed, strict settings from flags, variables and a file, in that order. No network.
 
 mod errors;
-mod events;
 mod file;
 mod group_name;
+mod listener;
 mod query;
 mod replicas;
 mod values;
@@ -15,9 +15,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use events::Events;
 use file::{ClusterTable, File, QueryTable};
 pub use group_name::GroupTemplate;
+pub use listener::Listener;
 use query::Layers;
 pub use query::{Query, Rules};
 pub use replicas::Replicas;
@@ -57,7 +57,7 @@ pub struct Config {
     pub listen: Option<SocketAddr>,
     pub partition_metrics: bool,
     pub replicas: Option<Replicas>,
-    pub events: Option<Events>,
+    pub listener: Option<Listener>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -83,7 +83,7 @@ impl Config {
 
     /// How to commit a query that only its listener tells of, if that is allowed.
     pub fn unwatched(&self) -> Option<&Arc<Rules>> {
-        self.events.as_ref()?.unwatched.as_ref()
+        self.listener.as_ref()?.unwatched.as_ref()
     }
 
     fn rules(&self) -> impl Iterator<Item = &Arc<Rules>> {
@@ -101,10 +101,10 @@ impl Config {
             queries,
             listen: flags.listen.or(file.listen.map(|listen| listen.0)),
             partition_metrics: file.partition_metrics,
-            events: file
-                .events
+            listener: file
+                .listener
                 .as_ref()
-                .map(|table| events::resolve(table, flags, &file))
+                .map(|table| listener::resolve(table, flags, &file))
                 .transpose()?,
             replicas: file
                 .replicas

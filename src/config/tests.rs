@@ -112,14 +112,17 @@ fn each_mistake_names_the_file_and_the_key() {
         (format!("{query}cluster = 'eu'"), "sync.toml: queries.a.cluster: there is no cluster eu"),
         (format!("{query}[defaults]\ngroup = '{{id}}'"), "sync.toml: defaults.group: "),
         (format!("{query}[replicas]\ntopic = ''"), "sync.toml: replicas.topic: is missing"),
-        (format!("{query}[events]\ntoken = 'x'"), "sync.toml: events: events need an address"),
         (
-            format!("listen = ':1'\n{query}[events]\ntoken = 'x'"),
-            "sync.toml: events.token: the token must be",
+            format!("{query}[listener]\ntoken = 'x'"),
+            "sync.toml: listener: its events need an address",
         ),
         (
-            format!("{query}[events]\ntoken = 'x'\n[replicas]\ntopic = 't'"),
-            "sync.toml: events: events cannot be combined with [replicas]",
+            format!("listen = ':1'\n{query}[listener]\ntoken = 'x'"),
+            "sync.toml: listener.token: the token must be",
+        ),
+        (
+            format!("{query}[listener]\ntoken = 'x'\n[replicas]\ntopic = 't'"),
+            "sync.toml: listener: cannot be combined with [replicas]",
         ),
         ("[queries.a]\ngroup = 'g'".into(), "sync.toml: queries.a.checkpoint: is missing"),
         (

@@ -47,7 +47,7 @@ pub async fn receive(State(shared): State<Arc<Shared>>, request: Request) -> Res
 fn refuse(refusal: &Refusal) -> Response {
     match refusal {
         Refusal::Off => {
-            (StatusCode::NOT_FOUND, "events are off: set events.token\n").into_response()
+            (StatusCode::NOT_FOUND, "this route is off: set listener.token\n").into_response()
         }
         Refusal::WrongToken => (
             StatusCode::UNAUTHORIZED,
@@ -56,7 +56,7 @@ fn refuse(refusal: &Refusal) -> Response {
         )
             .into_response(),
         Refusal::TooManyQueries(limit) => {
-            let text = format!("{limit} queries report already: raise events.max_queries\n");
+            let text = format!("{limit} queries report already: raise listener.max_queries\n");
             (StatusCode::TOO_MANY_REQUESTS, text).into_response()
         }
     }

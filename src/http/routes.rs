@@ -10,10 +10,10 @@ use axum::http::header::{
 use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::map_response;
 use axum::response::Response;
-use axum::routing::get;
+use axum::routing::{get, post};
 
 use super::reports::Reports;
-use super::{metrics, page, queries};
+use super::{events, metrics, page, queries};
 use crate::status::Monitor;
 use crate::sync::Board;
 
@@ -35,7 +35,7 @@ pub fn router(board: Arc<Board>, monitor: Arc<Monitor>, partition_metrics: bool)
         .route("/metrics", get(metrics::serve))
         .route("/api/v1/queries", get(queries::serve))
         .merge(page::routes())
-        .route("/api/v1/events", axum::routing::post(super::events::receive))
+        .route("/api/v1/events", post(events::receive))
         .fallback((StatusCode::NOT_FOUND, "not found: try /, /metrics or /api/v1/queries\n"))
         .layer(map_response(add_headers))
         .with_state(Arc::new(Shared { board, reports: Reports::new(monitor), partition_metrics }))

@@ -40,9 +40,9 @@ pub struct Figures {
     /// The age of the oldest unfinished record.
     pub lag_seconds: Option<f64>,
     /// Finished records that retention will delete before any unfinished one.
-    pub margin_records: Option<i64>,
+    pub retention_margin_records: Option<i64>,
     /// Until the oldest unfinished record is due for deletion by its age.
-    pub margin_seconds: Option<f64>,
+    pub retention_margin_seconds: Option<f64>,
     pub lost_records: Option<i64>,
 }
 
@@ -75,8 +75,8 @@ impl PartitionFacts<'_> {
             // A fast job is often ahead of the last sample of the log end.
             lag_records: self.latest.map(|latest| past(self.finished, latest)),
             lag_seconds,
-            margin_records: earliest.map(|earliest| past(earliest, self.finished)),
-            margin_seconds: self
+            retention_margin_records: earliest.map(|earliest| past(earliest, self.finished)),
+            retention_margin_seconds: self
                 .finding
                 .retention_seconds
                 .zip(lag_seconds)
@@ -117,8 +117,13 @@ impl Figures {
         Self {
             lag_records: sum(|part| part.lag_records),
             lag_seconds: parts.iter().try_fold(0.0, |most, part| Some(part.lag_seconds?.max(most))),
-            margin_records: waiting.filter_map(|part| part.margin_records).min(),
-            margin_seconds: parts.iter().filter_map(|part| part.margin_seconds).reduce(f64::min),
+            retention_margin_records: waiting
+                .filter_map(|part| part.retention_margin_records)
+                .min(),
+            retention_margin_seconds: parts
+                .iter()
+                .filter_map(|part| part.retention_margin_seconds)
+                .reduce(f64::min),
             lost_records: sum(|part| part.lost_records),
         }
     }

@@ -113,14 +113,14 @@ struct QueryJson<'a> {
     #[serde(flatten)]
     figures: Figures,
     trend: Option<Direction>,
-    finished_per_second: Option<f64>,
-    arriving_per_second: Option<f64>,
+    finished_records_per_second: Option<f64>,
+    arriving_records_per_second: Option<f64>,
     catch_up_seconds: Option<f64>,
     stall_after_seconds: Option<f64>,
     last_batch: Option<LastBatchJson>,
     planned_batch: Option<PlannedBatchJson>,
-    committed_batch: Option<u64>,
-    last_sync_at: Option<Millis>,
+    committed_batch_id: Option<u64>,
+    last_sync_success_at: Option<Millis>,
     listener: Option<ListenerJson>,
     history: &'a History,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -150,9 +150,9 @@ struct PlannedBatchJson {
 
 #[derive(Serialize)]
 struct ListenerJson {
-    input_per_second: Option<f64>,
-    processing_per_second: Option<f64>,
-    batch_seconds: Option<f64>,
+    input_records_per_second: Option<f64>,
+    processing_records_per_second: Option<f64>,
+    batch_duration_seconds: Option<f64>,
 }
 
 impl<'a> QueryJson<'a> {
@@ -175,8 +175,8 @@ impl<'a> QueryJson<'a> {
             warnings: query.warnings.iter().map(problem).collect(),
             figures: query.figures,
             trend: query.direction(),
-            finished_per_second: query.rates.map(|rates| rates.finished),
-            arriving_per_second: query.rates.map(|rates| rates.arriving),
+            finished_records_per_second: query.rates.map(|rates| rates.finished),
+            arriving_records_per_second: query.rates.map(|rates| rates.arriving),
             catch_up_seconds: query.catch_up_seconds,
             stall_after_seconds: facts.stall_after_seconds(),
             last_batch: facts.last_batch().map(|(id, finished_at)| LastBatchJson {
@@ -189,12 +189,12 @@ impl<'a> QueryJson<'a> {
                 planned_at,
                 running_seconds: facts.now.seconds_since(planned_at),
             }),
-            committed_batch: published.committed_batch,
-            last_sync_at: published.last_success.map(Millis::from),
+            committed_batch_id: published.committed_batch_id,
+            last_sync_success_at: published.last_success.map(Millis::from),
             listener: published.pulse.map(|pulse| ListenerJson {
-                input_per_second: pulse.input_rate,
-                processing_per_second: pulse.processing_rate,
-                batch_seconds: pulse.batch_duration.map(|duration| duration.as_secs_f64()),
+                input_records_per_second: pulse.input_rate,
+                processing_records_per_second: pulse.processing_rate,
+                batch_duration_seconds: pulse.batch_duration.map(|duration| duration.as_secs_f64()),
             }),
             history: &facts.memory.history,
             partitions: (!omits_partitions).then(|| facts.partitions().collect()),

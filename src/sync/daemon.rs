@@ -31,7 +31,7 @@ impl Daemon {
     /// Does not wait for the network.
     pub fn new(config: Config, effect: Effect) -> Result<Self, Problem> {
         let board = Board::new();
-        board.inbox.configure(config.events.as_ref());
+        board.inbox.configure(config.listener.as_ref());
         Ok(Self { services: Services::new(config, None)?, effect, board })
     }
 
@@ -99,7 +99,7 @@ impl Daemon {
     fn reload(&mut self, config: Result<Config, Problem>) -> bool {
         match config.and_then(|config| Services::new(config, Some(&self.services))) {
             Ok(services) => {
-                self.board.inbox.configure(services.config.events.as_ref());
+                self.board.inbox.configure(services.config.listener.as_ref());
                 self.services = services;
                 info!("configuration reloaded");
                 true

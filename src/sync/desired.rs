@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use futures::future::join_all;
 
 use super::assignment::{Assignment, Key, Origin};
-use super::events::Unwatched;
+use super::listener::Unwatched;
 use super::scan::{Found, Scan};
 use crate::config::{Config, Query, Rules};
 use crate::problem::Problem;

@@ -7,7 +7,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::events::Inbox;
+use super::listener::Inbox;
 use super::scan::Scan;
 use super::services::Services;
 use crate::store::Stores;

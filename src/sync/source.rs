@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::assignment::{Assignment, Origin};
-use super::events::{Inbox, Pulse, RunState, Snapshot, Subscription};
+use super::listener::{Inbox, Pulse, RunState, Snapshot, Subscription};
 use super::pacing::{PastBatch, Position};
 use super::progress::{Progress, RewindFilter};
 use crate::checkpoint::{Checkpoint, Hints, LIST_EVERY, Poller, SourceOffset};

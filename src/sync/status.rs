@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use tokio::time::Instant;
 
-use super::events::{Inbox, Pulse};
+use super::listener::{Inbox, Pulse};
 use super::progress::Progress;
 use crate::kafka::Logs;
 use crate::problem::{Problem, Reason};
@@ -40,7 +40,7 @@ pub struct Status {
     pub syncs: u64,
     pub failures: BTreeMap<Reason, u64>,
     pub last_success: Option<SystemTime>,
-    pub committed_batch: Option<u64>,
+    pub committed_batch_id: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -304,7 +304,7 @@ impl Task {
         status.progress.clone_from(&self.source.progress);
         status.logs = Some(self.logs.clone());
         status.is_retired = self.source.is_retired;
-        status.committed_batch = self.sink.mark.as_ref().and_then(|mark| mark.batch);
+        status.committed_batch_id = self.sink.mark.as_ref().and_then(|mark| mark.batch);
         status.pace = self.pacer.as_ref().map(|pacer| Pace {
             stall_after: pacer.stall_after(now()),
             is_stalled: pacer.is_stalled(now()),

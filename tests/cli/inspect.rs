@@ -36,8 +36,8 @@ fn every_checkpoint_that_spark_wrote_gives_what_spark_reported() {
         let read: Value = serde_json::from_str(&read).unwrap();
         let position =
             if expected["position"].is_null() { &json!({}) } else { &expected["position"] };
-        assert_eq!(&read["position"], position, "{case}");
-        assert_eq!(read["finished"]["batch"], expected["finished_batch"], "{case}");
+        assert_eq!(&read["offsets"], position, "{case}");
+        assert_eq!(read["last_batch"]["id"], expected["finished_batch"], "{case}");
     }
 }
 
@@ -46,8 +46,8 @@ fn the_table_shows_finished_and_planned_offsets_for_each_source() {
     let table = inspect(two_sources().location(), &[]);
     let (heading, rows) = table.split_once("\n\n").unwrap();
     assert!(
-        heading.contains("finished batch  1, planned 20")
-            && heading.contains("planned batch   2, planned 20"),
+        heading.contains("last batch     1, planned 20")
+            && heading.contains("planned batch  2, planned 20"),
         "{heading}"
     );
     assert_eq!(
@@ -94,7 +94,7 @@ fn a_copy_that_passed_through_windows_reads_the_same() {
     let offsets_and_id = || {
         let read: Value =
             serde_json::from_str(&inspect(checkpoint.location(), &["--format", "json"])).unwrap();
-        [&read["query_id"], &read["finished"], &read["planned"]].map(Value::clone)
+        [&read["query_id"], &read["last_batch"], &read["planned_batch"]].map(Value::clone)
     };
     let original = offsets_and_id();
     for file in ["metadata", "offsets/0", "offsets/1", "offsets/2"] {

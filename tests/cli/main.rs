@@ -5,6 +5,7 @@ mod configuration;
 mod inspect;
 #[path = "../support/mod.rs"]
 mod support;
+mod surface;
 
 /// Nothing listens there.
 const NO_BROKER: &str = "127.0.0.1:1";

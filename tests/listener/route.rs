@@ -59,7 +59,7 @@ fn each_bad_request_is_refused_with_its_cause() {
     let [first, second] =
         ["a", "b"].map(|name| post(&site, &snapshot(name, 1, 0, &Offsets::new())));
     assert_eq!((first.code, second.code), (204, 429));
-    assert!(second.body.contains("events.max_queries"));
+    assert!(second.body.contains("listener.max_queries"));
 }
 
 #[test]

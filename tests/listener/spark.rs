@@ -32,7 +32,7 @@ fn the_jar_reports_from_the_oldest_spark() {
 #[test]
 fn the_jar_reports_from_the_newest_spark() {
     live_through_trouble(|url| {
-        (with_jar("NEWEST_SPARK", url).env("SPARK_OFFSET_SYNC__EVENTS__TOKEN", TOKEN), Vec::new())
+        (with_jar("NEWEST_SPARK", url).env("SPARK_OFFSET_SYNC__LISTENER__TOKEN", TOKEN), Vec::new())
     });
 }
 
@@ -75,8 +75,8 @@ fn live_through_trouble(submit: impl Fn(&str) -> (Submit, Vec<&str>)) {
     eventually("Spark's own figures for both queries", || {
         let has_figures = |query: &&Value| {
             query["spark_name"] == query["name"]
-                && query["listener"]["batch_seconds"].as_f64() > Some(0.0)
-                && query["listener"]["processing_per_second"].as_f64() > Some(0.0)
+                && query["listener"]["batch_duration_seconds"].as_f64() > Some(0.0)
+                && query["listener"]["processing_records_per_second"].as_f64() > Some(0.0)
         };
         (site.queries().iter().filter(has_figures).count() == 2).then_some(())
     });

@@ -43,8 +43,8 @@ fn the_group_holds_what_spark_reported_through_a_killed_daemon_and_a_failed_batc
     assert!(spark.log().contains("a \"bad\" record"));
     let inspected = daemon::run(&["inspect", location, "--format", "json"]).expect_code(0).stdout;
     let inspected: serde_json::Value = serde_json::from_str(&inspected).unwrap();
-    let batch = |which: &str| inspected[which]["batch"].as_u64().unwrap();
-    assert_eq!(batch("planned"), batch("finished") + 1, "the failed batch was planned");
+    let batch = |which: &str| inspected[which]["id"].as_u64().unwrap();
+    assert_eq!(batch("planned_batch"), batch("last_batch") + 1, "the failed batch was planned");
 
     let before = snapshot(checkpoint.path());
     daemon.stop("TERM").expect_code(0);

@@ -47,7 +47,7 @@ fn lag_and_log_bounds_equal_those_of_kafkas_tools_and_nothing_is_written() {
     assert_eq!(column(&query, "earliest"), offsets_by_kafkas_tool(&kafka, &topic, "earliest"));
     assert_eq!(column(&query, "latest"), offsets_by_kafkas_tool(&kafka, &topic, "latest"));
     assert_eq!((column(&query, "finished"), column(&query, "planned")), (finished, planned));
-    assert_eq!(column(&query, "margin_records"), offsets(&topic, &[30, 0, 30, 0]));
+    assert_eq!(column(&query, "retention_margin_records"), offsets(&topic, &[30, 0, 30, 0]));
     assert_eq!(column(&query, "lost_records"), offsets(&topic, &[0, 15, 0, 0]));
     assert_eq!((&query["lag_records"], &query["lost_records"]), (&json!(105), &json!(15)));
     assert_eq!((&query["last_batch"]["id"], &query["planned_batch"]["id"]), (&json!(4), &json!(5)));
@@ -63,7 +63,7 @@ fn describe_on_the_topic_is_the_only_permission_that_lag_needs() {
     let topic = kafka.new_topic(1);
     kafka.produce(&topic, &[9]);
     checkpoint.finish(0, &offsets(&topic, &[2]));
-    assert!(lag_of(&kafka.bootstrap, &checkpoint, 0)["margin_seconds"].is_number());
+    assert!(lag_of(&kafka.bootstrap, &checkpoint, 0)["retention_margin_seconds"].is_number());
 
     let group = checkpoint.group();
     let allow = ["--add", "--allow-principal", "User:ANONYMOUS", "--operation", "Describe"];
@@ -78,9 +78,12 @@ fn describe_on_the_topic_is_the_only_permission_that_lag_needs() {
     });
 
     let query = lag_of(&kafka.bootstrap, &checkpoint, 0);
-    assert_eq!((&query["lag_records"], &query["margin_records"]), (&json!(7), &json!(2)));
+    assert_eq!((&query["lag_records"], &query["retention_margin_records"]), (&json!(7), &json!(2)));
     assert!(query["lag_seconds"].as_f64().unwrap() > 0.0);
-    assert_eq!((&query["margin_seconds"], &query["warnings"]), (&Value::Null, &json!([])));
+    assert_eq!(
+        (&query["retention_margin_seconds"], &query["warnings"]),
+        (&Value::Null, &json!([]))
+    );
 }
 
 #[test]

@@ -17,8 +17,8 @@ pub fn site() -> Site {
     let (bootstrap, group) = (stack::var("KAFKA_BOOTSTRAP"), unique("heard") + "-{name}");
     let mut command = daemon::command(&["run", "--listen", "127.0.0.1:0", "--group", &group]);
     command.args(["--bootstrap-server", &bootstrap]);
-    command.env("SPARK_OFFSET_SYNC__EVENTS__TOKEN", TOKEN);
-    Site::of(Daemon::spawn(command.env("SPARK_OFFSET_SYNC__EVENTS__COMMIT_UNWATCHED", "true")))
+    command.env("SPARK_OFFSET_SYNC__LISTENER__TOKEN", TOKEN);
+    Site::of(Daemon::spawn(command.env("SPARK_OFFSET_SYNC__LISTENER__COMMIT_UNWATCHED", "true")))
 }
 
 pub fn report(site: &Site, finished: &Offsets, state: &str) {
@@ -27,7 +27,7 @@ pub fn report(site: &Site, finished: &Offsets, state: &str) {
         "version": 1, "id": "aaaaaaaa-0000-4000-8000-000000000000", "name": "orders",
         "run_id": "run", "run_started_at": 1, "sequence": millis, "state": state, "error": "out of memory",
         "progress": {
-            "batch": 3, "started_at": millis, "duration_ms": 1500, "input_rate": 20.0, "processing_rate": 80.5,
+            "batch": 3, "started_at": millis, "duration_ms": 1500, "input_records_per_second": 20.0, "processing_records_per_second": 80.5,
             "sources": [{ "description": "KafkaV2", "end_offset": to_json(finished) }],
         },
     });
@@ -50,8 +50,7 @@ fn sparks_own_figures_show_and_a_failed_job_keeps_its_lag() {
     report(&site, &offsets(&topic, &[4]), "running");
     let query = site.wait_for("the job", |query| query["state"] == "running");
     assert_eq!(query["spark_name"], "orders");
-    let figures =
-        json!({ "input_per_second": 20.0, "processing_per_second": 80.5, "batch_seconds": 1.5 });
+    let figures = json!({ "input_records_per_second": 20.0, "processing_records_per_second": 80.5, "batch_duration_seconds": 1.5 });
     assert_eq!(query["listener"], figures);
     assert!(has_series("listener_info", "spark_name=\"orders\"} 1"));
     assert!(has_series("listener_input_records_per_second", " 20"));

@@ -160,7 +160,7 @@ fn a_checkpoint_that_cannot_be_read_has_no_lag_until_it_can_again() {
     std::fs::rename(&home, &away).unwrap();
     site.wait_for("the loss to show", |query| query["problem"]["reason"] == "checkpoint_missing");
     let metrics = site.get("/metrics").body;
-    for absent in ["lag_records{", "lag_seconds{", "margin_seconds{", "lost_records{"] {
+    for absent in ["lag_records{", "lag_seconds{", "retention_margin_seconds{", "lost_records{"] {
         assert!(!metrics.contains(absent), "{metrics}");
     }
     std::fs::rename(&away, &home).unwrap();

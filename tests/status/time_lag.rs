@@ -46,7 +46,7 @@ fn a_rate_limited_job_an_hour_behind_reads_right_from_the_first_answer_on() {
         assert!(is_close(&query["lag_seconds"], age), "{query}");
         let second = &query["partitions"][1]["lag_seconds"];
         assert!(is_close(second, true_age(&query, uneven[4200])), "{query}");
-        assert!(is_close(&query["margin_seconds"], 7.0 * 24.0 * HOUR - age), "{query}");
+        assert!(is_close(&query["retention_margin_seconds"], 7.0 * 24.0 * HOUR - age), "{query}");
         // 4,400 records wait; 3.7 a second are finished, and about 1.2 arrive.
         assert_eq!(query["trend"], "catching_up");
         assert!((1500.0..2000.0).contains(&query["catch_up_seconds"].as_f64().unwrap()), "{query}");

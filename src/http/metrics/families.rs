@@ -66,12 +66,12 @@ pub const FAMILIES: &[Family] = &[
     Family {
         name: "retention_margin_records",
         help: "Fewest finished records that a partition with lag still holds.",
-        series: Series::Query(|query| number(query.figures.margin_records)),
+        series: Series::Query(|query| number(query.figures.retention_margin_records)),
     },
     Family {
         name: "retention_margin_seconds",
         help: "Time until retention.ms lets Kafka delete an unfinished record.",
-        series: Series::Query(|query| query.figures.margin_seconds),
+        series: Series::Query(|query| query.figures.retention_margin_seconds),
     },
     Family {
         name: "lost_records",
@@ -96,7 +96,7 @@ pub const FAMILIES: &[Family] = &[
     Family {
         name: "committed_batch_id",
         help: "The batch whose offsets the group holds.",
-        series: Series::Query(|query| Some(query.facts.published.committed_batch? as f64)),
+        series: Series::Query(|query| Some(query.facts.published.committed_batch_id? as f64)),
     },
     Family {
         name: "last_sync_success_timestamp_seconds",

@@ -65,10 +65,10 @@ export function figures(query) {
   ];
 }
 
-function catchUp({ state, trend, catch_up_seconds, finished_per_second, arriving_per_second }) {
+function catchUp({ state, trend, catch_up_seconds, finished_records_per_second, arriving_records_per_second }) {
   if (state !== "running") return [quiet("–")];
   if (trend === null) return [quiet("not known yet")];
-  const rates = small(`${rate(finished_per_second)} done, ${rate(arriving_per_second)} new`);
+  const rates = small(`${rate(finished_records_per_second)} done, ${rate(arriving_records_per_second)} new`);
   if (trend === "falling_behind") return [element("span", { class: "warning" }, "falling behind"), rates];
   return [trend === "steady" ? "keeping pace" : `in ${span(catch_up_seconds)}`, rates];
 }
@@ -81,13 +81,13 @@ function batches({ last_batch: last, planned_batch: planned }) {
   ];
 }
 
-function retention({ lag_records, lag_seconds, margin_records, margin_seconds, lost_records }) {
+function retention({ lag_records, lag_seconds, retention_margin_records, retention_margin_seconds, lost_records }) {
   if (lost_records > 0) return [element("span", { class: "bad" }, `${records(lost_records)} lost`)];
-  if (margin_seconds === null) return [lag_records === 0 ? quiet("–") : ifKnown(margin_records, records)];
-  const isNear = 3 * margin_seconds < lag_seconds;
+  if (retention_margin_seconds === null) return [lag_records === 0 ? quiet("–") : ifKnown(retention_margin_records, records)];
+  const isNear = 3 * retention_margin_seconds < lag_seconds;
   return [
-    element("span", { class: isNear ? "bad" : "" }, span(margin_seconds)),
-    margin_records !== null && small(records(margin_records)),
+    element("span", { class: isNear ? "bad" : "" }, span(retention_margin_seconds)),
+    retention_margin_records !== null && small(records(retention_margin_records)),
   ];
 }
 
@@ -128,9 +128,9 @@ export function details(query) {
     ["Query id", query.query_id],
     ["Stalled after", show(query.stall_after_seconds, span)],
     ["Name in Spark", query.spark_name],
-    ["Spark's input rate", show(query.listener?.input_per_second, rate)],
-    ["Spark's processing rate", show(query.listener?.processing_per_second, rate)],
-    ["Spark's batch duration", show(query.listener?.batch_seconds, span)],
+    ["Spark's input rate", show(query.listener?.input_records_per_second, rate)],
+    ["Spark's processing rate", show(query.listener?.processing_records_per_second, rate)],
+    ["Spark's batch duration", show(query.listener?.batch_duration_seconds, span)],
   ].filter(([, value]) => value);
   const list = facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]);
   return [element("dl", {}, ...list), ...(query.partitions?.length ? partitions(query.partitions) : [])];
@@ -148,7 +148,7 @@ function partitions(all) {
       ifKnown(row.latest, count),
       ifKnown(row.lag_records, count),
       ifKnown(row.lag_seconds, span),
-      row.margin_seconds === null ? ifKnown(row.margin_records, records) : span(row.margin_seconds),
+      row.retention_margin_seconds === null ? ifKnown(row.retention_margin_records, records) : span(row.retention_margin_seconds),
       ifKnown(row.lost_records, count),
     ];
     const name = element("th", { scope: "row" }, `${row.topic}-${row.partition}`);

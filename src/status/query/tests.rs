@@ -45,8 +45,8 @@ fn every_figure_of_a_job_that_is_behind_follows_from_the_facts() {
     let expected = Figures {
         lag_records: Some(50),
         lag_seconds: Some(600.0),
-        margin_records: Some(60),
-        margin_seconds: Some(400.0),
+        retention_margin_records: Some(60),
+        retention_margin_seconds: Some(400.0),
         lost_records: Some(0),
     };
     assert_eq!(QueryStatus::derive(facts(1, LogEnd::At(150), dated(100, 600))).figures, expected);

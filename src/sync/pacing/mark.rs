@@ -150,8 +150,9 @@ mod tests {
 
     use super::*;
 
-    const STORED: &str = "spark-offset-sync/1 q=5f3a9c1e b=42 \
-        AGtJ0gAAAAoAABT___________________________8AAAcAAlgAAfQADhAAAGQAASwAAMg";
+    /// What releases have stored, one mark a line.
+    const RELEASED: &str = include_str!("../../../tests/fixtures/marks.txt");
+    const STORED: &str = RELEASED.split_at(107).0;
 
     fn duration() -> impl Strategy<Value = Duration> {
         prop_oneof![(0..100_000_000_u64).prop_map(Duration::from_millis), any::<Duration>()]
@@ -221,6 +222,13 @@ mod tests {
         let mark = Mark { query, batch: Some(42), memory: Some(Box::new(memory)) };
         assert_eq!(mark.to_string(), STORED);
         assert_eq!(Mark::decode(STORED), Some(mark));
+    }
+
+    #[test]
+    fn every_released_mark_is_read_whole() {
+        for text in RELEASED.lines() {
+            assert_eq!(Mark::decode(text).unwrap().to_string(), text);
+        }
     }
 
     #[test]

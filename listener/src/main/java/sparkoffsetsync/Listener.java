@@ -17,7 +17,7 @@ public final class Listener extends StreamingQueryListener {
   private static final String URL_KEY = "spark.offsetSync.url";
   private static final String TOKEN_KEY = "spark.offsetSync.token";
   /** The daemon reads the same variable, so one secret serves both. */
-  private static final String TOKEN_VARIABLE = "SPARK_OFFSET_SYNC__EVENTS__TOKEN";
+  private static final String TOKEN_VARIABLE = "SPARK_OFFSET_SYNC__LISTENER__TOKEN";
 
   /** Null if the settings are unusable. */
   private final transient Outbox outbox;

@@ -47,8 +47,8 @@ final class Run {
     progress = "{\"batch\":" + batch.batchId()
         + ",\"started_at\":" + Instant.parse(batch.timestamp()).toEpochMilli()
         + ",\"duration_ms\":" + Math.max(0, batch.batchDuration())
-        + ",\"input_rate\":" + finite(batch.inputRowsPerSecond())
-        + ",\"processing_rate\":" + finite(batch.processedRowsPerSecond())
+        + ",\"input_records_per_second\":" + finite(batch.inputRowsPerSecond())
+        + ",\"processing_records_per_second\":" + finite(batch.processedRowsPerSecond())
         + ",\"sources\":" + sources + "}";
     sequence++;
   }

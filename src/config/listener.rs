@@ -1,9 +1,9 @@
-//! The `[events]` table.
+//! The `[listener]` table.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::file::{EventsTable, File, QueryTable};
+use super::file::{File, ListenerTable, QueryTable};
 use super::query::{Layers, RETIRE_AFTER};
 use super::{Flags, Rules};
 use crate::problem::Problem;
@@ -14,7 +14,7 @@ const SHORTEST_TOKEN: usize = 16;
 
 /// What is taken from Spark's listener.
 #[derive(Clone, Debug)]
-pub struct Events {
+pub struct Listener {
     pub token: Secret,
     pub max_queries: usize,
     /// How to commit a query whose checkpoint is not watched, if that is allowed.
@@ -23,17 +23,16 @@ pub struct Events {
     pub retire_after: Duration,
 }
 
-pub fn resolve(table: &EventsTable, flags: &Flags, file: &File) -> Result<Events, Problem> {
+pub fn resolve(table: &ListenerTable, flags: &Flags, file: &File) -> Result<Listener, Problem> {
     let refuse = |key, what, next| file.locate(Problem::configuration(what, next), key);
     if file.replicas.is_some() {
-        let what =
-            "events cannot be combined with [replicas], since an event reaches only one of them";
-        return Err(refuse("events", what, "Remove one of the two tables"));
+        let what = "cannot be combined with [replicas], since an event reaches only one of them";
+        return Err(refuse("listener", what, "Remove one of the two tables"));
     }
     if flags.listen.is_none() && file.listen.is_none() {
         return Err(refuse(
-            "events",
-            "events need an address to arrive at",
+            "listener",
+            "its events need an address to arrive at",
             "Set `listen` as well",
         ));
     }
@@ -43,10 +42,10 @@ pub fn resolve(table: &EventsTable, flags: &Flags, file: &File) -> Result<Events
     };
     let token = table.token.clone().filter(is_usable).ok_or_else(|| {
         let what = "the token must be at least 16 ASCII characters, without spaces";
-        refuse("events.token", what, "Make one with: openssl rand -hex 24")
+        refuse("listener.token", what, "Make one with: openssl rand -hex 24")
     })?;
     let defaults = Layers { flags, name: None, table: &QueryTable::default(), file };
-    Ok(Events {
+    Ok(Listener {
         token,
         max_queries: table.max_queries.map_or(MAX_QUERIES, |limit| limit.get() as usize),
         unwatched: table.commit_unwatched.then(|| defaults.rules()).transpose()?,

@@ -68,8 +68,8 @@ struct Progress {
     batch: u64,
     started_at: u64,
     duration_ms: Option<u32>,
-    input_rate: Option<f64>,
-    processing_rate: Option<f64>,
+    input_records_per_second: Option<f64>,
+    processing_records_per_second: Option<f64>,
     sources: Vec<SourceProgress>,
 }
 
@@ -167,8 +167,8 @@ impl Progress {
         Ok((
             batch,
             Pulse {
-                input_rate: rate(self.input_rate),
-                processing_rate: rate(self.processing_rate),
+                input_rate: rate(self.input_records_per_second),
+                processing_rate: rate(self.processing_records_per_second),
                 batch_duration,
             },
         ))

@@ -9,7 +9,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use super::snapshot::{RunState, Snapshot};
-use crate::config::Events;
+use crate::config::Listener;
 
 /// Listeners resend four times as often.
 const LIVE_FOR: Duration = Duration::from_secs(60);
@@ -31,7 +31,7 @@ pub struct Inbox {
 
 #[derive(Default)]
 struct State {
-    settings: Option<Events>,
+    settings: Option<Listener>,
     queries: BTreeMap<String, Entry>,
     subscribers: HashMap<String, Vec<Subscriber>>,
 }
@@ -63,7 +63,7 @@ impl Entry {
 }
 
 impl Inbox {
-    pub fn configure(&self, settings: Option<&Events>) {
+    pub fn configure(&self, settings: Option<&Listener>) {
         let mut state = self.state.lock();
         state.settings = settings.cloned();
         if settings.is_none() {
@@ -192,7 +192,7 @@ mod tests {
     fn inbox() -> Arc<Inbox> {
         let inbox = Arc::<Inbox>::default();
         let (token, retire_after) = (Secret::new("right"), Duration::from_secs(86_400));
-        inbox.configure(Some(&Events { token, max_queries: 2, unwatched: None, retire_after }));
+        inbox.configure(Some(&Listener { token, max_queries: 2, unwatched: None, retire_after }));
         inbox
     }
 
