@@ -1,8 +1,8 @@
 """Tells spark-offset-sync how each streaming query is doing, where a jar cannot be added.
 
-    spark.streams.addListener(Listener("http://host:9464", token))
+    add_listener(spark, "http://host:9464", token)
 
-Add it before the queries start. It never blocks or raises into Spark.
+Call it before the queries start. It never blocks or raises into Spark.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
+from pyspark.sql import SparkSession
 from pyspark.sql.streaming.listener import (
     QueryIdleEvent,
     QueryProgressEvent,
@@ -42,18 +43,33 @@ MOST_ENDED = 100
 log = logging.getLogger("spark_offset_sync")
 
 
-class Listener(StreamingQueryListener):
-    def __init__(self, url: str, token: str) -> None:
-        self._outbox = _Outbox()
-        # Neither is quoted, since either may hold a secret.
-        if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~-]*)?", str(url).strip()):
-            log.error("Nothing is reported: the address must look like http://host:9464")
-        elif not token or not re.fullmatch(r"[!-~]+", token.strip()):
-            log.error("Nothing is reported: the token is missing, or is not ASCII without spaces")
-        else:
-            sender = _Sender(self._outbox, url.strip(), token.strip())
-            threading.Thread(target=sender.run, name="spark-offset-sync", daemon=True).start()
-            atexit.register(self._outbox.flush)
+def add_listener(spark: SparkSession, url: str, token: str) -> None:
+    """Reports the session's queries to the daemon at this address."""
+    url, token = (url or "").strip(), (token or "").strip()
+    # Neither is quoted, since either may hold a secret.
+    if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~-]*)?", url):
+        log.error("Nothing is reported: the address must look like http://host:9464")
+        return
+    if not re.fullmatch(r"[!-~]+", token):
+        log.error("Nothing is reported: the token is missing, or is not ASCII without spaces")
+        return
+    outbox = _Outbox()
+    _start_daemon_thread(_Sender(outbox, url, token).run)
+    atexit.register(outbox.flush)
+    # Spark Connect's thread for events takes after the one that adds the listener. Unless it is a
+    # daemon thread, a job that has failed never exits.
+    _start_daemon_thread(lambda: spark.streams.addListener(_Listener(outbox))).join()
+
+
+def _start_daemon_thread(work: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=work, name="spark-offset-sync", daemon=True)
+    thread.start()
+    return thread
+
+
+class _Listener(StreamingQueryListener):
+    def __init__(self, outbox: _Outbox) -> None:
+        self._outbox = outbox
 
     def onQueryStarted(self, event: QueryStartedEvent) -> None:
         _guarded(lambda: self._outbox.start(_started(event)))
@@ -210,7 +226,9 @@ class _Sender:
         """Whether the daemon has had its say. A refused snapshot comes again with the resend."""
         try:
             body = json.dumps(snapshot, ensure_ascii=False).encode(errors="replace")
-            request = urllib.request.Request(self._route, body, {"Content-Type": "application/json"})
+            request = urllib.request.Request(
+                self._route, body, {"Content-Type": "application/json"}
+            )
             # A redirect must not take the token elsewhere.
             request.add_unredirected_header("Authorization", f"Bearer {self._token}")
             try:

@@ -104,7 +104,10 @@ s3a_fetch() {
   fetch_once s3a download_jar "org.apache.hadoop:hadoop-aws:$HADOOP_VERSION"
 }
 
-s3a_class_path() { echo "$CACHE/s3a/*:$CACHE/s3a-sdk/*"; }
+# Spark has a newer Netty and logger of its own.
+s3a_class_path() {
+  find "$CACHE/s3a" "$CACHE/s3a-sdk" -name '*.jar' ! -name 'netty-*.Final.jar' ! -name 'slf4j-*' | paste -sd :
+}
 
 # download_jar GROUP:ARTIFACT:VERSION FOLDER: one jar, without its dependencies.
 download_jar() {

@@ -17,9 +17,9 @@ arguments = parser.parse_args()
 
 spark = SparkSession.builder.getOrCreate()
 if arguments.python_listener:
-    from spark_offset_sync import Listener
+    from spark_offset_sync import add_listener
 
-    spark.streams.addListener(Listener(*arguments.python_listener))
+    add_listener(spark, *arguments.python_listener)
 
 source = (
     spark.readStream.format("kafka")
