@@ -4,7 +4,7 @@
 suite_fetch() {
   kafka_fetch
   prometheus_fetch
-  has chromium && has chromedriver || install_packages chromium chromium-driver fonts-dejavu-core
+  if ! has chromium || ! has chromedriver; then install_packages chromium chromium-driver fonts-dejavu-core; fi
 }
 
 suite_start() {
