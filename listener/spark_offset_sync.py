@@ -238,7 +238,7 @@ class _Sender:
                     cause = refusal.read(600).decode(errors="replace").strip()
                 self._complain(f"it answered {refusal.code} {cause!r}")
                 return refusal.code < 500
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 - this thread must outlive any fault
             self._complain(repr(error))
             return False
         return True

@@ -56,6 +56,11 @@ pub fn about_group(code: Code, group: &str, operation: &str, client: &Context) -
             format!("the broker refused the metadata of a commit to group {group}"),
             "Set the broker's offset.metadata.max.bytes to 126 or more",
         ),
+        Code::InvalidCommitOffsetSize => Problem::new(
+            Reason::KafkaDenied,
+            format!("the broker refused a commit to group {group} as too large"),
+            "Set max.message.bytes of the topic __consumer_offsets to Kafka's default or more",
+        ),
         _ => unavailable(&format!("Kafka cannot serve group {group}: {code}")),
     }
 }

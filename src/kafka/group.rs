@@ -19,6 +19,9 @@ use crate::problem::Problem;
 /// Long enough for a coordinator to move or load, which is routine and not worth a warning.
 const SEARCH_FOR: Duration = Duration::from_secs(6);
 const SEARCH_PAUSE: Duration = Duration::from_millis(200);
+/// The coordinator writes a commit as one batch, of 1 MB at most by default. With the longest
+/// names, a partition takes 1.5 KB of it.
+const PARTITIONS_PER_COMMIT: usize = 500;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Committed {
@@ -49,19 +52,23 @@ impl Group {
         Self { link, name, coordinator: None }
     }
 
+    /// After an error, the group may hold some of the offsets.
     pub async fn commit(&mut self, offsets: &Offsets, metadata: &str) -> Result<Refused, Problem> {
-        let send = |client: &Client, name: &CStr, broker| {
-            let mut list = TopicPartitionList::with_capacity(offsets.len());
-            for (partition, &offset) in offsets {
-                let mut item = list.add_partition(&partition.topic, partition.index);
-                item.set_offset(Offset::Offset(offset))
-                    .expect("checkpoints give no negative offset");
-                item.set_metadata(metadata);
-            }
-            client.send(&Request::Commit(name, &list), broker)
-        };
-        let reply = self.ask(send).await.map_err(|code| self.explain(code, "Read"))?;
-        Ok(refused(reply.rows, &self.link))
+        let mut rows = Vec::new();
+        for offsets in Vec::from_iter(offsets).chunks(PARTITIONS_PER_COMMIT) {
+            let send = |client: &Client, name: &CStr, broker| {
+                let mut list = TopicPartitionList::with_capacity(offsets.len());
+                for &(partition, &offset) in offsets {
+                    let mut item = list.add_partition(&partition.topic, partition.index);
+                    item.set_offset(Offset::Offset(offset))
+                        .expect("checkpoints give no negative offset");
+                    item.set_metadata(metadata);
+                }
+                client.send(&Request::Commit(name, &list), broker)
+            };
+            rows.extend(self.ask(send).await.map_err(|code| self.explain(code, "Read"))?.rows);
+        }
+        Ok(refused(rows, &self.link))
     }
 
     /// Every offset that the group holds, on any topic that we may describe.

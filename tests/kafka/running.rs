@@ -157,3 +157,16 @@ fn syncing_changes_nothing_in_the_checkpoint() {
     daemon.stop("TERM").expect_code(0);
     assert_eq!(snapshot(job.checkpoint.path()), before);
 }
+
+/// Long names stand in for the 6,000 partitions that it takes with usual ones.
+#[test]
+fn offsets_that_outgrow_the_brokers_largest_batch_are_all_committed() {
+    let job = Job::new();
+    let [topic, group] = [("topic", 240), ("group", 1000)]
+        .map(|(kind, length)| format!("{:x<length$}", unique(kind)));
+    job.kafka.create_topic(&topic, 800);
+    let wide = offsets(&topic, &[0; 800]);
+    job.checkpoint.finish(0, &wide);
+    job.once(&["--group", &group]).expect_code(0);
+    assert_eq!(job.kafka.group(&group).offsets(&wide), wide);
+}
