@@ -47,8 +47,8 @@ pub fn kill_every_broker(rig: &Rig) {
 pub fn cut_off_a_broker(rig: &Rig, mode: Mode) {
     let proxy = &rig.brokers[fastrand::usize(..3)];
     proxy.set(mode);
-    eventually("its groups to fall behind", || (rig.far_behind() > 0).then_some(()));
-    sleep(Duration::from_secs(3));
+    eventually("its groups to fall behind", || (rig.far_behind() >= 4).then_some(()));
+    sleep(Duration::from_secs(6));
     assert_eq!(rig.far_behind(), 4, "the other brokers' groups go on");
     assert!(proxy.spoiled() > 0);
     proxy.set(Mode::Pass);

@@ -1,14 +1,16 @@
 //! Steady jobs, and a daemon that reaches each broker and the store through a proxy.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, SystemTime};
 
-use crate::history;
+use parking_lot::Mutex;
+
+use crate::history::History;
 use crate::jobs::Jobs;
 use crate::support::daemon::Daemon;
 use crate::support::kafka::{Group, Kafka};
 use crate::support::proxy::Proxy;
 use crate::support::wait::eventually;
-use crate::support::{offsets, report, stack};
+use crate::support::{report, stack};
 
 /// From the moment that the service answers again.
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(10);
@@ -20,8 +22,8 @@ pub struct Rig {
     pub store: Proxy,
     /// Empty where the daemon talks to the brokers themselves.
     pub brokers: Vec<Proxy>,
-    /// One for each partition of the offsets topic.
-    probes: Vec<Group>,
+    /// What ended, when, and the newest batch at that time.
+    recoveries: Mutex<Vec<(String, SystemTime, u64)>>,
     config: String,
 }
 
@@ -57,8 +59,8 @@ impl Rig {
         std::fs::write(&config, text).unwrap();
         eventually("the first batches", || (jobs.newest() > 0).then_some(()));
         let daemon = Daemon::start(&["run", "--config", &config]);
-        let probes = (0..6).map(|probe| kafka.group(&format!("probe-{probe}"))).collect();
-        let rig = Self { kafka, jobs, daemon, store, brokers, probes, config };
+        let rig =
+            Self { kafka, jobs, daemon, store, brokers, recoveries: Mutex::default(), config };
         rig.wait_for_newest(rig.jobs.groups());
         rig
     }
@@ -82,22 +84,30 @@ impl Rig {
         self.jobs.groups().filter(|group| self.jobs.batch_in(group) < recent).count()
     }
 
-    /// Starts the clock once every coordinator takes a commit from a client that is not ours.
+    /// Starts the clock once every coordinator can take commits. `finish` reads it off.
     #[track_caller]
     pub fn catches_up(&self, after: &str) {
-        let anything = offsets(&self.jobs.topic, &[0]);
-        self.probes.iter().for_each(|probe| probe.commit(&anything));
-        let started = Instant::now();
+        eventually("a leader and a follower for each partition", || {
+            let partitions = self.kafka.offsets_leaders()?;
+            let is_up = |&(leader, in_sync): &(i32, usize)| leader > 0 && in_sync >= 2;
+            (!partitions.is_empty() && partitions.iter().all(is_up)).then_some(())
+        });
+        self.recoveries.lock().push((after.into(), SystemTime::now(), self.jobs.newest()));
         self.wait_for_newest(self.jobs.groups());
-        report(&format!("caught up {:.1?} after {after}", started.elapsed()));
-        assert!(started.elapsed() < CATCH_UP_LIMIT);
     }
 
     pub fn finish(mut self) {
         self.jobs.stop();
         self.wait_for_newest(self.jobs.groups());
         self.daemon.stop("TERM").expect_code(0);
-        let commits = history::check(&self.kafka, &self.jobs);
-        report(&format!("each of {commits} commits was a finished batch's"));
+        let history = History::read(&self.kafka, &self.jobs);
+        report(&format!("each of {} commits was a finished batch's", history.check(&self.jobs)));
+        let mut slowest = Duration::ZERO;
+        for (after, answered_at, batch) in self.recoveries.into_inner() {
+            let delay = history.all_reached(batch).duration_since(answered_at).unwrap_or_default();
+            report(&format!("caught up {delay:.1?} after {after}"));
+            slowest = slowest.max(delay);
+        }
+        assert!(slowest < CATCH_UP_LIMIT);
     }
 }

@@ -185,6 +185,6 @@ fn watch_prints_a_line_of_json_again_and_again_and_commits_nothing() {
             (query["lag_records"] == 10 - finished && query["state"] == state).then_some(())
         });
     }
-    watcher.stop("INT");
+    watcher.stop("TERM");
     assert_eq!(kafka.group(&checkpoint.group()).offsets(&offsets(&topic, &[0])), Offsets::new());
 }

@@ -103,7 +103,10 @@ impl Kafka {
     }
 
     pub fn group(&self, name: &str) -> Group {
-        let consumer = self.client_config().set("group.id", name).create().unwrap();
+        let mut config = self.client_config();
+        // By default it would keep to a frozen coordinator for minutes.
+        config.set("coordinator.query.interval.ms", "2000").set("socket.timeout.ms", "10000");
+        let consumer = config.set("group.id", name).create().unwrap();
         Group { name: name.to_owned(), consumer }
     }
 

@@ -1,6 +1,7 @@
 //! The daemon with a configuration file.
 
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -10,7 +11,8 @@ use crate::support::daemon::{self, Daemon, Outcome};
 use crate::support::stack;
 
 pub struct Run {
-    folder: TempDir,
+    /// In the stack, since a daemon may outlive its `Run`.
+    folder: PathBuf,
     /// `None` removes one of the dummy variables that every daemon gets.
     variables: Vec<(String, Option<String>)>,
     wrapper: Vec<String>,
@@ -19,7 +21,8 @@ pub struct Run {
 impl Run {
     /// `tables` are added to one cluster and quick defaults.
     pub fn new(tables: &[&str]) -> Self {
-        let run = Self { folder: TempDir::new().unwrap(), variables: vec![], wrapper: vec![] };
+        let folder = TempDir::new_in(stack::dir()).unwrap().keep();
+        let run = Self { folder, variables: vec![], wrapper: vec![] };
         run.configure(tables);
         run
     }
@@ -35,7 +38,7 @@ impl Run {
 
     /// Writes a file beside the configuration, all at once, and returns its path.
     pub fn write(&self, name: &str, content: &str) -> String {
-        let (hidden, path) = (self.folder.path().join(".new"), self.folder.path().join(name));
+        let (hidden, path) = (self.folder.join(".new"), self.folder.join(name));
         std::fs::write(&hidden, content).unwrap();
         std::fs::rename(hidden, &path).unwrap();
         path.to_str().unwrap().to_owned()
@@ -84,11 +87,11 @@ impl Run {
     }
 
     fn command(&self) -> Command {
-        let config = self.folder.path().join("config.toml");
+        let config = self.folder.join("config.toml");
         let plain =
             daemon::command(&["run", "--log-level", "debug", "--config", config.to_str().unwrap()]);
         // Root could read anything, so it gives up that power, and file modes count.
-        let is_root = self.folder.path().metadata().unwrap().uid() == 0;
+        let is_root = self.folder.metadata().unwrap().uid() == 0;
         let mut command = Command::new("env");
         command.args(&self.wrapper);
         if is_root {
