@@ -54,3 +54,19 @@ jobs:
           name: image-and-chart
           path: dist
           if-no-files-found: error
+
+  listener:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: mvn --batch-mode -f listener package
+      - uses: actions/upload-artifact@v4
+        with:
+          name: listener
+          path: |
+            listener/target/spark-offset-sync-listener.jar
+            listener/spark_offset_sync.py
+          if-no-files-found: error

@@ -3,10 +3,12 @@
 
 AZURITE_VERSION=${AZURITE_VERSION:-3.35.0}
 
-azurite_fetch() { fetch_once "azurite-$AZURITE_VERSION" download_azurite; }
+azurite_fetch() {
+  has npm || install_packages npm
+  fetch_once "azurite-$AZURITE_VERSION" download_azurite
+}
 
 download_azurite() {
-  has npm || die "Azurite comes from npm. Install Node.js and npm, then run this again"
   npm install --no-audit --no-fund --ignore-scripts --prefix "$1" "azurite@$AZURITE_VERSION"
 }
 

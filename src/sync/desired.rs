@@ -164,8 +164,7 @@ mod tests {
         let found = matches.iter().map(|&(name, age, moved_since_last_scan)| {
             let mut found = Found::new(
                 &query,
-                vec![name.into()],
-                Location::parse(&format!("/jobs/{name}")).unwrap(),
+                [name.into()].into(), Location::parse(&format!("/jobs/{name}")).unwrap(),
             );
             found.activity = Some(Activity {
                 last: SystemTime::now() - Duration::from_secs(age),

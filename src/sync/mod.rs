@@ -3,6 +3,7 @@
 mod assignment;
 mod budget;
 mod complaint;
+mod crowd;
 mod daemon;
 mod desired;
 mod guard;

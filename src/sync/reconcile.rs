@@ -1,6 +1,6 @@
 //! The only place that starts and stops tasks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use tracing::{Instrument, Span, error_span, info, warn};
 
 use super::assignment::{Assignment, Key};
 use super::complaint::Complaint;
+use super::crowd::Gate;
 use super::desired::{Desired, Unassigned};
 use super::guard::Guard;
 use super::services::{Destination, Services};
@@ -71,10 +72,12 @@ impl Tasks {
             span(&gone.assignment).in_scope(|| info!("no longer synced"));
         }
         let mut unassigned = desired.unassigned;
+        // One for each configured query, so that a frozen store holds back no other.
+        let mut gates = HashMap::<_, Gate>::new();
         for (key, assignment) in &desired.tasks {
             let destination = &services.destinations[&key.0];
             let is_current = |running: &Running| {
-                running.assignment == *assignment
+                (Arc::ptr_eq(&running.assignment, assignment) || running.assignment == *assignment)
                     && Arc::ptr_eq(&running.destination, destination)
                     && Arc::ptr_eq(&running.stores, &services.stores)
             };
@@ -82,7 +85,8 @@ impl Tasks {
                 continue;
             }
             let before = self.running.remove(key);
-            match self.start(assignment, destination, &services.stores, before) {
+            let gate = gates.entry(Arc::as_ptr(&assignment.rules)).or_default().clone();
+            match self.start(assignment, destination, &services.stores, before, gate) {
                 Ok(running) => drop(self.running.insert(key.clone(), running)),
                 Err(problem) => drop(unassigned.insert(assignment.as_ref().into(), problem)),
             }
@@ -111,6 +115,7 @@ impl Tasks {
         destination: &Arc<Destination>,
         stores: &Arc<Stores>,
         before: Option<Running>,
+        gate: Gate,
     ) -> Result<Running, Problem> {
         let (post, predecessor) = match before {
             Some(before) => {
@@ -137,14 +142,15 @@ impl Tasks {
             self.watcher.as_ref(),
             self.board.inbox.clone(),
         )?;
-        let mut task = Task::new(
+        // Boxed, since the future would hold it twice.
+        let mut task = Box::new(Task::new(
             assignment.clone(),
             self.effect,
             source,
             destination.clone(),
             post.status.clone(),
             self.board.clone(),
-        );
+        ));
         let (stop, closing) = (self.closing.child_token(), self.closing.clone());
         let (stopped, life) = (stop.clone(), self.life);
         let work = async move {
@@ -156,7 +162,7 @@ impl Tasks {
                 *task.guard() = guard;
             }
             match life {
-                Life::UntilStopped => stopped.run_until_cancelled(task.follow()).await,
+                Life::UntilStopped => stopped.run_until_cancelled(task.follow(&gate)).await,
                 Life::Once => stopped.run_until_cancelled(task.once()).await,
             };
             if closing.is_cancelled() {

@@ -22,7 +22,7 @@ pub struct Scan {
 #[derive(Clone, Debug)]
 pub struct Found {
     pub assignment: Arc<Assignment>,
-    wildcard_parts: Vec<String>,
+    wildcard_parts: Arc<[String]>,
     /// Looked up only for matches that compete for a group.
     pub activity: Option<Activity>,
 }
@@ -36,7 +36,7 @@ pub struct Activity {
 impl Scan {
     /// For a query that is no glob.
     pub fn fixed(query: Arc<Query>) -> Self {
-        let found = vec![Found::new(&query, Vec::new(), query.checkpoint.root().clone())];
+        let found = vec![Found::new(&query, Arc::default(), query.checkpoint.root().clone())];
         Self { query, found, problem: None }
     }
 
@@ -60,9 +60,12 @@ impl Scan {
         };
         let discovery =
             store::discover(&store, &query.checkpoint, query.max_depth, &query.exclude).await;
-        let mut all: Vec<_> = (discovery.matches.into_iter())
-            .map(|matched| Found::new(&query, matched.wildcard_parts, matched.location))
-            .collect();
+        let known: HashMap<_, _> = previous.iter().map(|known| (known.location(), known)).collect();
+        let matches = discovery.matches.into_iter().map(|it| match known.get(&it.location) {
+            Some(&known) => Found { activity: None, ..known.clone() },
+            None => Found::new(&query, it.wildcard_parts.into(), it.location),
+        });
+        let mut all: Vec<_> = matches.collect();
         let is_hidden =
             |location| discovery.failures.iter().any(|(folder, _)| folder.contains(location));
         all.extend(previous.iter().filter(|known| is_hidden(known.location())).cloned());
@@ -71,7 +74,6 @@ impl Scan {
 
         let mut problem = discovery.failures.into_iter().next().map(|(_, problem)| problem);
         let mut found = Vec::with_capacity(all.len());
-        let known: HashMap<_, _> = previous.iter().map(|known| (known.location(), known)).collect();
         for rivals in all.chunk_by(|a, b| a.assignment.group == b.assignment.group) {
             if let [only] = rivals {
                 found.push(only.clone());
@@ -104,7 +106,7 @@ impl Scan {
 }
 
 impl Found {
-    pub fn new(query: &Arc<Query>, wildcard_parts: Vec<String>, location: Location) -> Self {
+    pub fn new(query: &Arc<Query>, wildcard_parts: Arc<[String]>, location: Location) -> Self {
         let origin = Origin::Checkpoint { location, query: query.clone() };
         let assignment =
             Assignment::new(query.name_of_match(&wildcard_parts), origin, &query.rules);

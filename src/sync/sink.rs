@@ -19,6 +19,8 @@ use crate::problem::{Problem, Reason};
 /// A clash of names shows soon after a start, so audits begin close together.
 const FIRST_AUDIT_GAP: Duration = Duration::from_secs(10);
 const LONGEST_AUDIT_GAP: Duration = Duration::from_secs(120);
+/// Unless there are many groups: the brokers then get about 100 audits a second.
+const AUDIT_GAP_PER_GROUP: Duration = Duration::from_millis(12);
 
 pub struct Sink {
     assignment: Arc<Assignment>,
@@ -54,13 +56,14 @@ impl Sink {
         }
     }
 
-    /// Reads the whole group, if that is overdue by `slack`. Kafka has no compare-and-set, so this
-    /// is the only way to see another writer.
-    pub async fn audit(&mut self, position: &Position, slack: Duration) -> Result<(), Problem> {
-        self.guard.work_for(position.query);
-        if self.next_audit.is_some_and(|due| Instant::now() < due + slack) {
-            return Ok(());
-        }
+    /// Whether an audit is overdue by `slack`.
+    pub fn is_audit_due(&self, slack: Duration) -> bool {
+        self.next_audit.is_none_or(|due| Instant::now() >= due + slack)
+    }
+
+    /// Reads the whole group, one of so many `groups`. Kafka has no compare-and-set, so this is the
+    /// only way to see another writer.
+    pub async fn audit(&mut self, position: &Position, groups: usize) -> Result<(), Problem> {
         let held = self.group.offsets().await?;
         self.next_audit = None;
         let Assignment { group, rules, .. } = &*self.assignment;
@@ -74,9 +77,10 @@ impl Sink {
         self.mark = current.chain(held.values()).find_map(|commit| Mark::decode(&commit.metadata));
         self.held =
             held.into_iter().map(|(partition, commit)| (partition, commit.offset)).collect();
-        self.next_audit =
-            Some(Instant::now() + self.audit_gap.mul_f64(1.0 - fastrand::f64() / 4.0));
-        self.audit_gap = LONGEST_AUDIT_GAP.min(self.audit_gap * 2);
+        let least = AUDIT_GAP_PER_GROUP.mul_f64(groups as f64);
+        let gap = self.audit_gap.max(least).min(LONGEST_AUDIT_GAP);
+        self.next_audit = Some(Instant::now() + gap.mul_f64(1.0 - fastrand::f64() / 4.0));
+        self.audit_gap = gap * 2;
         Ok(())
     }
 

@@ -77,6 +77,10 @@ impl Board {
         statuses.into_iter().map(|(id, status)| (id, status.lock().clone())).collect()
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.statuses.lock().len()
+    }
+
     /// Whether the daemon's loop turns, whatever the state of Kafka and the stores.
     pub fn is_alive(&self) -> bool {
         self.heartbeat.lock().0.elapsed() < Duration::from_secs(30)

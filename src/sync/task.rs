@@ -4,12 +4,13 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 use tracing::info;
 
 use super::assignment::Assignment;
 use super::budget::Urgency;
 use super::complaint::Complaint;
+use super::crowd::{self, Gate};
 use super::guard::Guard;
 use super::log_end_check::LogEndCheck;
 use super::pacing::{Commit, Decision, HISTORY_DEPTH, Pacer, Position};
@@ -91,16 +92,17 @@ impl Task {
     }
 
     /// Never returns. Hints only shorten the wait; the timer alone would be enough.
-    pub async fn follow(&mut self) {
+    pub async fn follow(&mut self, gate: &Gate) {
+        let mut pause = gate.pass(self.round(Timing::Paced)).await;
         loop {
-            let pause = self.round(Timing::Paced).await;
             let waits_for_kafka =
                 self.failure.problem().is_some_and(|problem| !problem.reason.is_about_checkpoint());
             tokio::select! {
-                biased;
-                () = self.source.hinted(), if !waits_for_kafka => {}
-                () = sleep(pause) => {}
+                           biased;
+                           () = self.source.hinted(), if !waits_for_kafka => {}
+                           () = sleep_until(crowd::end_of(pause)) => {}
             }
+            pause = self.round(Timing::Paced).await;
         }
     }
 
@@ -187,7 +189,11 @@ impl Task {
     }
 
     async fn audit(&mut self, position: &Position, slack: Duration) -> Result<(), Problem> {
-        if self.effect == Effect::Observe { Ok(()) } else { self.sink.audit(position, slack).await }
+        self.sink.guard.work_for(position.query);
+        if self.effect == Effect::Observe || !self.sink.is_audit_due(slack) {
+            return Ok(());
+        }
+        self.sink.audit(position, self.board.count()).await
     }
 
     /// Returns when to ask again.

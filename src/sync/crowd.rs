@@ -1,0 +1,84 @@
+//! What keeps thousands of tasks cheap: they start in turns, and wake together.
+
+use std::pin::pin;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout};
+
+/// Enough to keep a store and the brokers busy.
+const STARTING_AT_ONCE: usize = 256;
+/// A task that waits for a dead broker holds up the others for no longer than this.
+const LONGEST_TURN: Duration = Duration::from_secs(1);
+
+const TICK: Duration = Duration::from_millis(100);
+/// A shorter pause is kept exactly, since pacing may depend on it.
+const SHORTEST_ROUNDED_PAUSE: Duration = Duration::from_secs(2);
+
+/// A first round takes more memory than a task ever needs again, so few run at once.
+#[derive(Clone)]
+pub struct Gate(Arc<Semaphore>);
+
+impl Default for Gate {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(STARTING_AT_ONCE)))
+    }
+}
+
+impl Gate {
+    pub async fn pass<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        let turn = self.0.acquire().await;
+        if let Ok(outcome) = timeout(LONGEST_TURN, &mut work).await {
+            return outcome;
+        }
+        drop(turn);
+        work.await
+    }
+}
+
+/// When a pause that begins now ends. Waking a thread costs more than an idle task's whole round,
+/// so long pauses end on a common tick.
+pub fn end_of(pause: Duration) -> Instant {
+    static FIRST_TICK: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let end = Instant::now() + pause;
+    if pause < SHORTEST_ROUNDED_PAUSE {
+        return end;
+    }
+    let past_tick = (end - *FIRST_TICK).as_nanos() % TICK.as_nanos();
+    end + (TICK - Duration::from_nanos(past_tick as u64))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use futures::future::join_all;
+    use tokio::time::sleep;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn tasks_that_hang_delay_the_next_by_one_turn() {
+        let (gate, opened) = (Gate::default(), Instant::now());
+        let starts = (0..=STARTING_AT_ONCE).map(|_| {
+            gate.pass(async {
+                let waited = opened.elapsed();
+                sleep(Duration::from_secs(60)).await;
+                waited
+            })
+        });
+        let waits = join_all(starts).await;
+        assert_eq!(waits[STARTING_AT_ONCE - 1..], [Duration::ZERO, LONGEST_TURN]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn long_pauses_share_ticks_and_none_ends_early() {
+        let now = Instant::now();
+        let pauses = (5000..6000).map(Duration::from_millis);
+        assert!(pauses.clone().all(|it| (it..=it + TICK).contains(&(end_of(it) - now))));
+        assert!(BTreeSet::from_iter(pauses.map(end_of)).len() <= 11);
+        assert_eq!(end_of(Duration::from_millis(1234)) - now, Duration::from_millis(1234));
+    }
+}
