@@ -25,6 +25,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: sparkapplications.sparkoperator.k8s.io
+  annotations: {api-approved.kubernetes.io: "unapproved, a stand-in for tests"}
 spec:
   group: sparkoperator.k8s.io
   scope: Namespaced
