@@ -164,7 +164,8 @@ mod tests {
         let found = matches.iter().map(|&(name, age, moved_since_last_scan)| {
             let mut found = Found::new(
                 &query,
-                [name.into()].into(), Location::parse(&format!("/jobs/{name}")).unwrap(),
+                [name.into()].into(),
+                Location::parse(&format!("/jobs/{name}")).unwrap(),
             );
             found.activity = Some(Activity {
                 last: SystemTime::now() - Duration::from_secs(age),

@@ -67,6 +67,8 @@ fn a_profile_is_taken_from_the_table_over_the_environment_or_from_aws_profile() 
 fn a_role_is_assumed_once_for_many_calls_from_the_table_or_from_a_profile() {
     let (place, job) = bucket_and_job();
     let sts = proxy_to(&stack::var("MINIO_ENDPOINT"));
+    // MinIO leaves the ARN in this element empty, which the AWS SDK refuses.
+    sts.replace_in_answers("AssumedRoleUser", "UnknownToTheSdk");
     let (logins, calls) = (Requests::record(&sts), Requests::record(place.proxy()));
     let role = format!(
         "role_arn = '{ROLE}'\nexternal_id = 'agreed'\nsts_endpoint = 'http://{}'",
@@ -87,7 +89,7 @@ fn a_role_is_assumed_once_for_many_calls_from_the_table_or_from_a_profile() {
 
     let wrong = place.table().replace("-password", "-HUSH") + &role;
     let log =
-        Run::new(&[&wrong, &job.query()]).fails(&job, &["STS answered SignatureDoesNotMatch"]);
+        Run::new(&[&wrong, &job.query()]).fails(&job, &["STS answered AccessDenied"]);
     assert!(!log.contains("HUSH"), "{log}");
 }
 

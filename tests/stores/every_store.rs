@@ -1,5 +1,7 @@
 //! One set of cases, run on every kind of store.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -192,15 +194,8 @@ fn denied_access_says_so_once_and_rewinds_nothing(place: Place) {
         let pick = |yes, no| if is_allowed { yes } else { no };
         match place.kind {
             Kind::Local => {
-                let commits = place.folder().join(&job.path).join("commits");
-                assert!(
-                    Command::new("chmod")
-                        .arg(pick("755", "300"))
-                        .arg(commits)
-                        .status()
-                        .unwrap()
-                        .success()
-                );
+                let mode = Permissions::from_mode(if is_allowed { 0o755 } else { 0 });
+                std::fs::set_permissions(place.folder().join(&job.path), mode).unwrap();
             }
             Kind::S3 => drop(minio(&[
                 "admin",
@@ -212,10 +207,7 @@ fn denied_access_says_so_once_and_rewinds_nothing(place: Place) {
                 &place.name,
             ])),
             Kind::Gcs => drop(minio(&["anonymous", "set", pick("download", "none"), &bucket])),
-            Kind::Hdfs => place.hdfs_chmod(
-                &format!("{}/commits", job.path),
-                if is_allowed { 0o755 } else { 0o700 },
-            ),
+            Kind::Hdfs => place.hdfs_chmod(&job.path, if is_allowed { 0o755 } else { 0o700 }),
             Kind::Azure => {
                 let login = format!("sas_token = '{}'", account_sas(pick("rl", "r"), "2999-01-01"));
                 run.configure(&[&place.table_with(&login), &job.query(), &clock.query()]);
@@ -230,18 +222,17 @@ fn denied_access_says_so_once_and_rewinds_nothing(place: Place) {
         Kind::Azure => "Storage Blob Data Reader",
     };
     allow(false, &mut daemon);
-    job.finish(2);
-    let line = daemon.wait_for_log(&["store_denied", "/commits", advice]);
+    let line = daemon.wait_for_log(&["store_denied", &job.path, advice]);
     assert!(!daemon.log().contains("sig="), "{line}");
 
     (1..3).for_each(|batch| clock.advance_to(batch));
     assert_eq!(job.committed(), Some(1));
-    let mut complaints = daemon.lines_with(&["store_denied", "/commits"]);
+    let mut complaints = daemon.lines_with(&["store_denied"]);
     complaints.retain(|line| !line.contains("DEBUG"));
     assert_eq!(complaints.len(), 1, "{complaints:#?}");
 
     allow(true, &mut daemon);
-    job.wait_for(2);
+    job.advance_to(2);
 }
 
 fn a_missing_bucket_or_folder_says_so(place: Place) {

@@ -2,8 +2,8 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -38,6 +38,7 @@ type Hook = Box<dyn FnMut(&[u8]) -> Option<Vec<u8>> + Send>;
 
 struct State {
     hook: Mutex<Hook>,
+    replacement: OnceLock<[&'static str; 2]>,
     mode: watch::Sender<Mode>,
     spoiled: AtomicUsize,
 }
@@ -51,6 +52,7 @@ impl Proxy {
         let server: SocketAddr = server.parse().unwrap();
         let state = Arc::new(State {
             hook: Mutex::new(Box::new(|_| None)),
+            replacement: OnceLock::new(),
             mode: watch::Sender::new(Mode::Pass),
             spoiled: 0.into(),
         });
@@ -74,6 +76,11 @@ impl Proxy {
         *self.state.hook.lock() = Box::new(hook);
     }
 
+    /// For a server that answers in text. The two must be of one length.
+    pub fn replace_in_answers(&self, from: &'static str, to: &'static str) {
+        self.state.replacement.set([from, to]).unwrap();
+    }
+
     /// How many requests the present mode has kept from the server.
     pub fn spoiled(&self) -> usize {
         self.state.spoiled.load(Ordering::Relaxed)
@@ -93,8 +100,12 @@ async fn relay(mut client: TcpStream, server: SocketAddr, state: Arc<State>) -> 
         if length == 0 {
             return Ok(());
         }
+        if let Some([from, to]) = state.replacement.get() {
+            answer = String::from_utf8_lossy(&answer).replace(from, to).into();
+        }
         client.write_all(&answer).await?;
         answer.clear();
+        answer.reserve(CHUNK);
         if request.is_empty() {
             continue;
         }

@@ -49,7 +49,9 @@ impl AwsLogin {
             Ok(Ok(credentials)) if time_left(&credentials).is_zero() => {
                 Err(refused("they have expired"))
             }
-            Ok(result) => result.map_err(|error| refused(&describe(&error))),
+            Ok(result) => {
+                result.map_err(|error| refused(&describe(&error, self.settings.profile.as_deref())))
+            }
             Err(_) => Err(refused("their source did not answer in time")),
         }
     }
@@ -151,10 +153,15 @@ fn refused(why: &str) -> Fault {
 }
 
 /// The SDK's own text holds request ids, and whatever a credential process printed.
-fn describe(error: &CredentialsError) -> String {
+fn describe(error: &CredentialsError, profile: Option<&str>) -> String {
     let cause = root_cause(error);
     if matches!(error, CredentialsError::CredentialsNotLoaded(_)) {
-        return "there are none in the environment, a profile or the workload's identity".into();
+        return match profile {
+            Some(name) => format!("the profile {name} does not exist, or has none"),
+            None => {
+                "there are none in the environment, a profile or the workload's identity".into()
+            }
+        };
     }
     let quoted = |field: &str| {
         let start = format!("{field}: \"");

@@ -52,7 +52,9 @@ impl Place {
         let name = unique("place");
         match kind {
             Kind::Local => Self::local(name),
-            Kind::S3 | Kind::Gcs => Self::minio(kind, name),
+            Kind::S3 => Self::minio(kind, name),
+            // The GCS client escapes a hyphen in a bucket's name, which MinIO does not undo.
+            Kind::Gcs => Self::minio(kind, name.replace('-', "x")),
             Kind::Azure => Self::azurite(name),
             Kind::Hdfs => {
                 let proxy = proxy_to(&hdfs_address("hdfs"));
