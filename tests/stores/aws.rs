@@ -88,8 +88,7 @@ fn a_role_is_assumed_once_for_many_calls_from_the_table_or_from_a_profile() {
     assert_eq!(calls.count("x-amz-security-token:"), calls.count("GET /"));
 
     let wrong = place.table().replace("-password", "-HUSH") + &role;
-    let log =
-        Run::new(&[&wrong, &job.query()]).fails(&job, &["STS answered AccessDenied"]);
+    let log = Run::new(&[&wrong, &job.query()]).fails(&job, &["STS answered AccessDenied"]);
     assert!(!log.contains("HUSH"), "{log}");
 }
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::sync::Arc;
 
-use crate::rig::{Job, Kind, Place, Requests, Run, account_sas, minio};
+use crate::rig::{Job, Kind, Place, Requests, Run, account_sas, http, minio};
 use crate::support::daemon::Daemon;
 use crate::support::proxy::Mode;
 use crate::support::wait::eventually;
@@ -245,10 +245,13 @@ fn a_missing_bucket_or_folder_says_so(place: Place) {
     };
     // MinIO tells only those who may know that a bucket is missing.
     let typo = unique("typo");
-    let mut table = place.table().replace(&place.name, &typo);
+    let table = place.table().replace(&place.name, &typo);
     match place.kind {
         Kind::S3 => drop(stack::call(&["minio_add_reader", &typo, &typo])),
-        Kind::Gcs => table = table.replace("bearer_token = 'dummy-token'", "anonymous = true"),
+        // The GCS client cannot be one of them, so this is Google's documented answer.
+        Kind::Gcs => drop(Requests::answer(place.proxy(), |_| {
+            http("404 Not Found", "<Error><Code>NoSuchBucket</Code></Error>")
+        })),
         _ => {}
     }
     for url in [job.url(), format!("{}/*", place.url)] {
