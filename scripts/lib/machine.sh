@@ -45,6 +45,16 @@ need_build_tools() {
   pkg-config --exists openssl 2>/dev/null || missing+=(libssl-dev)
   ((${#missing[@]} == 0)) || install_packages "${missing[@]}"
   need_rust
+  forget_other_checkouts
+}
+
+# Checkouts share the build folder, and Cargo goes by file times, so it could take another's build for this one's.
+forget_other_checkouts() {
+  local last=$CARGO_TARGET_DIR/checkout
+  [[ ! -f $last || $(<"$last") != "$ROOT" ]] || return 0
+  mkdir -p "$CARGO_TARGET_DIR"
+  rm -rf "$CARGO_TARGET_DIR"/*/.fingerprint/spark-offset-sync-*
+  echo "$ROOT" >"$last"
 }
 
 # What a build with --all-features needs.

@@ -172,7 +172,8 @@ fn every_value_reaches_the_pod_and_it_stays_restricted() {
         "nodeSelector": {"pool": "tools"},
         "affinity": {"podAntiAffinity": {}},
         "topologySpreadConstraints":
-            [{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}],
+            [{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway",
+              "labelSelector": {"matchLabels": {"app.kubernetes.io/name": "spark-offset-sync"}}}],
     });
     let mut values = json!({
         "image": {"digest": digest},
