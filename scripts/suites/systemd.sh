@@ -11,7 +11,7 @@ suite_fetch() {
 suite_start() {
   local port revision packages=()
   for revision in 1 2; do
-    packages+=("$(DPKG_DEB_COMPRESSOR_TYPE=none scripts/deb --revision "$revision" --output "$STACK_DIR" \
+    packages+=("$(DPKG_DEB_COMPRESSOR_TYPE=gzip DPKG_DEB_COMPRESSOR_LEVEL=1 scripts/deb --revision "$revision" --output "$STACK_DIR" \
       --binary "${DAEMON_BINARY:-$CARGO_TARGET_DIR/debug/spark-offset-sync}")")
   done
   stack_export PACKAGE "${packages[0]}"

@@ -44,6 +44,7 @@ pub fn offsets_file(bytes: &[u8]) -> Result<OffsetsFile, Damage> {
     if sources.is_empty() {
         return Err(Damage::Cut("it ends before the first source's line".into()));
     }
+    sources.shrink_to_fit();
     Ok(OffsetsFile { lists_every_source: !named, planned_at, sources })
 }
 

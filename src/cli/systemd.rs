@@ -1,6 +1,7 @@
 //! Keeps systemd informed, for `Type=notify`. Outside systemd, nothing here does anything.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use sd_notify::NotifyState;
@@ -29,7 +30,11 @@ pub fn ready(board: Arc<Board>) {
                 notify(&[NotifyState::Watchdog]);
             }
             let statuses: Vec<_> = board.statuses().into_iter().map(|(_, status)| status).collect();
-            notify(&[NotifyState::Status(&status_line(&statuses))]);
+            let mut line = status_line(&statuses);
+            if board.was_reload_refused.load(Ordering::Relaxed) {
+                line += ". The last reload was refused: see the journal";
+            }
+            notify(&[NotifyState::Status(&line)]);
             tokio::time::sleep(pause).await;
         }
     });

@@ -1,4 +1,4 @@
-//! Wakes a task early when Spark publishes a file on a local disk. Only a hint: any failure here
+//! Wakes a task early when Spark finishes a batch on a local disk. Only a hint: any failure here
 //! leaves the task with its timer.
 
 use std::collections::HashMap;
@@ -35,7 +35,7 @@ struct LocalWatch {
 }
 
 struct Subscriber {
-    logs: [Arc<Path>; 2],
+    commits: Arc<Path>,
     since: SystemTime,
     wake: Arc<Notify>,
     /// Keeps the queue short while the worker is held up by a hung mount.
@@ -56,7 +56,7 @@ struct Folder {
 /// Device, inode and birth time: tells a folder from another that took its place.
 type Identity = (u64, u64, Option<SystemTime>);
 
-/// Brings the watches on a subscriber's folders up to date.
+/// Brings the watch on a subscriber's folder up to date.
 type Request = Arc<Subscriber>;
 
 impl Watcher {
@@ -74,19 +74,16 @@ impl Watcher {
     /// Does nothing for a remote location.
     pub fn watch(&self, checkpoint: &Location, wake: Arc<Notify>) -> Watch {
         let watch = Watch(checkpoint.local_path().map(|path| {
-            let logs = ["commits", "offsets"].map(|log| path.join(log).into());
             let subscriber = Arc::new(Subscriber {
-                logs,
+                commits: path.join("commits").into(),
                 since: SystemTime::now(),
                 wake,
                 is_queued: AtomicBool::new(false),
             });
             let mut folders = self.folders.lock();
-            for log in &subscriber.logs {
-                let subscribers = &mut folders.entry(Arc::clone(log)).or_default().subscribers;
-                subscribers.reserve_exact(1);
-                subscribers.push(Arc::clone(&subscriber));
-            }
+            let folder = folders.entry(Arc::clone(&subscriber.commits)).or_default();
+            folder.subscribers.reserve_exact(1);
+            folder.subscribers.push(Arc::clone(&subscriber));
             LocalWatch {
                 subscriber,
                 folders: Arc::clone(&self.folders),
@@ -118,10 +115,8 @@ impl Watch {
 impl Drop for Watch {
     fn drop(&mut self) {
         let Some(watch) = &self.0 else { return };
-        for log in &watch.subscriber.logs {
-            if let Some(folder) = watch.folders.lock().get_mut(log) {
-                folder.subscribers.retain(|other| !Arc::ptr_eq(other, &watch.subscriber));
-            }
+        if let Some(folder) = watch.folders.lock().get_mut(&watch.subscriber.commits) {
+            folder.subscribers.retain(|other| !Arc::ptr_eq(other, &watch.subscriber));
         }
         self.renew();
     }
@@ -139,12 +134,10 @@ fn serve(folders: &Arc<Folders>, queue: &mpsc::Receiver<Request>) {
     let mut worker = Worker { folders, inotify: None, has_warned: false };
     for subscriber in queue {
         subscriber.is_queued.store(false, Ordering::SeqCst);
-        for log in &subscriber.logs {
-            if let Err(error) = worker.update(log)
-                && !matches!(error.kind, notify::ErrorKind::PathNotFound)
-            {
-                worker.report(&error);
-            }
+        if let Err(error) = worker.update(&subscriber.commits)
+            && !matches!(error.kind, notify::ErrorKind::PathNotFound)
+        {
+            worker.report(&error);
         }
     }
 }

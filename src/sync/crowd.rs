@@ -1,6 +1,5 @@
 //! What keeps thousands of tasks cheap: they start in turns, and wake together.
 
-use std::pin::pin;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -27,9 +26,10 @@ impl Default for Gate {
 }
 
 impl Gate {
-    pub async fn pass<T>(&self, work: impl Future<Output = T>) -> T {
-        let mut work = pin!(work);
+    pub async fn pass<F: Future>(&self, start: impl FnOnce() -> F) -> F::Output {
         let turn = self.0.acquire().await;
+        // Boxed, so that a task does not carry the room for it for life.
+        let mut work = Box::pin(start());
         if let Ok(outcome) = timeout(LONGEST_TURN, &mut work).await {
             return outcome;
         }
@@ -63,7 +63,7 @@ mod tests {
     async fn tasks_that_hang_delay_the_next_by_one_turn() {
         let (gate, opened) = (Gate::default(), Instant::now());
         let starts = (0..=STARTING_AT_ONCE).map(|_| {
-            gate.pass(async {
+            gate.pass(async || {
                 let waited = opened.elapsed();
                 sleep(Duration::from_secs(60)).await;
                 waited

@@ -1,6 +1,7 @@
 //! The daemon's loop: scans and reloads change what is desired, and `reconcile` makes it so.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::mpsc;
@@ -84,7 +85,9 @@ impl Daemon {
                 () = scans.changed() => true,
                 () = replica.changed() => true,
                 Some(config) = reloads.recv() => {
-                    if self.reload(config) {
+                    let is_reloaded = self.reload(config);
+                    self.board.was_reload_refused.store(!is_reloaded, Ordering::Relaxed);
+                    if is_reloaded {
                         scans = Scans::start(&self.services, &inbox, scans.latest);
                     }
                     true

@@ -197,6 +197,7 @@ impl Source {
 
     fn follow_listener(&mut self, mut snapshot: Option<Arc<Snapshot>>) {
         let query_id = self.progress.as_ref().and_then(|progress| progress.query_id.as_ref());
+        let query_id = query_id.filter(|_| self.inbox.is_open());
         if query_id != self.subscription.as_ref().map(|subscription| &subscription.query_id) {
             self.subscription = query_id.map(|id| self.inbox.subscribe(id, true));
             snapshot = self.newest_snapshot();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
@@ -54,6 +54,7 @@ pub struct Board {
     next_id: AtomicU64,
     /// When the daemon's loop last turned, and whether every query had been scanned by then.
     heartbeat: Mutex<(Instant, bool)>,
+    pub was_reload_refused: AtomicBool,
     pub sync_seconds: Histogram,
     /// The one thing that comes in over HTTP.
     pub inbox: Arc<Inbox>,
@@ -65,6 +66,7 @@ impl Board {
             statuses: Mutex::default(),
             next_id: AtomicU64::new(0),
             heartbeat: Mutex::new((Instant::now(), false)),
+            was_reload_refused: AtomicBool::new(false),
             inbox: Arc::default(),
             sync_seconds: Histogram::new(exponential_buckets(0.001, 4.0, 8)),
         })

@@ -13,7 +13,7 @@ use super::complaint::Complaint;
 use super::crowd::{self, Gate};
 use super::guard::Guard;
 use super::log_end_check::LogEndCheck;
-use super::pacing::{Commit, Decision, HISTORY_DEPTH, Pacer, Position};
+use super::pacing::{Commit, Decision, HISTORY_DEPTH, Mark, Pacer, Position};
 use super::services::Destination;
 use super::sink::Sink;
 use super::source::Source;
@@ -93,7 +93,7 @@ impl Task {
 
     /// Never returns. Hints only shorten the wait; the timer alone would be enough.
     pub async fn follow(&mut self, gate: &Gate) {
-        let mut pause = gate.pass(self.round(Timing::Paced)).await;
+        let mut pause = gate.pass(|| self.round(Timing::Paced)).await;
         loop {
             let waits_for_kafka =
                 self.failure.problem().is_some_and(|problem| !problem.reason.is_about_checkpoint());
@@ -185,6 +185,7 @@ impl Task {
         if self.sink.needs_repair {
             self.commit_if_due(timing, position).await?;
         }
+        self.sink.mark.iter_mut().for_each(Mark::drop_memory);
         Ok(next_commit.min(read_at + next_look) - Instant::now())
     }
 

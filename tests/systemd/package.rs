@@ -11,8 +11,8 @@ fn a_first_install_starts_nothing_and_brings_the_manual_and_examples() {
     assert_eq!(machine.run("dpkg --verify spark-offset-sync"), "");
     machine.run(
         "cd /usr/share
-        zgrep -q bootstrap man/man1/spark-offset-sync-run.1.gz
-        zgrep -q librdkafka doc/spark-offset-sync/THIRD-PARTY.gz
+        zgrep bootstrap man/man1/spark-offset-sync-run.1.gz
+        zgrep -c librdkafka doc/spark-offset-sync/THIRD-PARTY.gz
         ls doc/spark-offset-sync/examples/{config.toml,alerts.yml,dashboard.json}
         ls bash-completion/completions/spark-offset-sync zsh/vendor-completions/_spark-offset-sync
         ls fish/vendor_completions.d/spark-offset-sync.fish",

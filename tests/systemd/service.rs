@@ -52,7 +52,7 @@ fn it_is_ready_while_kafka_is_down_and_its_status_line_says_what_is_wrong() {
 }
 
 #[test]
-fn a_reload_takes_a_good_configuration_and_fails_on_a_bad_one_in_the_same_process() {
+fn a_reload_takes_a_good_configuration_and_refuses_a_bad_one_in_the_same_process() {
     let (machine, job) = syncing();
     let process = machine.show("MainPID");
     let added = Job::new(&machine, "/srv");
@@ -62,7 +62,9 @@ fn a_reload_takes_a_good_configuration_and_fails_on_a_bad_one_in_the_same_proces
     machine.wait_for("StatusText", "Queries: 2 syncing");
 
     machine.write(CONFIG, "lisen = ':9464'");
-    assert_ne!(machine.try_run("systemctl reload spark-offset-sync").0, 0);
+    machine.systemctl("reload");
+    machine
+        .wait_for("StatusText", "Queries: 2 syncing. The last reload was refused: see the journal");
     machine.wait_for_journal("lisen");
     added.expect_sync_of(&machine, 1);
     assert_eq!([machine.show("SubState"), machine.show("MainPID")], ["running".into(), process]);

@@ -71,6 +71,10 @@ impl Inbox {
         }
     }
 
+    pub fn is_open(&self) -> bool {
+        self.state.lock().settings.is_some()
+    }
+
     pub fn admit(&self, token: &[u8]) -> Result<(), Refusal> {
         let expected = self.state.lock().settings.as_ref().ok_or(Refusal::Off)?.token.clone();
         // Digests have one length, and are compared in constant time.

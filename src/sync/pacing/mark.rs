@@ -74,6 +74,11 @@ impl Mark {
         version.is_some_and(|version| version.parse::<u32>().is_ok())
     }
 
+    /// Frees what only the start of a pacer needs.
+    pub fn drop_memory(&mut self) {
+        self.memory = None;
+    }
+
     pub fn decode(metadata: &str) -> Option<Self> {
         let mut words =
             metadata.strip_prefix(PREFIX).filter(|_| Self::is_ours(metadata))?.split(' ');
