@@ -11,7 +11,8 @@ class Broker:
         self._jvm = cast(Any, spark._jvm)
         self._kafka = self._jvm.org.apache.kafka
         self._admin = self._kafka.clients.admin.AdminClient.create(self._properties({}))
-        self._producer = self._new_producer({})
+        # With more in flight, a first write that comes before the leader is ready can fail for good.
+        self._producer = self._new_producer({"max.in.flight.requests.per.connection": "1"})
 
     def create(self, topic: str, counts: list[int]) -> None:
         """Creates a topic whose partition p holds counts[p] records."""

@@ -142,7 +142,7 @@ impl Scan<'_> {
             let problem = Problem::new(
                 Reason::CheckpointMissing,
                 format!(
-                    "{} is empty or absent: not created yet, deleted or not mounted?",
+                    "{} is empty or absent: not created yet, deleted or not mounted",
                     folder.location
                 ),
                 "Check the path and the mount. A bare path is local; for a job on YARN, try hdfs://",
