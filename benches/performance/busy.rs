@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::Scale;
 use crate::bare::{self, Client, marked};
-use crate::fleet::{Fleet, position, topics_for};
+use crate::fleet::{Fleet, Observed, position, topics_for};
 use crate::measure::{Percentiles, between, sleep_until};
 use crate::support::kafka::Kafka;
 use crate::support::{Offsets, stack, unique};
@@ -51,25 +51,32 @@ fn delays(busy: usize, all: usize, interval: Duration) -> Percentiles {
 pub fn slow_broker(scale: Scale) -> Vec<Row> {
     let (kafka, queries) = (Kafka::at(&stack::var("SLOW_BOOTSTRAP")), scale.count(400));
     bare::warm_up(&kafka.bootstrap, scale.count(100));
-    let topics = topics_for(&kafka, queries);
-    let offsets = position(&topics[0], 0);
+    let offsets = position(&topics_for(&kafka, 1)[0], 0);
     let client = Client::connect(&kafka.bootstrap);
     let one = Percentiles::of((0..20).map(|_| client.time_commit("one", &offsets))).p50;
     let rate = |took: Duration| count((queries as f64 / took.as_secs_f64()) as usize);
     let [single, several] = [1, 8].map(|clients| bare_burst(&kafka, &offsets, queries, clients));
 
-    let fleet = Fleet::new(&topics, queries);
-    let (mut daemon, _) = fleet.sync(&kafka);
-    fleet.feed(&kafka, queries, 1);
-    let finished: Vec<_> = (0..queries).map(|query| fleet.finish(query, 1)).collect();
-    let last = finished.iter().map(|it| daemon.acknowledgement(&it.query, it.batch)).max();
+    let ours = [1, 8].map(|connections| our_burst(&kafka, queries, connections));
     vec![Row {
         what: format!("commits a second to one broker, when each takes {}", time(one)),
         target: "",
-        result: rate(between(finished[0].at, last.unwrap())),
+        result: format!("{}; with `connections = 8`, {}", rate(ours[0]), rate(ours[1])),
         baseline: format!("one bare client: {}; eight: {}", rate(single), rate(several)),
         is_met: None,
     }]
+}
+
+fn our_burst(kafka: &Kafka, queries: usize, connections: usize) -> Duration {
+    let fleet = Fleet::new(&topics_for(kafka, queries), queries);
+    let mut command = Observed::command(kafka, &fleet.glob());
+    command.env("SPARK_OFFSET_SYNC__CLUSTERS__DEFAULT__CONNECTIONS", connections.to_string());
+    let mut daemon = Observed::spawn(&mut command);
+    daemon.first_sync(queries);
+    fleet.feed(kafka, queries, 1);
+    let finished: Vec<_> = (0..queries).map(|query| fleet.finish(query, 1)).collect();
+    let last = finished.iter().map(|it| daemon.acknowledgement(&it.query, it.batch)).max();
+    between(finished[0].at, last.unwrap())
 }
 
 fn bare_burst(kafka: &Kafka, offsets: &Offsets, commits: usize, clients: usize) -> Duration {

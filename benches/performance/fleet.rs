@@ -103,9 +103,13 @@ impl Fleet {
         });
     }
 
+    pub fn glob(&self) -> String {
+        format!("{}/*", self.folder.display())
+    }
+
     /// Starts a daemon, and times it until the broker has acknowledged every query.
     pub fn sync(&self, kafka: &Kafka) -> (Observed, Duration) {
-        let mut observed = Observed::start(kafka, &format!("{}/*", self.folder.display()));
+        let mut observed = Observed::start(kafka, &self.glob());
         let took = observed.first_sync(self.checkpoints.len());
         (observed, took)
     }

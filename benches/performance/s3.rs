@@ -42,8 +42,6 @@ pub fn run(scale: Scale) -> Vec<Row> {
     command.env("AWS_ENDPOINT_URL", &proxy.endpoint).env("AWS_ALLOW_HTTP", "true");
     command.env("AWS_ACCESS_KEY_ID", stack::var("MINIO_USER"));
     command.env("AWS_SECRET_ACCESS_KEY", stack::var("MINIO_PASSWORD"));
-    // A query's own requests are wanted, not those of the search for new ones.
-    command.env("SPARK_OFFSET_SYNC__DEFAULTS__RESCAN_INTERVAL", "1h");
     let mut daemon = Observed::spawn(&mut command);
     daemon.first_sync(2 * QUERIES as usize);
     kafka.produce(busy_topic, &[100; 8]);

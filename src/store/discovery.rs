@@ -34,15 +34,23 @@ pub struct Match {
 }
 
 /// `max_depth` is the most folders that one `**` stands for. A pattern without wildcards
-/// matches its own location, whatever is there.
+/// matches its own location, whatever is there. A folder that `is_known` to be a checkpoint is
+/// not listed.
 pub async fn discover(
     store: &Arc<dyn ObjectStore>,
     pattern: &Pattern,
     max_depth: usize,
     exclusions: &Exclusions,
+    is_known: &(dyn Fn(&Location) -> bool + Sync),
 ) -> Discovery {
-    let mut scan =
-        Scan { pattern, max_depth, exclusions, to_list: vec![], found: Discovery::default() };
+    let mut scan = Scan {
+        pattern,
+        max_depth,
+        exclusions,
+        is_known,
+        to_list: vec![],
+        found: Discovery::default(),
+    };
     if !pattern.is_glob() {
         scan.found.matches.push(Match { location: pattern.root().clone(), wildcard_parts: vec![] });
         return scan.found;
@@ -98,6 +106,7 @@ struct Scan<'a> {
     pattern: &'a Pattern,
     max_depth: usize,
     exclusions: &'a Exclusions,
+    is_known: &'a (dyn Fn(&Location) -> bool + Sync),
     to_list: Vec<Folder>,
     found: Discovery,
 }
@@ -122,6 +131,7 @@ impl Scan<'_> {
             [way] if let Some(Step::Name(name)) = self.step(way) => {
                 self.descend(&folder, &name.clone());
             }
+            _ if (self.is_known)(&folder.location) => self.stop_at_checkpoint(folder),
             _ => self.to_list.push(folder),
         }
     }
@@ -130,10 +140,7 @@ impl Scan<'_> {
         let names: BTreeSet<_> =
             listing.common_prefixes.iter().filter_map(|path| path.filename()).collect();
         if is_checkpoint(&names, listing) {
-            if let Some(way) = folder.ways.into_iter().find(|way| self.step(way).is_none()) {
-                let wildcard_parts = way.wildcard_parts;
-                self.found.matches.push(Match { location: folder.location, wildcard_parts });
-            }
+            self.stop_at_checkpoint(folder);
         } else if folder.location == *self.pattern.root()
             && names.is_empty()
             && listing.objects.is_empty()
@@ -150,6 +157,13 @@ impl Scan<'_> {
             self.found.failures.push((folder.location, problem));
         } else {
             names.into_iter().for_each(|name| self.descend(&folder, name));
+        }
+    }
+
+    fn stop_at_checkpoint(&mut self, folder: Folder) {
+        if let Some(way) = folder.ways.into_iter().find(|way| self.step(way).is_none()) {
+            let wildcard_parts = way.wildcard_parts;
+            self.found.matches.push(Match { location: folder.location, wildcard_parts });
         }
     }
 
@@ -252,6 +266,16 @@ mod tests {
     }
 
     fn scan(tree: &Arc<Tree>, glob: &str, depth: usize, exclude: &[&str]) -> Discovery {
+        rescan(tree, glob, depth, exclude, &[])
+    }
+
+    fn rescan(
+        tree: &Arc<Tree>,
+        glob: &str,
+        depth: usize,
+        exclude: &[&str],
+        known: &[Location],
+    ) -> Discovery {
         let store: Arc<dyn ObjectStore> = Arc::new(Guarded(Box::new(Arc::clone(tree))));
         let pattern = Pattern::parse(&format!("s3a://lake/root/{glob}")).unwrap();
         let exclude: Vec<_> = exclude.iter().map(|text| text.to_string()).collect();
@@ -260,6 +284,7 @@ mod tests {
             &pattern,
             depth,
             &Exclusions::new(&exclude).unwrap(),
+            &|location| known.contains(location),
         ))
     }
 
@@ -275,6 +300,14 @@ mod tests {
         assert_eq!(names(&found), ["a.x", "b.y"]);
         assert_eq!(found.matches[0].location, at("s3://lake/root/a/prod/x/ck"));
         assert_eq!(found.failures, []);
+    }
+
+    #[test]
+    fn a_known_checkpoint_is_not_listed_and_is_lost_with_its_folder() {
+        let tree = tree(&["new", "old"], &[]);
+        let known = ["s3://lake/root/old", "s3://lake/root/gone"].map(at);
+        assert_eq!(names(&rescan(&tree, "*", 4, &[], &known)), ["new", "old"]);
+        assert_eq!(*tree.listed.lock(), ["root", "root/new"]);
     }
 
     #[test]

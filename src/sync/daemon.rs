@@ -58,7 +58,7 @@ impl Daemon {
     ) {
         let mut tasks = Tasks::new(self.effect, Life::UntilStopped, self.board());
         let inbox = self.board.inbox.clone();
-        let mut scans = Scans::start(&self.services, &inbox, Vec::new());
+        let mut scans = Scans::start(&self.services, &self.board, Vec::new());
         let mut strangers = inbox.strangers();
         let mut replica = Replica::default();
         let (mut desired, mut reported) = (Desired::default(), Vec::new());
@@ -88,7 +88,7 @@ impl Daemon {
                     let is_reloaded = self.reload(config);
                     self.board.was_reload_refused.store(!is_reloaded, Ordering::Relaxed);
                     if is_reloaded {
-                        scans = Scans::start(&self.services, &inbox, scans.latest);
+                        scans = Scans::start(&self.services, &self.board, scans.latest);
                     }
                     true
                 }

@@ -37,7 +37,8 @@ pub struct Desired {
 impl Desired {
     /// Scans every query once.
     pub async fn find(config: &Config, stores: &Stores) -> Self {
-        let scans = config.queries.iter().map(|query| Scan::run(query.clone(), stores, &[]));
+        let none = HashSet::new();
+        let scans = config.queries.iter().map(|query| Scan::run(query.clone(), stores, &[], &none));
         Self::choose(&join_all(scans).await, &Self::default(), SystemTime::now())
     }
 

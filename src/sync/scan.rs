@@ -1,6 +1,6 @@
 //! Turns one configured query into the checkpoints that it stands for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -49,8 +49,26 @@ impl Scan {
         Self { found: found.collect(), problem: self.problem.clone(), query }
     }
 
+    /// Whether it found just what `before` did, with nothing to report or to decide anew.
+    pub fn repeats(&self, before: &Self) -> bool {
+        let is_same = |(now, before): (&Found, &Found)| {
+            Arc::ptr_eq(&now.assignment, &before.assignment)
+                && now.activity.or(before.activity).is_none()
+        };
+        self.problem.is_none()
+            && before.problem.is_none()
+            && self.found.len() == before.found.len()
+            && self.found.iter().zip(&before.found).all(is_same)
+    }
+
     /// What cannot be seen now stays as it was in `previous`: an outage is not a deletion.
-    pub async fn run(query: Arc<Query>, stores: &Stores, previous: &[Found]) -> Self {
+    /// Checkpoints that are `being_read` need no listing, which in a bucket costs money.
+    pub async fn run(
+        query: Arc<Query>,
+        stores: &Stores,
+        previous: &[Found],
+        being_read: &HashSet<String>,
+    ) -> Self {
         if !query.checkpoint.is_glob() {
             return Self::fixed(query);
         }
@@ -58,8 +76,10 @@ impl Scan {
             Ok(store) => store,
             Err(problem) => return Self { query, found: Vec::new(), problem: Some(problem) },
         };
+        let is_known = |location: &Location| being_read.contains(&location.to_string());
         let discovery =
-            store::discover(&store, &query.checkpoint, query.max_depth, &query.exclude).await;
+            store::discover(&store, &query.checkpoint, query.max_depth, &query.exclude, &is_known)
+                .await;
         let known: HashMap<_, _> = previous.iter().map(|known| (known.location(), known)).collect();
         let matches = discovery.matches.into_iter().map(|it| match known.get(&it.location) {
             Some(&known) => Found { activity: None, ..known.clone() },

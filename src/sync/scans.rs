@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::listener::Inbox;
 use super::scan::Scan;
 use super::services::Services;
+use super::status::Board;
 use crate::store::Stores;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
@@ -25,7 +25,7 @@ pub struct Scans {
 
 impl Scans {
     /// A glob keeps its matches from `before` until its first scan, so a reload leaves no gap.
-    pub fn start(services: &Services, inbox: &Inbox, mut before: Vec<Scan>) -> Self {
+    pub fn start(services: &Services, board: &Arc<Board>, mut before: Vec<Scan>) -> Self {
         let (sender, results) = mpsc::channel(64);
         let (mut latest, mut awaited, mut scanners) = (Vec::new(), Vec::new(), JoinSet::new());
         before.retain(|scan| scan.query.checkpoint.is_glob());
@@ -48,7 +48,7 @@ impl Scans {
                 index,
                 scan.clone(),
                 services.stores.clone(),
-                inbox.strangers(),
+                board.clone(),
                 sender.clone(),
             ));
             latest.push(scan);
@@ -76,13 +76,15 @@ async fn rescan(
     index: usize,
     mut scan: Scan,
     stores: Arc<Stores>,
-    mut strangers: watch::Receiver<()>,
+    board: Arc<Board>,
     results: mpsc::Sender<(usize, Scan)>,
 ) {
-    let query = scan.query.clone();
+    let (query, mut strangers) = (scan.query.clone(), board.inbox.strangers());
     loop {
-        scan = Scan::run(query.clone(), &stores, &scan.found).await;
-        if results.send((index, scan.clone())).await.is_err() {
+        let next = Scan::run(query.clone(), &stores, &scan.found, &board.being_read()).await;
+        let is_news = !next.repeats(&scan);
+        scan = next;
+        if is_news && results.send((index, scan.clone())).await.is_err() {
             return;
         }
         // A root that is empty or down is looked at as often as a checkpoint would be.

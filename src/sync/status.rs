@@ -1,6 +1,6 @@
 //! What tasks publish about themselves. Reading it never waits on Kafka or a store.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
@@ -77,6 +77,16 @@ impl Board {
         let statuses: Vec<_> =
             self.statuses.lock().iter().map(|(id, status)| (*id, status.clone())).collect();
         statuses.into_iter().map(|(id, status)| (id, status.lock().clone())).collect()
+    }
+
+    /// The checkpoints whose last reading worked.
+    pub(super) fn being_read(&self) -> HashSet<String> {
+        let statuses = self.statuses.lock();
+        let read = statuses.values().map(|status| status.lock()).filter(|status| {
+            status.progress.is_some()
+                && status.problem.as_ref().is_none_or(|it| !it.reason.is_about_checkpoint())
+        });
+        read.map(|status| status.checkpoint.clone()).collect()
     }
 
     pub(super) fn count(&self) -> usize {

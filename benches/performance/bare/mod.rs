@@ -22,6 +22,8 @@ use crate::support::{Offsets, unique};
 /// The first argument that makes this program a bare client.
 pub const CHILD: &str = "--bare-client";
 
+/// As for the daemon: a broker refuses a much larger commit.
+const PARTITIONS_PER_COMMIT: usize = 500;
 const REQUESTS_IN_FLIGHT: usize = 32;
 /// As long as what the daemon stores with each offset.
 const MARK_LENGTH: usize = 106;
@@ -83,9 +85,11 @@ impl Client {
 
     /// One commit, from before it is sent to its acknowledgement.
     pub fn time_commit(&self, group: &str, offsets: &Offsets) -> Duration {
-        let list = marked(offsets);
+        let rows = Vec::from_iter(offsets.clone());
+        let parts = rows.chunks(PARTITIONS_PER_COMMIT).map(|rows| rows.iter().cloned().collect());
+        let lists: Vec<_> = parts.map(|part| marked(&part)).collect();
         let started = Instant::now();
-        self.commit(group, &list);
+        lists.iter().for_each(|list| self.commit(group, list));
         self.drain();
         started.elapsed()
     }
