@@ -1,7 +1,8 @@
 //! Kafka offsets, as both a checkpoint and a consumer group hold them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map};
 use std::fmt;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -23,8 +24,41 @@ impl fmt::Display for Partition {
     }
 }
 
-/// For each partition, the next offset to read.
-pub type Offsets = BTreeMap<Partition, i64>;
+/// For each partition, the next offset to read. Copies share their memory until one is changed,
+/// since a checkpoint, its position and its group mostly hold the same.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Offsets(Arc<Map>);
+
+type Map = BTreeMap<Partition, i64>;
+
+impl Deref for Offsets {
+    type Target = Map;
+
+    fn deref(&self) -> &Map {
+        &self.0
+    }
+}
+
+impl DerefMut for Offsets {
+    fn deref_mut(&mut self) -> &mut Map {
+        Arc::make_mut(&mut self.0)
+    }
+}
+
+impl FromIterator<(Partition, i64)> for Offsets {
+    fn from_iter<T: IntoIterator<Item = (Partition, i64)>>(rows: T) -> Self {
+        Self(Arc::new(rows.into_iter().collect()))
+    }
+}
+
+impl<'a> IntoIterator for &'a Offsets {
+    type Item = (&'a Partition, &'a i64);
+    type IntoIter = btree_map::Iter<'a, Partition, i64>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
 
 /// The shape of Spark's `startingOffsets` option once serialized: `{"topic":{"0":123}}`.
 pub fn by_topic(offsets: &Offsets) -> BTreeMap<&str, BTreeMap<i32, i64>> {

@@ -210,7 +210,7 @@ mod tests {
     fn any_offsets() -> impl Strategy<Value = Offsets> {
         let partition = ("[a-zA-Z0-9._-]{1,12}", 0..=i32::MAX)
             .prop_map(|(topic, index)| Partition::new(topic, index));
-        prop::collection::btree_map(partition, 0..=i64::MAX, 1..6)
+        prop::collection::btree_map(partition, 0..=i64::MAX, 1..6).prop_map(Offsets::from_iter)
     }
 
     fn written(offsets: &Offsets, named: bool) -> String {

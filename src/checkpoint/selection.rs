@@ -18,13 +18,16 @@ pub struct Selection {
 impl Selection {
     /// Where two sources read one partition, the lower offset counts: that work is still to do.
     pub fn merge(&self, sources: &[Source]) -> Offsets {
-        let mut merged = Offsets::new();
         let selected = sources.iter().filter(|source| self.has_source(&source.name));
-        for (partition, &offset) in selected.filter_map(|source| source.offset.kafka()).flatten() {
-            if self.has_topic(&partition.topic) {
-                let lowest = merged.entry(partition.clone()).or_insert(offset);
-                *lowest = offset.min(*lowest);
-            }
+        let mut selected = selected.filter_map(|source| source.offset.kafka());
+        // The usual job has one source and no filter, and then nothing is copied.
+        let mut merged = selected.next().cloned().unwrap_or_default();
+        for (partition, &offset) in selected.flatten() {
+            let lowest = merged.entry(partition.clone()).or_insert(offset);
+            *lowest = offset.min(*lowest);
+        }
+        if !merged.keys().all(|partition| self.has_topic(&partition.topic)) {
+            merged.retain(|partition, _| self.has_topic(&partition.topic));
         }
         merged
     }

@@ -64,7 +64,7 @@ fn has_kafka_shape(topics: &[Topic]) -> bool {
 }
 
 fn offsets(topics: &[Topic]) -> Result<Offsets, Damage> {
-    let mut offsets = Offsets::new();
+    let mut offsets = Offsets::default();
     let mut seen = BTreeSet::new();
     for (topic, Entries(partitions)) in topics {
         if !seen.insert(topic) {

@@ -96,7 +96,7 @@ mod tests {
     fn believed(readings: &[(u64, Option<&str>, Option<u64>)]) -> Vec<bool> {
         let (mut filter, start) = (RewindFilter::default(), Instant::now());
         let answers = readings.iter().map(|&(second, id, batch)| {
-            let position = Position { query: QueryTag::of(id), batch, offsets: Offsets::new() };
+            let position = Position { query: QueryTag::of(id), batch, offsets: Offsets::default() };
             filter.believes(start + Duration::from_secs(second), &position)
         });
         answers.collect()

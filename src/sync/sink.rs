@@ -48,7 +48,7 @@ impl Sink {
             guard: Guard::default(),
             next_audit: None,
             audit_gap: FIRST_AUDIT_GAP,
-            held: Offsets::new(),
+            held: Offsets::default(),
             mark: None,
             needs_repair: false,
             skipped: Complaint::default(),
@@ -82,6 +82,14 @@ impl Sink {
         self.next_audit = Some(Instant::now() + gap.mul_f64(1.0 - fastrand::f64() / 4.0));
         self.audit_gap = gap * 2;
         Ok(())
+    }
+
+    /// For once the pacer has started, which then has the mark's memory.
+    pub fn slim_down(&mut self, position: &Position) {
+        self.mark.iter_mut().for_each(Mark::drop_memory);
+        if self.held == position.offsets {
+            self.held = position.offsets.clone();
+        }
     }
 
     pub fn holds(&self, position: &Position) -> bool {

@@ -13,7 +13,7 @@ use super::complaint::Complaint;
 use super::crowd::{self, Gate};
 use super::guard::Guard;
 use super::log_end_check::LogEndCheck;
-use super::pacing::{Commit, Decision, HISTORY_DEPTH, Mark, Pacer, Position};
+use super::pacing::{Commit, Decision, HISTORY_DEPTH, Pacer, Position};
 use super::services::Destination;
 use super::sink::Sink;
 use super::source::Source;
@@ -160,7 +160,7 @@ impl Task {
         let position = &progress.position;
         if self.source.is_retired {
             self.pacer = None;
-            self.logs.follow(&Offsets::new()).await;
+            self.logs.follow(&Offsets::default()).await;
             return Ok(next_look);
         }
         if position.offsets.is_empty() {
@@ -185,7 +185,7 @@ impl Task {
         if self.sink.needs_repair {
             self.commit_if_due(timing, position).await?;
         }
-        self.sink.mark.iter_mut().for_each(Mark::drop_memory);
+        self.sink.slim_down(position);
         Ok(next_commit.min(read_at + next_look) - Instant::now())
     }
 

@@ -23,7 +23,11 @@ pub async fn read(assignment: &Assignment, stores: &Stores) -> Reading {
     let checkpoint = match read.await {
         Ok(checkpoint) => checkpoint,
         Err(problem) => {
-            return Reading { lines: failure(problem), offsets: Offsets::new(), is_retired: false };
+            return Reading {
+                lines: failure(problem),
+                offsets: Offsets::default(),
+                is_retired: false,
+            };
         }
     };
     let offsets = assignment.rules.selection.merge(checkpoint.position());

@@ -76,7 +76,7 @@ async fn topics(cluster: &Cluster, offsets: &Offsets, permissions: &mut Permissi
         Ok(described) => described,
         Err(problem) => return vec![TOPICS.failed(problem)],
     };
-    let (mut lines, mut missing, mut present) = (Vec::new(), Vec::new(), Offsets::new());
+    let (mut lines, mut missing, mut present) = (Vec::new(), Vec::new(), Offsets::default());
     for (name, topic) in described {
         match topic {
             Ok(topic) => {

@@ -56,7 +56,7 @@ impl Seed {
     pub fn stand_in(&self, position: &Position) -> Position {
         let earlier = if self.age.is_none() { &self.two_back } else { &self.one_back };
         let mut stand_in = Position { batch: Some(earlier.batch), ..position.clone() };
-        for (partition, offset) in &mut stand_in.offsets {
+        for (partition, offset) in stand_in.offsets.iter_mut() {
             *offset = earlier.offsets.get(partition).map_or(*offset, |&old| old.min(*offset));
         }
         stand_in
@@ -68,7 +68,7 @@ impl Earlier {
     fn find(history: &[PastBatch], changes: usize) -> Option<Self> {
         let (newest, older) = history.split_last()?;
         let mut earlier = Self { batch: newest.id, offsets: newest.offsets.clone()? };
-        for (partition, offset) in &mut earlier.offsets {
+        for (partition, offset) in earlier.offsets.iter_mut() {
             let mut changes_left = changes;
             for batch in older.iter().rev() {
                 let Some(&old) = batch.offsets.as_ref().and_then(|all| all.get(partition)) else {
