@@ -19,10 +19,10 @@ image_build() {
   container=$(image_buildah from scratch)
   image_buildah add --quiet "$container" "$CACHE/debian" / >/dev/null
   image_buildah config --env PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "$container"
-  image_buildah commit --quiet "$container" debian >/dev/null
+  image_buildah commit --quiet "$container" localhost/debian >/dev/null
   image_buildah config --env PATH=/rust/bin:/usr/sbin:/usr/bin --env CARGO_HOME=/cargo --env CARGO_NET_OFFLINE=true \
     "$container"
-  image_buildah commit --quiet --rm "$container" rust >/dev/null
+  image_buildah commit --quiet --rm "$container" localhost/rust >/dev/null
   if (($#)); then
     install -D -s "$1" "$STACK_DIR/compiled/out/bin/spark-offset-sync"
     flags+=(--build-context "compile=$STACK_DIR/compiled")
@@ -32,16 +32,16 @@ image_build() {
     flags+=(--volume "$(rustc --print sysroot):/rust:ro" --volume "$registry/index:/cargo/registry/index:ro"
       --volume "$registry/cache:/cargo/registry/cache:ro")
   fi
-  image_buildah build --isolation chroot --pull-never "${flags[@]}" --tag spark-offset-sync "$ROOT" >&2
+  image_buildah build --isolation chroot --pull-never "${flags[@]}" --tag localhost/spark-offset-sync "$ROOT" >&2
   image_unpack
 }
 
 image_unpack() {
   local container
-  container=$(image_buildah from --pull-never spark-offset-sync)
+  container=$(image_buildah from --pull-never localhost/spark-offset-sync)
   rm -rf "$IMAGE_DIR/root"
   cp -a "$(image_buildah mount "$container")" "$IMAGE_DIR/root"
-  image_buildah inspect --type image spark-offset-sync | jq .OCIv1.config >"$IMAGE_DIR/config.json"
+  image_buildah inspect --type image localhost/spark-offset-sync | jq .OCIv1.config >"$IMAGE_DIR/config.json"
   image_buildah rm "$container" >/dev/null
   printf '#!/bin/bash\nexec %q %q mapped "$@"\n' "$ROOT/tests/image/enter" "$IMAGE_DIR" |
     install /dev/stdin "$IMAGE_DIR/daemon"

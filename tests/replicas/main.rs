@@ -1,5 +1,5 @@
 //! Several daemons that share queries through Kafka's group coordinator. Gaps are printed, not
-//! asserted: run with `--nocapture` to see them.
+//! asserted.
 
 mod fleet;
 #[path = "../support/mod.rs"]
@@ -11,6 +11,7 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::{Offset, TopicPartitionList};
 
 use fleet::{Fleet, QUERIES};
+use support::report;
 use support::wait::eventually;
 
 #[test]
@@ -22,15 +23,15 @@ fn three_replicas_share_the_queries_and_carry_on_through_a_kill_a_newcomer_and_a
 
     fleet.replicas[0].signal("KILL");
     let gap = fleet.longest_gap_until_shared_by(2);
-    println!("longest gap after kill -9: {gap:.1?}");
+    report(&format!("longest gap after kill -9: {gap:.1?}"));
 
     fleet.add_replica();
     let gap = fleet.longest_gap_until_shared_by(3);
-    println!("longest gap as a replica joined: {gap:.1?}");
+    report(&format!("longest gap as a replica joined: {gap:.1?}"));
 
     fleet.replicas[1].signal("TERM");
     let gap = fleet.longest_gap_until_shared_by(2);
-    println!("longest gap after a clean stop: {gap:.1?}");
+    report(&format!("longest gap after a clean stop: {gap:.1?}"));
     fleet.assert_groups_hold_the_newest_batch();
 }
 
@@ -65,7 +66,7 @@ fn a_spare_takes_over_from_a_frozen_replica_whose_late_commit_is_repaired() {
     late.commit(&list, CommitMode::Sync).unwrap();
     let since = Instant::now();
     group.wait_for(&fleet.newest_offsets());
-    println!("a late commit was repaired after {:.1?}", since.elapsed());
+    report(&format!("a late commit was repaired after {:.1?}", since.elapsed()));
 }
 
 #[test]
