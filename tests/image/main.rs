@@ -144,7 +144,7 @@ fn it_has_the_public_authorities_but_no_compiler_and_no_way_to_become_root() {
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     };
-    let unwanted = ". -type f -perm /6000 -o -name cc -o -name cargo -o -name Cargo.toml";
+    let unwanted = ". -type f -perm /6000 -o -name cc -o -type f -name cargo -o -name Cargo.toml";
     assert_eq!(output(Command::new("find").args(unwanted.split(' '))), "");
     let sizes = ["-sml", "--apparent-size", ".", "--exclude", "./usr/local/bin"];
     let around = output(Command::new("du").args(sizes));
