@@ -7,11 +7,13 @@ mod support;
 use std::time::{Duration, Instant};
 
 use burrow::Verdict;
+use serde_json::json;
 use support::checkpoint::Checkpoint;
 use support::daemon::{self, Daemon};
 use support::kafka::{Group, Kafka};
+use support::site::Site;
 use support::wait::eventually;
-use support::{offsets, unique};
+use support::{http, offsets, report, unique};
 
 const BATCH_DURATION: Duration = Duration::from_secs(2);
 
@@ -130,6 +132,28 @@ fn burrow_reads_ok_through_a_slow_batch_stall_for_a_dead_job_and_stop_for_a_dead
 
     daemon.stop("KILL");
     job.run_until("STOP after the daemon dies", |verdict| verdict.is("STOP"));
+}
+
+#[test]
+fn a_failure_that_the_listener_reports_reads_stall_long_before_stall_after() {
+    const TOKEN: &str = "a-token-for-tests";
+    let mut job = Job::start();
+    let mut command = daemon::command(&["run", job.checkpoint.location()]);
+    command.args(["--bootstrap-server", &job.kafka.bootstrap, "--listen", "127.0.0.1:0"]);
+    command.env("SPARK_OFFSET_SYNC__DEFAULTS__STALL_AFTER", "10m");
+    let site = Site::of(Daemon::spawn(command.env("SPARK_OFFSET_SYNC__LISTENER__TOKEN", TOKEN)));
+    job.run_until("a full window", |verdict| verdict.has_full_window() && verdict.is("OK"));
+
+    let query = site.wait_for("the last batch", |it| it["committed_batch_id"] == job.batch - 1);
+    let failure = json!({
+        "version": 1, "id": query["query_id"], "run_id": "run", "run_started_at": 1, "sequence": 1,
+        "state": "failed", "error": "out of memory",
+    });
+    let failed_at = Instant::now();
+    assert_eq!(http::post_with_token(&site.url("/api/v1/events"), TOKEN, &failure).code, 204);
+    eventually("STALL", || job.verdict().is("STALL").then_some(()));
+    report(&format!("STALL came {:.0?} after the failure", failed_at.elapsed()));
+    job.expect_until_next_commit("STALL");
 }
 
 #[test]
