@@ -78,14 +78,8 @@ impl Group {
         };
         let reply = self.ask(send).await.map_err(|code| self.explain(code, "Read"))?;
         let stored = reply.rows.into_iter().filter(|row| row.error.is_none() && row.offset >= 0);
-        let mut topic = Arc::<str>::default();
         let commits = stored.map(|Row { partition, offset, metadata, .. }| {
-            // Callers keep these keys, so a topic's partitions share one name.
-            if topic != partition.topic {
-                topic = partition.topic;
-            }
-            let commit = Committed { offset, metadata: metadata.into() };
-            (Partition::new(topic.clone(), partition.index), commit)
+            (partition, Committed { offset, metadata: metadata.into() })
         });
         Ok(commits.collect())
     }

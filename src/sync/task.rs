@@ -98,9 +98,9 @@ impl Task {
             let waits_for_kafka =
                 self.failure.problem().is_some_and(|problem| !problem.reason.is_about_checkpoint());
             tokio::select! {
-                           biased;
-                           () = self.source.hinted(), if !waits_for_kafka => {}
-                           () = sleep_until(crowd::end_of(pause)) => {}
+                biased;
+                () = self.source.hinted(), if !waits_for_kafka => {}
+                () = sleep_until(crowd::end_of(pause)) => {}
             }
             pause = self.round(Timing::Paced).await;
         }
