@@ -4,14 +4,17 @@
 mod checkpoint;
 mod cli;
 mod config;
+mod daemon;
 mod http;
 mod kafka;
+mod listener;
 mod offsets;
+mod pacing;
 mod problem;
+mod report;
 mod secret;
-mod status;
 mod store;
-mod sync;
+mod task;
 mod text;
 
 pub use cli::main;

@@ -9,8 +9,8 @@ use super::flags::ClusterFlags;
 use super::output;
 use crate::config::{self, GroupTemplate};
 use crate::kafka::Cluster;
+use crate::pacing::Mark;
 use crate::problem::{Problem, Reason};
-use crate::sync::Mark;
 use crate::text::printable;
 
 #[derive(Args)]

@@ -15,9 +15,10 @@ use unicode_width::UnicodeWidthStr;
 use super::flags::QueryFlags;
 use super::{lag_table, output};
 use crate::config::Config;
+use crate::daemon::Daemon;
 use crate::problem::Problem;
-use crate::status::{Choice, Monitor, Report, State};
-use crate::sync::{Daemon, Effect};
+use crate::report::{Choice, Monitor, Report, State};
+use crate::task::Effect;
 use crate::text::printable;
 
 const WATCH_EVERY: Duration = Duration::from_secs(2);

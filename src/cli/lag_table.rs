@@ -1,7 +1,7 @@
 //! `lag`'s tables. No cell is empty or holds a space of ours, so that `awk` and `sort` can read them.
 
 use super::output::table;
-use crate::status::{Direction, Figures, Millis, QueryStatus, Report, State};
+use crate::report::{Direction, Figures, Millis, QueryStatus, Report, State};
 use crate::text::printable;
 
 const UNKNOWN: &str = "?";

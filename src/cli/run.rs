@@ -11,9 +11,10 @@ use tracing::info;
 use super::flags::QueryFlags;
 use super::systemd;
 use crate::config::{Config, Flags, parse_listen};
+use crate::daemon::Daemon;
 use crate::http::Server;
 use crate::problem::Problem;
-use crate::sync::{Daemon, Effect};
+use crate::task::Effect;
 
 #[derive(Args)]
 pub struct Arguments {

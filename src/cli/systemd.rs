@@ -7,7 +7,7 @@ use std::time::Duration;
 use sd_notify::NotifyState;
 use tracing::debug;
 
-use crate::sync::{Board, Status};
+use crate::task::{Board, Status};
 use crate::text::printable;
 
 const STATUS_INTERVAL: Duration = Duration::from_secs(5);
@@ -116,7 +116,7 @@ mod tests {
 
     use super::*;
     use crate::problem::{Problem, Reason};
-    use crate::sync::Pace;
+    use crate::task::Pace;
 
     fn syncing() -> Status {
         Status { last_success: Some(SystemTime::UNIX_EPOCH), ..Status::default() }

@@ -10,7 +10,7 @@ use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
 
 use super::routes::Shared;
-use crate::sync::{Refusal, Snapshot};
+use crate::listener::{Refusal, Snapshot};
 use crate::text::printable;
 
 const MAX_BODY_BYTES: usize = 4 << 20;

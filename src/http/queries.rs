@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 
 use super::reports::stream;
 use super::routes::Shared;
-use crate::status::{Choice, State};
+use crate::report::{Choice, State};
 use crate::text::printable;
 
 pub async fn serve(extract::State(shared): extract::State<Arc<Shared>>, uri: Uri) -> Response {

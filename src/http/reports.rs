@@ -8,7 +8,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use tokio::sync::Mutex;
 
-use crate::status::{Monitor, Report};
+use crate::report::{Monitor, Report};
 
 /// A report on thousands of queries takes megabytes, and a slow reader holds on to its own.
 const MOST_IN_USE: usize = 2;

@@ -14,8 +14,8 @@ use axum::routing::{get, post};
 
 use super::reports::Reports;
 use super::{events, metrics, page, queries};
-use crate::status::Monitor;
-use crate::sync::Board;
+use crate::report::Monitor;
+use crate::task::Board;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \

@@ -17,8 +17,8 @@ use tracing::{debug, info};
 use super::routes;
 use crate::config::Config;
 use crate::problem::Problem;
-use crate::status::Monitor;
-use crate::sync::Board;
+use crate::report::Monitor;
+use crate::task::Board;
 
 /// Leaves most of the usual 1,024 file descriptors to the tasks.
 const MOST_CONNECTIONS: usize = 128;

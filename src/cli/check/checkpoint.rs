@@ -7,7 +7,7 @@ use crate::checkpoint::Checkpoint;
 use crate::offsets::Offsets;
 use crate::problem::{Problem, Reason};
 use crate::store::Stores;
-use crate::sync::Assignment;
+use crate::task::Assignment;
 
 const STORE_WORKS: &str = "answers, and allows listing and reading";
 

@@ -7,8 +7,9 @@ use super::permissions::Permissions;
 use crate::config::Replicas;
 use crate::kafka::{Cluster, GroupOffsets, missing_partition};
 use crate::offsets::{Offsets, Partition, by_topic};
+use crate::pacing::Mark;
 use crate::problem::{Problem, Reason};
-use crate::sync::{Assignment, Guard, Mark, past_log_end};
+use crate::task::{Assignment, Guard, past_log_end};
 
 const NEEDS_PERMISSION: &str = "needs the permission below";
 

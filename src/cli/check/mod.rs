@@ -17,9 +17,9 @@ use self::connection::Connection;
 use self::list::{CONFIGURATION, Checklist, count};
 use super::flags::QueryFlags;
 use crate::config::{ClusterSettings, Config, Flags, Replicas};
+use crate::daemon::Desired;
 use crate::problem::Problem;
 use crate::store::Stores;
-use crate::sync::Desired;
 
 const QUERIES_AT_ONCE: usize = 32;
 

@@ -1,7 +1,7 @@
 //! Every metric that is about a query or a partition.
 
 use crate::problem::Reason;
-use crate::status::{Millis, PartitionStatus, QueryStatus};
+use crate::report::{Millis, PartitionStatus, QueryStatus};
 
 pub struct Family {
     /// Without the prefix. It is a counter if it ends in `_total`, else a gauge.

@@ -18,7 +18,7 @@ use prometheus_client::registry::Registry;
 use self::families::{FAMILIES, Family, Series};
 use super::reports::stream;
 use super::routes::Shared;
-use crate::status::{QueryStatus, Report};
+use crate::report::{QueryStatus, Report};
 use crate::text::printable;
 
 const PREFIX: &str = "spark_offset_sync";

@@ -6,21 +6,17 @@ use std::sync::Arc;
 use tokio::time::Instant;
 use tracing::info;
 
-use super::budget::Budget;
 use crate::config::Config;
 use crate::kafka::Cluster;
 use crate::problem::Problem;
 use crate::store::Stores;
+use crate::task::Destination;
+use crate::task::budget::Budget;
 
 pub struct Services {
     pub config: Config,
     pub stores: Arc<Stores>,
     pub(super) destinations: BTreeMap<String, Arc<Destination>>,
-}
-
-pub(super) struct Destination {
-    pub cluster: Cluster,
-    pub budget: Budget,
 }
 
 impl Services {

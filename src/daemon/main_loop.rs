@@ -13,10 +13,10 @@ use super::reconcile::{Life, Tasks};
 use super::replica::Replica;
 use super::scans::Scans;
 use super::services::Services;
-use super::status::{Board, Status};
-use super::task::Effect;
 use crate::config::Config;
 use crate::problem::Problem;
+use crate::task::runner::Effect;
+use crate::task::status::{Board, Status};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 /// The time that a reported query's checkpoint gets to be found, before it counts as unwatched.

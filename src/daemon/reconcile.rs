@@ -10,17 +10,18 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span, error_span, info, warn};
 
-use super::assignment::{Assignment, Key};
-use super::complaint::Complaint;
-use super::crowd::Gate;
 use super::desired::{Desired, Unassigned};
-use super::guard::Guard;
-use super::services::{Destination, Services};
-use super::source::Source;
-use super::status::{Board, Post, Status};
-use super::task::{Effect, Task};
+use super::services::Services;
 use crate::problem::Problem;
 use crate::store::{Stores, Watcher};
+use crate::task::Destination;
+use crate::task::assignment::{Assignment, Key};
+use crate::task::complaint::Complaint;
+use crate::task::crowd::Gate;
+use crate::task::guard::Guard;
+use crate::task::runner::{Effect, Task};
+use crate::task::source::Source;
+use crate::task::status::{Board, Post, Status};
 use crate::text::printable;
 
 /// Well within the 30 s that Kubernetes gives a pod, part of which the job has used.

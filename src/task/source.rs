@@ -8,10 +8,10 @@ use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::assignment::{Assignment, Origin};
-use super::listener::{Inbox, Pulse, RunState, Snapshot, Subscription};
-use super::pacing::{PastBatch, Position};
 use super::progress::{Progress, RewindFilter};
 use crate::checkpoint::{Checkpoint, Hints, LIST_EVERY, Poller, SourceOffset};
+use crate::listener::{Inbox, Pulse, RunState, Snapshot, Subscription};
+use crate::pacing::{PastBatch, Position};
 use crate::problem::{Problem, Reason};
 use crate::store::{Stores, Watch, Watcher};
 

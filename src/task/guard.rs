@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::pacing::{Mark, QueryTag};
 use crate::kafka::{Committed, GroupOffsets};
 use crate::offsets::{Offsets, Partition};
+use crate::pacing::{Mark, QueryTag};
 use crate::problem::{Problem, Reason};
 
 /// The least silence after which another daemon counts as gone, as after a rolling redeploy.
@@ -113,7 +113,7 @@ mod tests {
 
     use super::*;
     use crate::offsets::of;
-    use crate::sync::pacing::{Pacer, Position};
+    use crate::pacing::{Pacer, Position};
 
     const MINE: &str = "aaaaaaaa-0000-4000-8000-000000000000";
     const THEIRS: &str = "bbbbbbbb-0000-4000-8000-000000000000";

@@ -11,9 +11,9 @@ use tracing::{debug, info, warn};
 use super::assignment::Assignment;
 use super::complaint::Complaint;
 use super::guard::Guard;
-use super::pacing::{Commit, Mark, Position};
 use crate::kafka::{Cluster, Group};
 use crate::offsets::{Offsets, Partition};
+use crate::pacing::{Commit, Mark, Position};
 use crate::problem::{Problem, Reason};
 
 /// A clash of names shows soon after a start, so audits begin close together.

@@ -4,9 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
-use super::pacing::{Position, QueryTag};
 use crate::checkpoint::{Batch, Checkpoint, Selection};
 use crate::offsets::Offsets;
+use crate::pacing::{Position, QueryTag};
 
 /// A checkpoint as one group sees it.
 #[derive(Debug, PartialEq)]

@@ -11,7 +11,7 @@ use super::survey::Survey;
 use super::time::Millis;
 use super::trend::{Direction, Rates, Reading, Trend};
 use crate::problem::{Problem, Reason};
-use crate::sync::{Status, past_log_end};
+use crate::task::{Status, past_log_end};
 
 /// Worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

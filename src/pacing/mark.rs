@@ -156,7 +156,7 @@ mod tests {
     use super::*;
 
     /// What releases have stored, one mark a line.
-    const RELEASED: &str = include_str!("../../../tests/fixtures/marks.txt");
+    const RELEASED: &str = include_str!("../../tests/fixtures/marks.txt");
     const STORED: &str = RELEASED.split_at(107).0;
 
     fn duration() -> impl Strategy<Value = Duration> {

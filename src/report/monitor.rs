@@ -16,7 +16,7 @@ use super::survey::{self, Subject};
 use super::time::Millis;
 use crate::kafka::Question;
 use crate::problem::{Problem, Reason};
-use crate::sync::{Board, Status};
+use crate::task::{Board, Status};
 
 const TICK: Duration = Duration::from_secs(1);
 /// A little under five ticks.

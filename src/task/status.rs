@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use tokio::time::Instant;
 
-use super::listener::{Inbox, Pulse};
 use super::progress::Progress;
 use crate::kafka::Logs;
+use crate::listener::{Inbox, Pulse};
 use crate::problem::{Problem, Reason};
 
 #[derive(Clone, Default)]
@@ -61,7 +61,7 @@ pub struct Board {
 }
 
 impl Board {
-    pub(super) fn new() -> Arc<Self> {
+    pub fn new() -> Arc<Self> {
         Arc::new(Self {
             statuses: Mutex::default(),
             next_id: AtomicU64::new(0),
@@ -80,7 +80,7 @@ impl Board {
     }
 
     /// The checkpoints whose last reading worked.
-    pub(super) fn being_read(&self) -> HashSet<String> {
+    pub fn being_read(&self) -> HashSet<String> {
         let statuses = self.statuses.lock();
         let read = statuses.values().map(|status| status.lock()).filter(|status| {
             status.progress.is_some()
@@ -89,7 +89,7 @@ impl Board {
         read.map(|status| status.checkpoint.clone()).collect()
     }
 
-    pub(super) fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.statuses.lock().len()
     }
 
@@ -103,11 +103,11 @@ impl Board {
         self.heartbeat.lock().1
     }
 
-    pub(super) fn beat(&self, is_complete: bool) {
+    pub fn beat(&self, is_complete: bool) {
         *self.heartbeat.lock() = (Instant::now(), is_complete);
     }
 
-    pub(super) fn post(self: &Arc<Self>, status: Status) -> Post {
+    pub fn post(self: &Arc<Self>, status: Status) -> Post {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let status = Arc::new(Mutex::new(status));
         self.statuses.lock().insert(id, status.clone());
@@ -116,7 +116,7 @@ impl Board {
 }
 
 /// A status stays on the board until this is dropped.
-pub(super) struct Post {
+pub struct Post {
     id: u64,
     pub status: Arc<Mutex<Status>>,
     board: Arc<Board>,

@@ -6,11 +6,11 @@ use std::time::SystemTime;
 
 use futures::future::join_all;
 
-use super::assignment::{Assignment, Origin};
 use crate::checkpoint::Reader;
 use crate::config::Query;
 use crate::problem::{Problem, Reason};
 use crate::store::{self, Location, Stores};
+use crate::task::assignment::{Assignment, Origin};
 
 #[derive(Clone, Debug)]
 pub struct Scan {

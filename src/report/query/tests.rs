@@ -3,9 +3,9 @@ use std::time::{Duration, SystemTime};
 use super::*;
 use crate::checkpoint::{Batch, Checkpoint, Selection, Source, SourceOffset};
 use crate::offsets::Partition;
-use crate::status::search::Point;
-use crate::status::survey::{Finding, Oldest};
-use crate::sync::{Pace, Progress};
+use crate::report::search::Point;
+use crate::report::survey::{Finding, Oldest};
+use crate::task::{Pace, Progress};
 
 const NOW: u64 = 1_800_000_000;
 const STALL_AFTER: u64 = 300;

@@ -6,12 +6,12 @@ use std::time::SystemTime;
 
 use futures::future::join_all;
 
-use super::assignment::{Assignment, Key, Origin};
-use super::listener::Unwatched;
 use super::scan::{Found, Scan};
 use crate::config::{Config, Query, Rules};
+use crate::listener::Unwatched;
 use crate::problem::Problem;
 use crate::store::Stores;
+use crate::task::assignment::{Assignment, Key, Origin};
 
 /// Something that has no task.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -150,8 +150,8 @@ mod tests {
     use tokio::time::Instant;
 
     use super::*;
+    use crate::daemon::scan::Activity;
     use crate::store::Location;
-    use crate::sync::scan::Activity;
 
     const DAY: u64 = 86_400;
 

@@ -10,7 +10,7 @@ use super::search::{Point, Search, Step};
 use super::time::Millis;
 use crate::kafka::{Logs, Question};
 use crate::offsets::Partition;
-use crate::sync::Progress;
+use crate::task::Progress;
 
 const STARTS_EVERY: Duration = Duration::from_secs(15);
 /// A lookup by time can touch a broker's disk, so a cluster gets at most 2,000 a second.

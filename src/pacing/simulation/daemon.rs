@@ -5,9 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use super::job::{Job, RETAINED};
 use super::{Ends, MINUTE, Millis, SECOND};
 use crate::offsets::{self, Offsets};
-use crate::sync::pacing::{
-    Commit, Decision, HISTORY_DEPTH, Mark, Pacer, PastBatch, Position, QueryTag,
-};
+use crate::pacing::{Commit, Decision, HISTORY_DEPTH, Mark, Pacer, PastBatch, Position, QueryTag};
 
 const LOG_END_INTERVAL: Millis = 5 * SECOND;
 const STORE_CLOCK_AHEAD: Millis = 7 * MINUTE;

@@ -9,8 +9,8 @@ use tokio::time::{sleep, timeout};
 
 use super::scan::Scan;
 use super::services::Services;
-use super::status::Board;
 use crate::store::Stores;
+use crate::task::status::Board;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 

@@ -7,19 +7,19 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::info;
 
+use super::Destination;
 use super::assignment::Assignment;
 use super::budget::Urgency;
 use super::complaint::Complaint;
 use super::crowd::{self, Gate};
 use super::guard::Guard;
 use super::log_end_check::LogEndCheck;
-use super::pacing::{Commit, Decision, HISTORY_DEPTH, Pacer, Position};
-use super::services::Destination;
 use super::sink::Sink;
 use super::source::Source;
 use super::status::{Board, Pace, Status};
 use crate::kafka::Logs;
 use crate::offsets::{Offsets, by_topic};
+use crate::pacing::{Commit, Decision, HISTORY_DEPTH, Pacer, Position};
 use crate::problem::{Problem, Reason};
 
 /// How long `once` waits for a cluster that is unavailable.
