@@ -1,0 +1,1 @@
+//! What the daemon costs the brokers, and how it bears their faults.

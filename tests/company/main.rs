@@ -1,0 +1,1 @@
+//! One glob over a company's jobs, on two clusters.

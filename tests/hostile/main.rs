@@ -1,0 +1,1 @@
+//! Hostile input against the release build, beside a healthy query.
