@@ -3,6 +3,9 @@
 
 mod checkpoint;
 mod cli;
+#[cfg(test)]
+#[allow(dead_code)]
+mod clock;
 mod config;
 mod daemon;
 mod http;

@@ -1,23 +1,19 @@
 //! One checkpoint's files in a store, with the file's name on every error.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::SystemTime;
 
-use object_store::{ListResult, ObjectStore, ObjectStoreExt};
+use object_store::ListResult;
 
 use super::{Damage, format};
 use crate::problem::{Problem, Reason};
-use crate::store::{self, Location};
-
-/// Room for several hundred thousand partitions.
-const MAX_FILE_BYTES: u64 = 16 << 20;
+use crate::store::{Location, MAX_FILE_SIZE, Store, Want};
 
 /// The batches in `offsets/` or `commits/`, each with the time that its file was written.
 pub type Log = BTreeMap<u64, SystemTime>;
 
 pub struct Files {
-    pub store: Arc<dyn ObjectStore>,
+    pub store: Store,
     pub location: Location,
 }
 
@@ -34,9 +30,7 @@ impl Files {
     }
 
     pub async fn list(&self, folder: &[&str]) -> Result<ListResult, Problem> {
-        let folder = self.at(folder);
-        let listing = self.store.list_with_delimiter(Some(folder.path())).await;
-        listing.map_err(|error| store::explain(&error, &folder))
+        self.store.list(&self.at(folder)).await
     }
 
     pub async fn log(&self, folder: &str) -> Result<Log, Problem> {
@@ -49,22 +43,18 @@ impl Files {
 
     /// When the file was written, or `None` if it is absent.
     pub async fn written_at(&self, names: &[&str]) -> Result<Option<SystemTime>, Problem> {
-        let location = self.at(names);
-        let found = present(self.store.head(location.path()).await, &location)?;
-        Ok(found.map(|file| file.last_modified.into()))
+        let found = self.store.read(&self.at(names), Want::MetaOnly).await?;
+        Ok(found.map(|file| file.meta.last_modified.into()))
     }
 
     pub async fn get(&self, names: &[&str]) -> Result<Option<File>, Problem> {
         let location = self.at(names);
-        let Some(found) = present(self.store.get(location.path()).await, &location)? else {
-            return Ok(None);
-        };
-        let written_at = found.meta.last_modified.into();
-        if found.meta.size > MAX_FILE_BYTES {
-            return Ok(Some(File { location, written_at, content: None }));
-        }
-        let content = present(found.bytes().await, &location)?;
-        Ok(content.map(|content| File { location, written_at, content: Some(content) }))
+        let found = self.store.read(&location, Want::Content).await?;
+        Ok(found.map(|file| File {
+            location,
+            written_at: file.meta.last_modified.into(),
+            content: (file.meta.size <= MAX_FILE_SIZE).then_some(file.content),
+        }))
     }
 }
 
@@ -74,7 +64,9 @@ impl File {
     }
 
     pub fn parse<T>(&self, parser: fn(&[u8]) -> Result<T, Damage>) -> Result<T, Problem> {
-        let too_large = || Damage::Invalid("the file is over the limit of 16 MiB".into());
+        let too_large = || {
+            Damage::Invalid(format!("the file is over the limit of {} MiB", MAX_FILE_SIZE >> 20))
+        };
         let parsed = self.content.as_deref().ok_or_else(too_large).and_then(parser);
         parsed.map_err(|damage| damaged(&self.location, &damage))
     }
@@ -89,12 +81,4 @@ pub fn damaged(file: &Location, damage: &Damage) -> Problem {
         }
     };
     Problem::new(Reason::CheckpointInvalid, format!("{file}: {damage}"), next)
-}
-
-fn present<T>(result: object_store::Result<T>, file: &Location) -> Result<Option<T>, Problem> {
-    match result {
-        Ok(found) => Ok(Some(found)),
-        Err(object_store::Error::NotFound { .. }) => Ok(None),
-        Err(error) => Err(store::explain(&error, file)),
-    }
 }

@@ -1,16 +1,14 @@
 //! Finds the newest finished batch while Spark adds and purges files.
 
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use futures::future::try_join_all;
-use object_store::ObjectStore;
 
 use super::files::{Files, Log, damaged};
 use super::format::{self, OffsetsFile};
 use super::{Batch, Checkpoint, Damage, Source, SourceOffset, misplaced};
 use crate::problem::{Problem, Reason};
-use crate::store::Location;
+use crate::store::{Location, Store};
 
 /// A purge can take a listed file away, and then a newer one is there.
 const LISTINGS: usize = 5;
@@ -43,7 +41,7 @@ struct Logs {
 }
 
 impl Reader {
-    pub fn new(store: Arc<dyn ObjectStore>, location: Location) -> Self {
+    pub fn new(store: Store, location: Location) -> Self {
         Self { files: Files { store, location } }
     }
 

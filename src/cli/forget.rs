@@ -8,7 +8,7 @@ use clap::Args;
 use super::flags::ClusterFlags;
 use super::output;
 use crate::config::{self, GroupTemplate};
-use crate::kafka::Cluster;
+use crate::kafka::{Cluster, Group};
 use crate::pacing::Mark;
 use crate::problem::{Problem, Reason};
 use crate::text::printable;

@@ -17,8 +17,8 @@ use super::{lag_table, output};
 use crate::config::Config;
 use crate::daemon::Daemon;
 use crate::problem::Problem;
-use crate::report::{Choice, Monitor, Report, State};
-use crate::task::Effect;
+use crate::report::{Choice, QueryState, Report, Reporter};
+use crate::task::Mode;
 use crate::text::printable;
 
 const WATCH_EVERY: Duration = Duration::from_secs(2);
@@ -47,26 +47,26 @@ enum Format {
 
 pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
     let Arguments { queries, format, partitions, watch } = arguments;
-    let daemon = Daemon::new(Config::load(&queries.into())?, Effect::Observe)?;
-    let monitor = Monitor::new(daemon.board());
+    let daemon = Daemon::new(Config::load(&queries.into())?, Mode::Observe)?;
+    let reporter = Reporter::new(daemon.registry());
     let render = |report: Report| match format {
         Format::Table => lag_table::render(&report, partitions),
         Format::Json => Arc::new(report).json(Choice::default()).collect(),
     };
     if !watch {
-        let report = monitor.report_once(daemon.once().await).await;
-        let has_failed = report.queries.iter().any(|query| query.state == State::Failing);
+        let report = reporter.report_once(daemon.once().await).await;
+        let has_failed = report.queries.iter().any(|query| query.state == QueryState::Failing);
         log_news(&report);
         output::print(&render(report));
         return Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS });
     }
 
     let (_no_reloads, reloads) = mpsc::channel(1);
-    tokio::spawn(monitor.clone().run());
+    tokio::spawn(reporter.clone().run());
     let print_for_ever = async {
         loop {
             sleep(WATCH_EVERY).await;
-            let report = monitor.report();
+            let report = reporter.report();
             output::print(&match format {
                 Format::Table if stdout().is_terminal() => {
                     let notes = lag_table::notes(&report);

@@ -1,7 +1,7 @@
 //! `lag`'s tables. No cell is empty or holds a space of ours, so that `awk` and `sort` can read them.
 
 use super::output::table;
-use crate::report::{Direction, Figures, Millis, QueryStatus, Report, State};
+use crate::report::{Direction, Figures, Millis, QueryState, QueryStatus, Report};
 use crate::text::printable;
 
 const UNKNOWN: &str = "?";
@@ -34,7 +34,7 @@ fn query_row(query: &QueryStatus) -> Vec<String> {
         (Some(seconds), _) => span(seconds),
         (_, Some(Direction::Steady)) => "steady".into(),
         (_, Some(_)) => "never".into(),
-        _ if query.state == State::Running => UNKNOWN.into(),
+        _ if query.state == QueryState::Running => UNKNOWN.into(),
         _ => NONE.into(),
     };
 
@@ -47,7 +47,7 @@ fn query_row(query: &QueryStatus) -> Vec<String> {
         or(UNKNOWN, figures.lag_records),
         or(UNKNOWN, figures.lag_seconds.map(span)),
         catch_up,
-        or(if query.state == State::CaughtUp { NONE } else { UNKNOWN }, margin(figures)),
+        or(if query.state == QueryState::CaughtUp { NONE } else { UNKNOWN }, margin(figures)),
         or(UNKNOWN, figures.lost_records),
         or(NONE, last_batch.map(|(id, _)| id)),
         or(NONE, last_batch.and_then(|(_, finished_at)| finished_at).map(age)),

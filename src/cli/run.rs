@@ -14,7 +14,7 @@ use crate::config::{Config, Flags, parse_listen};
 use crate::daemon::Daemon;
 use crate::http::Server;
 use crate::problem::Problem;
-use crate::task::Effect;
+use crate::task::Mode;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -37,9 +37,9 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
     let Arguments { queries, once, dry_run, take_over, listen } = arguments;
     let flags = Flags { take_over, listen, ..queries.into() };
-    let effect = if dry_run { Effect::DryRun } else { Effect::Commit };
+    let mode = if dry_run { Mode::DryRun } else { Mode::Commit };
     if once {
-        let statuses = Daemon::new(Config::load(&flags)?, effect)?.once().await;
+        let statuses = Daemon::new(Config::load(&flags)?, mode)?.once().await;
         let has_failed = statuses.iter().any(|(_, status)| status.problem.is_some());
         return Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS });
     }
@@ -49,10 +49,10 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
             .map(|kind| signal(kind).expect("signals can be caught"));
     let config = Config::load(&flags)?;
     let server = Server::bind(&config).await?;
-    let daemon = Daemon::new(config, effect)?;
-    let _serving = server.map(|server| server.serve(daemon.board()));
+    let daemon = Daemon::new(config, mode)?;
+    let _serving = server.map(|server| server.serve(daemon.registry()));
     info!(version = env!("CARGO_PKG_VERSION"), "started");
-    systemd::ready(daemon.board());
+    systemd::ready(daemon.registry());
     let stop = async {
         tokio::select! {
             _ = terminate.recv() => {}

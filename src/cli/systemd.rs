@@ -7,7 +7,7 @@ use std::time::Duration;
 use sd_notify::NotifyState;
 use tracing::debug;
 
-use crate::task::{Board, Status};
+use crate::task::{Registry, Status};
 use crate::text::printable;
 
 const STATUS_INTERVAL: Duration = Duration::from_secs(5);
@@ -17,7 +17,7 @@ const MAX_NAME_CHARS: usize = 100;
 
 /// Reports ready at once, so that no outage of Kafka holds up the boot. From then on it feeds the
 /// watchdog for as long as the daemon's loop turns, and keeps the status line current.
-pub fn ready(board: Arc<Board>) {
+pub fn ready(registry: Arc<Registry>) {
     if std::env::var_os("NOTIFY_SOCKET").is_none() {
         return;
     }
@@ -26,12 +26,13 @@ pub fn ready(board: Arc<Board>) {
     let pause = watchdog.map_or(STATUS_INTERVAL, |limit| STATUS_INTERVAL.min(limit / 3));
     tokio::spawn(async move {
         loop {
-            if watchdog.is_some() && board.is_alive() {
+            if watchdog.is_some() && registry.is_alive() {
                 notify(&[NotifyState::Watchdog]);
             }
-            let statuses: Vec<_> = board.statuses().into_iter().map(|(_, status)| status).collect();
+            let statuses: Vec<_> =
+                registry.statuses().into_iter().map(|(_, status)| status).collect();
             let mut line = status_line(&statuses);
-            if board.was_reload_refused.load(Ordering::Relaxed) {
+            if registry.was_reload_refused.load(Ordering::Relaxed) {
                 line += ". The last reload was refused: see the journal";
             }
             notify(&[NotifyState::Status(&line)]);

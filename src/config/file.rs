@@ -39,6 +39,7 @@ pub struct ClusterTable {
     pub properties: Properties,
     pub connections: Option<NonZeroU8>,
     pub max_commits_per_second: Option<NonZeroU32>,
+    pub search_by_time: Option<bool>,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -65,6 +65,7 @@ pub struct ClusterSettings {
     pub client: ClientSettings,
     pub connections: NonZeroU8,
     pub max_commits_per_second: u32,
+    pub searches_by_time: bool,
 }
 
 impl Config {
@@ -123,6 +124,7 @@ impl Config {
                 let settings = ClusterSettings {
                     client: client_settings(&file, name)?,
                     connections: table.connections.unwrap_or(NonZeroU8::MIN),
+                    searches_by_time: table.search_by_time.unwrap_or(true),
                     max_commits_per_second: table
                         .max_commits_per_second
                         .map_or(MAX_COMMITS_PER_SECOND, u32::from),

@@ -15,8 +15,8 @@ use super::scans::Scans;
 use super::services::Services;
 use crate::config::Config;
 use crate::problem::Problem;
-use crate::task::runner::Effect;
-use crate::task::status::{Board, Status};
+use crate::task::runner::Mode;
+use crate::task::status::{Registry, Status};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 /// The time that a reported query's checkpoint gets to be found, before it counts as unwatched.
@@ -24,31 +24,31 @@ const GRACE: Duration = Duration::from_secs(5);
 
 pub struct Daemon {
     services: Services,
-    effect: Effect,
-    board: Arc<Board>,
+    mode: Mode,
+    registry: Arc<Registry>,
 }
 
 impl Daemon {
     /// Does not wait for the network.
-    pub fn new(config: Config, effect: Effect) -> Result<Self, Problem> {
-        let board = Board::new();
-        board.inbox.configure(config.listener.as_ref());
-        Ok(Self { services: Services::new(config, None)?, effect, board })
+    pub fn new(config: Config, mode: Mode) -> Result<Self, Problem> {
+        let registry = Registry::new();
+        registry.inbox.configure(config.listener.as_ref());
+        Ok(Self { services: Services::new(config, None)?, mode, registry })
     }
 
-    pub fn board(&self) -> Arc<Board> {
-        self.board.clone()
+    pub fn registry(&self) -> Arc<Registry> {
+        self.registry.clone()
     }
 
     /// Syncs each query once. The statuses can reach Kafka for as long as the daemon is kept.
     pub async fn once(&self) -> Vec<(u64, Status)> {
-        let mut tasks = Tasks::new(self.effect, Life::Once, self.board());
+        let mut tasks = Tasks::new(self.mode, Life::Once, self.registry());
         tasks.reconcile(
             Desired::find(&self.services.config, &self.services.stores).await,
             &self.services,
         );
         tasks.ended().await;
-        self.board.statuses()
+        self.registry.statuses()
     }
 
     pub async fn run(
@@ -56,10 +56,10 @@ impl Daemon {
         mut reloads: mpsc::Receiver<Result<Config, Problem>>,
         stop: impl Future<Output = ()>,
     ) {
-        let mut tasks = Tasks::new(self.effect, Life::UntilStopped, self.board());
-        let inbox = self.board.inbox.clone();
-        let mut scans = Scans::start(&self.services, &self.board, Vec::new());
-        let mut strangers = inbox.strangers();
+        let mut tasks = Tasks::new(self.mode, Life::UntilStopped, self.registry());
+        let inbox = self.registry.inbox.clone();
+        let mut scans = Scans::start(&self.services, &self.registry, Vec::new());
+        let mut unknown_queries = inbox.unknown_queries();
         let mut replica = Replica::default();
         let (mut desired, mut reported) = (Desired::default(), Vec::new());
         let mut has_news = true;
@@ -75,24 +75,23 @@ impl Daemon {
                     desired.add_reported(reported.clone(), rules);
                 }
                 // A replica that did not commit would leave its share of the groups without commits.
-                replica
-                    .configure(config.replicas.as_ref().filter(|_| self.effect == Effect::Commit));
+                replica.configure(config.replicas.as_ref().filter(|_| self.mode == Mode::Commit));
                 tasks.reconcile(replica.share_of(&desired), &self.services);
             }
-            self.board.beat(scans.is_complete());
+            self.registry.beat(scans.is_complete());
             has_news = tokio::select! {
                 () = &mut stop => break,
                 () = scans.changed() => true,
                 () = replica.changed() => true,
                 Some(config) = reloads.recv() => {
                     let is_reloaded = self.reload(config);
-                    self.board.was_reload_refused.store(!is_reloaded, Ordering::Relaxed);
+                    self.registry.was_reload_refused.store(!is_reloaded, Ordering::Relaxed);
                     if is_reloaded {
-                        scans = Scans::start(&self.services, &self.board, scans.latest);
+                        scans = Scans::start(&self.services, &self.registry, scans.latest);
                     }
                     true
                 }
-                _ = strangers.changed() => false,
+                _ = unknown_queries.changed() => false,
                 _ = heartbeat.tick() => false,
             };
         }
@@ -102,7 +101,7 @@ impl Daemon {
     fn reload(&mut self, config: Result<Config, Problem>) -> bool {
         match config.and_then(|config| Services::new(config, Some(&self.services))) {
             Ok(services) => {
-                self.board.inbox.configure(services.config.listener.as_ref());
+                self.registry.inbox.configure(services.config.listener.as_ref());
                 self.services = services;
                 info!("configuration reloaded");
                 true

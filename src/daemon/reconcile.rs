@@ -16,12 +16,12 @@ use crate::problem::Problem;
 use crate::store::{Stores, Watcher};
 use crate::task::Destination;
 use crate::task::assignment::{Assignment, Key};
-use crate::task::complaint::Complaint;
+use crate::task::complaint::LoggedProblem;
 use crate::task::crowd::Gate;
 use crate::task::guard::Guard;
-use crate::task::runner::{Effect, Task};
+use crate::task::runner::{Mode, Task};
 use crate::task::source::Source;
-use crate::task::status::{Board, Post, Status};
+use crate::task::status::{Post, Registry, Status};
 use crate::text::printable;
 
 /// Well within the 30 s that Kubernetes gives a pod, part of which the job has used.
@@ -35,12 +35,12 @@ pub enum Life {
 }
 
 pub struct Tasks {
-    effect: Effect,
+    mode: Mode,
     life: Life,
-    board: Arc<Board>,
+    registry: Arc<Registry>,
     watcher: Option<Watcher>,
     running: BTreeMap<Key, Running>,
-    unassigned: BTreeMap<Unassigned, (Post, Complaint)>,
+    unassigned: BTreeMap<Unassigned, (Post, LoggedProblem)>,
     closing: CancellationToken,
 }
 
@@ -54,12 +54,12 @@ struct Running {
 }
 
 impl Tasks {
-    pub fn new(effect: Effect, life: Life, board: Arc<Board>) -> Self {
+    pub fn new(mode: Mode, life: Life, registry: Arc<Registry>) -> Self {
         let (running, unassigned) = Default::default();
         Self {
-            effect,
+            mode,
             life,
-            board,
+            registry,
             watcher: (life == Life::UntilStopped).then(Watcher::new),
             running,
             unassigned,
@@ -125,11 +125,10 @@ impl Tasks {
                 let is_asked_anew =
                     assignment.rules.take_over && !before.assignment.rules.take_over;
                 let keeps_guard = !is_asked_anew
-                    && before.destination.cluster.bootstrap_server()
-                        == destination.cluster.bootstrap_server();
+                    && before.destination.bootstrap_server == destination.bootstrap_server;
                 (before.post, before.ended.map(|ended| (ended, keeps_guard)))
             }
-            None => (self.board.post(Status::default()), None),
+            None => (self.registry.post(Status::default()), None),
         };
         let Assignment { name, group, origin, rules } = &**assignment;
         {
@@ -141,16 +140,16 @@ impl Tasks {
             assignment.clone(),
             stores,
             self.watcher.as_ref(),
-            self.board.inbox.clone(),
+            self.registry.inbox.clone(),
         )?;
         // Boxed, since the future would hold it twice.
         let mut task = Box::new(Task::new(
             assignment.clone(),
-            self.effect,
+            self.mode,
             source,
             destination.clone(),
             post.status.clone(),
-            self.board.clone(),
+            self.registry.clone(),
         ));
         let (stop, closing) = (self.closing.child_token(), self.closing.clone());
         let (stopped, life) = (stop.clone(), self.life);
@@ -194,8 +193,8 @@ impl Tasks {
             let Unassigned { name, cluster, checkpoint } = item.clone();
             let new = || {
                 (
-                    self.board.post(Status { name, cluster, checkpoint, ..Status::default() }),
-                    Complaint::default(),
+                    self.registry.post(Status { name, cluster, checkpoint, ..Status::default() }),
+                    LoggedProblem::default(),
                 )
             };
             let (post, complaint) = self.unassigned.entry(item).or_insert_with(new);

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use super::scan::Scan;
 use super::services::Services;
 use crate::store::Stores;
-use crate::task::status::Board;
+use crate::task::status::Registry;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -25,7 +25,7 @@ pub struct Scans {
 
 impl Scans {
     /// A glob keeps its matches from `before` until its first scan, so a reload leaves no gap.
-    pub fn start(services: &Services, board: &Arc<Board>, mut before: Vec<Scan>) -> Self {
+    pub fn start(services: &Services, registry: &Arc<Registry>, mut before: Vec<Scan>) -> Self {
         let (sender, results) = mpsc::channel(64);
         let (mut latest, mut awaited, mut scanners) = (Vec::new(), Vec::new(), JoinSet::new());
         before.retain(|scan| scan.query.checkpoint.is_glob());
@@ -48,7 +48,7 @@ impl Scans {
                 index,
                 scan.clone(),
                 services.stores.clone(),
-                board.clone(),
+                registry.clone(),
                 sender.clone(),
             ));
             latest.push(scan);
@@ -76,12 +76,12 @@ async fn rescan(
     index: usize,
     mut scan: Scan,
     stores: Arc<Stores>,
-    board: Arc<Board>,
+    registry: Arc<Registry>,
     results: mpsc::Sender<(usize, Scan)>,
 ) {
-    let (query, mut strangers) = (scan.query.clone(), board.inbox.strangers());
+    let (query, mut unknown_queries) = (scan.query.clone(), registry.inbox.unknown_queries());
     loop {
-        let next = Scan::run(query.clone(), &stores, &scan.found, &board.being_read()).await;
+        let next = Scan::run(query.clone(), &stores, &scan.found, &registry.being_read()).await;
         let is_news = !next.repeats(&scan);
         scan = next;
         if is_news && results.send((index, scan.clone())).await.is_err() {
@@ -91,6 +91,6 @@ async fn rescan(
         let soonest = if scan.found.is_empty() { query.rules.poll_interval } else { Duration::MAX };
         let pause = query.rescan_interval.min(soonest);
         sleep(pause.min(SHORTEST_PAUSE)).await;
-        let _ = timeout(pause.saturating_sub(SHORTEST_PAUSE), strangers.changed()).await;
+        let _ = timeout(pause.saturating_sub(SHORTEST_PAUSE), unknown_queries.changed()).await;
     }
 }

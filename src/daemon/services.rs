@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tokio::time::Instant;
 use tracing::info;
 
 use crate::config::Config;
@@ -11,7 +10,6 @@ use crate::kafka::Cluster;
 use crate::problem::Problem;
 use crate::store::Stores;
 use crate::task::Destination;
-use crate::task::budget::Budget;
 
 pub struct Services {
     pub config: Config,
@@ -33,14 +31,13 @@ impl Services {
                 Some(before) => before.destinations[name].clone(),
                 None => {
                     settings.client.notes().iter().for_each(|note| info!(cluster = name, "{note}"));
-                    Arc::new(Destination {
-                        cluster: Cluster::new(
-                            &settings.client,
-                            &config.idle_group(name),
-                            settings.connections,
-                        )?,
-                        budget: Budget::new(settings.max_commits_per_second, Instant::now()),
-                    })
+                    let cluster = Cluster::new(
+                        &settings.client,
+                        &config.idle_group(name),
+                        settings.connections,
+                    )?;
+                    let topics = cluster.topics();
+                    Arc::new(Destination::new(settings, Arc::new(cluster), topics))
                 }
             };
             destinations.insert(name.clone(), destination);

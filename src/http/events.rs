@@ -9,7 +9,7 @@ use axum::http::StatusCode;
 use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
 
-use super::routes::Shared;
+use super::shared::Shared;
 use crate::listener::{Refusal, Snapshot};
 use crate::text::printable;
 
@@ -17,7 +17,7 @@ const MAX_BODY_BYTES: usize = 4 << 20;
 
 /// The token is checked before any of the body is read.
 pub async fn receive(State(shared): State<Arc<Shared>>, request: Request) -> Response {
-    let inbox = &shared.board.inbox;
+    let inbox = &shared.registry.inbox;
     let credentials =
         request.headers().get(AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(7));
     let token = credentials

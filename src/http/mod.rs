@@ -7,5 +7,6 @@ mod queries;
 mod reports;
 mod routes;
 mod server;
+mod shared;
 
 pub use server::Server;

@@ -7,8 +7,8 @@ use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 
 use super::reports::stream;
-use super::routes::Shared;
-use crate::report::{Choice, State};
+use super::shared::Shared;
+use crate::report::{Choice, QueryState};
 use crate::text::printable;
 
 pub async fn serve(extract::State(shared): extract::State<Arc<Shared>>, uri: Uri) -> Response {
@@ -26,8 +26,9 @@ fn parse(parameters: &str) -> Result<Choice, String> {
             "filter" => choice.filter = value.to_lowercase(),
             "group" => choice.group = Some(value.into()),
             "state" => {
-                let state = State::ALL.into_iter().find(|state| state.as_str() == value);
-                let states = || format!("one of {}", State::ALL.map(State::as_str).join(", "));
+                let state = QueryState::ALL.into_iter().find(|state| state.as_str() == value);
+                let states =
+                    || format!("one of {}", QueryState::ALL.map(QueryState::as_str).join(", "));
                 choice.state = Some(state.ok_or_else(|| bad(&states()))?);
             }
             "limit" => choice.limit = Some(value.parse().map_err(|_| bad("a whole number"))?),

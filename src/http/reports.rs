@@ -8,30 +8,31 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use tokio::sync::Mutex;
 
-use crate::report::{Monitor, Report};
+use crate::report::{Report, Reporter};
 
 /// A report on thousands of queries takes megabytes, and a slow reader holds on to its own.
 const MOST_IN_USE: usize = 2;
 const CHUNK_BYTES: usize = 16 * 1024;
 
 pub struct Reports {
-    monitor: Arc<Monitor>,
+    reporter: Arc<Reporter>,
     /// Oldest first.
     in_use: Arc<Mutex<Vec<Weak<Report>>>>,
 }
 
 impl Reports {
-    pub fn new(monitor: Arc<Monitor>) -> Self {
-        Self { monitor, in_use: Arc::default() }
+    pub fn new(reporter: Arc<Reporter>) -> Self {
+        Self { reporter, in_use: Arc::default() }
     }
 
     /// A new one or, under load, the newest that another request is still sending.
     pub async fn get(&self) -> Arc<Report> {
-        let (mut in_use, monitor) = (self.in_use.clone().lock_owned().await, self.monitor.clone());
+        let (mut in_use, reporter) =
+            (self.in_use.clone().lock_owned().await, self.reporter.clone());
         let make = move || {
             in_use.retain(|report| report.strong_count() > 0);
             in_use.get(MOST_IN_USE - 1).and_then(Weak::upgrade).unwrap_or_else(|| {
-                let report = Arc::new(monitor.report());
+                let report = Arc::new(reporter.report());
                 in_use.push(Arc::downgrade(&report));
                 report
             })

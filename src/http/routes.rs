@@ -13,22 +13,16 @@ use axum::response::Response;
 use axum::routing::{get, post};
 
 use super::reports::Reports;
+use super::shared::Shared;
 use super::{events, metrics, page, queries};
-use crate::report::Monitor;
-use crate::task::Board;
+use crate::report::Reporter;
+use crate::task::Registry;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'";
 
-/// What handlers work with.
-pub struct Shared {
-    pub board: Arc<Board>,
-    pub reports: Reports,
-    pub partition_metrics: bool,
-}
-
-pub fn router(board: Arc<Board>, monitor: Arc<Monitor>, partition_metrics: bool) -> Router {
+pub fn router(registry: Arc<Registry>, reporter: Arc<Reporter>, partition_metrics: bool) -> Router {
     Router::new()
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))
@@ -38,16 +32,20 @@ pub fn router(board: Arc<Board>, monitor: Arc<Monitor>, partition_metrics: bool)
         .route("/api/v1/events", post(events::receive))
         .fallback((StatusCode::NOT_FOUND, "not found: try /, /metrics or /api/v1/queries\n"))
         .layer(map_response(add_headers))
-        .with_state(Arc::new(Shared { board, reports: Reports::new(monitor), partition_metrics }))
+        .with_state(Arc::new(Shared {
+            registry,
+            reports: Reports::new(reporter),
+            partition_metrics,
+        }))
 }
 
 async fn health(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {
-    verdict(shared.board.is_alive(), "the daemon's loop has stopped turning\n")
+    verdict(shared.registry.is_alive(), "the daemon's loop has stopped turning\n")
 }
 
 /// An outage leaves the daemon ready, since that is when its metrics are needed most.
 async fn readiness(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {
-    verdict(shared.board.is_complete(), "still looking for checkpoints\n")
+    verdict(shared.registry.is_complete(), "still looking for checkpoints\n")
 }
 
 fn verdict(is_good: bool, otherwise: &'static str) -> (StatusCode, &'static str) {

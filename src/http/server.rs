@@ -17,8 +17,8 @@ use tracing::{debug, info};
 use super::routes;
 use crate::config::Config;
 use crate::problem::Problem;
-use crate::report::Monitor;
-use crate::task::Board;
+use crate::report::Reporter;
+use crate::task::Registry;
 
 /// Leaves most of the usual 1,024 file descriptors to the tasks.
 const MOST_CONNECTIONS: usize = 128;
@@ -50,10 +50,10 @@ impl Server {
     }
 
     /// Serves until the result is dropped.
-    pub fn serve(self, board: Arc<Board>) -> [AbortOnDropHandle<()>; 2] {
-        let monitor = Monitor::new(board.clone());
-        let router = routes::router(board, monitor.clone(), self.partition_metrics);
-        [tokio::spawn(monitor.run()), tokio::spawn(accept(self.listener, router))]
+    pub fn serve(self, registry: Arc<Registry>) -> [AbortOnDropHandle<()>; 2] {
+        let reporter = Reporter::new(registry.clone());
+        let router = routes::router(registry, reporter.clone(), self.partition_metrics);
+        [tokio::spawn(reporter.run()), tokio::spawn(accept(self.listener, router))]
             .map(AbortOnDropHandle::new)
     }
 }

@@ -40,7 +40,7 @@ pub fn consumer(
 }
 
 pub struct Client {
-    handle: Arc<Handle>,
+    handle: Arc<Handle<Context>>,
     alive: Arc<()>,
 }
 
@@ -77,7 +77,7 @@ impl Client {
     }
 
     /// Closing a client blocks, so that too is left to the last of these threads.
-    fn serve(&self, name: &str, step: fn(&Handle)) {
+    fn serve(&self, name: &str, step: fn(&Handle<Context>)) {
         let (handle, alive) = (self.handle.clone(), Arc::downgrade(&self.alive));
         let serve = move || {
             while alive.strong_count() > 0 {

@@ -3,33 +3,22 @@
 use std::num::NonZeroU8;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
-use parking_lot::Mutex;
-use rdkafka::metadata::Metadata;
-use rdkafka::types::RDKafkaErrorCode as Code;
-use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
 
-use super::brokers::Brokers;
-use super::client::Client;
-use super::errors;
-use super::ffi::Reply;
-use super::group::Group;
-use super::logs::{Logs, Sampler};
+use super::api::{ByTopic, Group, Groups, Topics};
+use super::connection::Connection;
+use super::ffi::Described;
+use super::group::MemberlessGroup;
 use super::security::{ClientSettings, Context};
-use crate::problem::{Problem, Reason};
-
-const REFRESH_EVERY: Duration = Duration::from_secs(60);
-const REFRESH_AT_MOST_EVERY: Duration = Duration::from_millis(500);
+use super::topics::{self, BrokerTopics};
+use crate::problem::Problem;
 
 pub struct Cluster {
-    pub(super) link: Arc<Link>,
     /// Groups take turns among these. A broker serves one request at a time on each connection.
-    links: Vec<Arc<Link>>,
-    next_link: AtomicUsize,
-    sampler: Arc<Sampler>,
+    connections: Vec<Arc<Connection>>,
+    next_turn: AtomicUsize,
+    topics: Arc<BrokerTopics>,
     _upkeep: JoinSet<()>,
 }
 
@@ -40,148 +29,42 @@ impl Cluster {
         idle_group: &str,
         connections: NonZeroU8,
     ) -> Result<Self, Problem> {
-        let mut upkeep = JoinSet::new();
-        let mut links = Vec::new();
-        for _ in 0..connections.get() {
-            let link = Arc::new(Link {
-                client: Client::new(settings, idle_group)?,
-                bootstrap_server: settings.bootstrap_server().into(),
-                brokers: Mutex::default(),
-                was_reached: watch::Sender::new(None),
-                refresh: Notify::new(),
-            });
-            upkeep.spawn(link.clone().follow_brokers());
-            links.push(link);
-        }
-        let sampler = Arc::new(Sampler::new(links[0].clone()));
-        upkeep.spawn(sampler.clone().run());
+        let connections = (0..connections.get()).map(|_| Connection::new(settings, idle_group));
+        let connections = connections.collect::<Result<Vec<_>, _>>()?;
         Ok(Self {
-            link: links[0].clone(),
-            links,
-            next_link: AtomicUsize::new(0),
-            sampler,
-            _upkeep: upkeep,
+            next_turn: AtomicUsize::new(0),
+            topics: Arc::new(BrokerTopics::new(connections[0].clone())),
+            _upkeep: connections.iter().cloned().map(Connection::follow_brokers).collect(),
+            connections,
         })
-    }
-
-    pub fn bootstrap_server(&self) -> &str {
-        &self.link.bootstrap_server
     }
 
     /// Waits for the first attempt to reach a broker and log in.
     pub async fn reach(&self) -> Result<(), Problem> {
-        self.link.reach().await
+        self.connections[0].reach().await
     }
 
-    pub fn group(&self, name: &str) -> Group {
-        let turn = self.next_link.fetch_add(1, Ordering::Relaxed);
-        Group::new(self.links[turn % self.links.len()].clone(), name)
-    }
-
-    pub fn context(&self) -> &Context {
-        self.link.context()
-    }
-
-    /// Follows no topic at first.
-    pub fn logs(&self) -> Logs {
-        Logs::new(self.sampler.clone())
-    }
-}
-
-/// The way to a cluster's brokers.
-pub(super) struct Link {
-    client: Client,
-    bootstrap_server: String,
-    pub brokers: Mutex<Brokers>,
-    /// `None` until the first attempt ends; `true` for good once one has worked.
-    was_reached: watch::Sender<Option<bool>>,
-    refresh: Notify,
-}
-
-impl Link {
-    pub async fn reach(&self) -> Result<(), Problem> {
-        let mut was_reached = self.was_reached.subscribe();
-        let reached =
-            was_reached.wait_for(Option::is_some).await.is_ok_and(|state| *state == Some(true));
-        if reached { Ok(()) } else { Err(self.silence()) }
-    }
-
-    /// Waits for room in the broker's window, then for the reply to what `send` sends.
-    pub async fn ask<F>(&self, broker: i32, send: impl FnOnce(&Client) -> F) -> Result<Reply, Code>
-    where
-        F: Future<Output = Result<Reply, Code>>,
-    {
-        let window = self.brokers.lock().window(broker).ok_or(Code::BrokerDestroy)?;
-        let _place = window.acquire().await.map_err(|_| Code::BrokerDestroy)?;
-        let reply = send(&self.client).await;
-        if reply.as_ref().is_err_and(|code| errors::is_silence(*code)) {
-            self.brokers.lock().fell_silent(broker);
-            self.refresh_soon();
-        } else {
-            self.brokers.lock().answered(broker);
-            self.client.context().connected();
-        }
-        reply
+    pub fn group(&self, name: &str) -> MemberlessGroup {
+        let turn = self.next_turn.fetch_add(1, Ordering::Relaxed);
+        MemberlessGroup::new(self.connections[turn % self.connections.len()].clone(), name)
     }
 
     pub fn context(&self) -> &Context {
-        self.client.context()
+        self.connections[0].context()
     }
 
-    pub fn refresh_soon(&self) {
-        self.refresh.notify_one();
+    pub fn topics(&self) -> Arc<dyn Topics> {
+        self.topics.clone()
     }
 
-    pub fn refuses_login(&self) -> bool {
-        self.client
-            .context()
-            .diagnosis()
-            .is_some_and(|problem| problem.reason == Reason::KafkaLogin)
+    /// Each topic's partitions, and what the ACLs let us do to it.
+    pub async fn describe_topics(&self, names: &[Arc<str>]) -> Result<ByTopic<Described>, Problem> {
+        topics::describe(&self.connections[0], names).await
     }
+}
 
-    /// Why no answer came, as far as the connection attempts tell.
-    pub fn silence(&self) -> Problem {
-        self.client.context().diagnosis().unwrap_or_else(|| {
-            errors::unavailable(&format!(
-                "Kafka at {} did not answer in time",
-                self.bootstrap_server
-            ))
-        })
-    }
-
-    async fn follow_brokers(self: Arc<Self>) {
-        loop {
-            let metadata = self.client.metadata("__consumer_offsets").await;
-            let reached = metadata.as_ref().is_some_and(|metadata| self.learn(metadata));
-            // Each refusal is a line in the broker's audit log, so then only a failure asks again.
-            let is_refused = metadata.is_some_and(|metadata| {
-                metadata.topics().iter().any(|topic| {
-                    topic.error().map(Code::from) == Some(Code::TopicAuthorizationFailed)
-                })
-            });
-            self.was_reached.send_modify(|was| *was = Some(reached || *was == Some(true)));
-            sleep(REFRESH_AT_MOST_EVERY).await;
-            if reached && is_refused {
-                self.refresh.notified().await;
-            } else if reached {
-                let _ = timeout(REFRESH_EVERY, self.refresh.notified()).await;
-            }
-        }
-    }
-
-    /// A cluster that is starting lists no broker.
-    fn learn(&self, metadata: &Metadata) -> bool {
-        let ids: Vec<_> =
-            metadata.brokers().iter().map(|broker| broker.id()).filter(|id| *id >= 0).collect();
-        if ids.is_empty() {
-            return false;
-        }
-        let partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
-        let mut leaders: Vec<_> =
-            partitions.map(|partition| (partition.id(), partition.leader())).collect();
-        leaders.sort_unstable();
-        self.brokers.lock().update(&ids, leaders.into_iter().map(|(_, leader)| leader).collect());
-        self.client.context().connected();
-        true
+impl Groups for Cluster {
+    fn open(&self, name: &str) -> Box<dyn Group> {
+        Box::new(self.group(name))
     }
 }

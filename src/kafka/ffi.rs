@@ -13,12 +13,11 @@ use parking_lot::Mutex;
 use rdkafka::bindings::rd_kafka_AclOperation_t as Operation;
 use rdkafka::bindings::*;
 use rdkafka::client::Client;
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::types::RDKafkaErrorCode as Code;
 use rdkafka::{ClientContext, TopicPartitionList};
 use tokio::sync::oneshot;
 
-use super::security::Context;
 use crate::offsets::Partition;
 
 /// An admin request. librdkafka copies what it needs before `send` returns.
@@ -30,7 +29,14 @@ pub enum Request<'a> {
     DescribeGroup(&'a CStr),
     DescribeTopics(&'a [CString]),
     DescribeTopicConfigs(&'a [CString]),
-    ListOffsets(&'a TopicPartitionList),
+    ListOffsets(&'a TopicPartitionList, Isolation),
+}
+
+/// Whether a log ends where its oldest open transaction begins.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Isolation {
+    ReadUncommitted,
+    ReadCommitted,
 }
 
 /// Each kind of request fills the parts that it has.
@@ -56,6 +62,8 @@ pub struct Described {
     pub name: String,
     pub error: Option<Code>,
     pub members: usize,
+    /// A topic's id, or zero.
+    pub id: u128,
     /// Each partition, with its leader.
     pub leaders: Vec<(i32, Option<i32>)>,
     /// `None` if the broker does not say.
@@ -71,20 +79,20 @@ pub struct Allowed {
 
 /// A consumer that never subscribes, with a queue for the replies to its admin requests.
 /// An `AdminClient` would crash on NOT_COORDINATOR, and creates topics by default.
-pub struct Handle {
+pub struct Handle<C: ConsumerContext> {
     queue: *mut rd_kafka_queue_t,
     waiting: Mutex<HashMap<usize, oneshot::Sender<Result<Reply, Code>>>>,
     next_id: AtomicUsize,
-    pub consumer: BaseConsumer<Context>,
+    pub consumer: BaseConsumer<C>,
 }
 
 // SAFETY: librdkafka's queues lock themselves, and may be used from any thread.
-unsafe impl Send for Handle {}
+unsafe impl<C: ConsumerContext> Send for Handle<C> {}
 // SAFETY: as for `Send`.
-unsafe impl Sync for Handle {}
+unsafe impl<C: ConsumerContext> Sync for Handle<C> {}
 
-impl Handle {
-    pub fn new(consumer: BaseConsumer<Context>) -> Self {
+impl<C: ConsumerContext> Handle<C> {
+    pub fn new(consumer: BaseConsumer<C>) -> Self {
         // SAFETY: the client is alive, and `drop` frees the queue before it.
         let queue = unsafe { rd_kafka_queue_new(consumer.client().native_ptr()) };
         Self { queue, waiting: Mutex::default(), next_id: AtomicUsize::new(1), consumer }
@@ -163,7 +171,14 @@ impl Handle {
                     rd_kafka_DescribeConfigs(client, start, count, options, queue);
                     rd_kafka_ConfigResource_destroy_array(start, count);
                 }
-                Request::ListOffsets(list) => {
+                Request::ListOffsets(list, isolation) => {
+                    if isolation == Isolation::ReadCommitted {
+                        let level =
+                            rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED;
+                        rd_kafka_error_destroy(rd_kafka_AdminOptions_set_isolation_level(
+                            options, level,
+                        ));
+                    }
                     rd_kafka_ListOffsets(client, list.ptr(), options, queue)
                 }
             }
@@ -191,7 +206,7 @@ impl Handle {
     }
 }
 
-impl Drop for Handle {
+impl<C: ConsumerContext> Drop for Handle<C> {
     fn drop(&mut self) {
         // SAFETY: no one else holds the queue, and the client is dropped after this.
         unsafe { rd_kafka_queue_destroy(self.queue) }
@@ -303,7 +318,12 @@ unsafe fn topic(topic: *const rd_kafka_TopicDescription_t) -> Described {
             let id = (!leader.is_null()).then(|| rd_kafka_Node_id(leader));
             (rd_kafka_TopicPartitionInfo_partition(info), id.filter(|id| *id >= 0))
         });
+        let id = rd_kafka_TopicDescription_topic_id(topic);
+        let [high, low] =
+            [rd_kafka_Uuid_most_significant_bits(id), rd_kafka_Uuid_least_significant_bits(id)]
+                .map(|half| u128::from(half.cast_unsigned()));
         Described {
+            id: high << 64 | low,
             name: text(rd_kafka_TopicDescription_name(topic)),
             error: error_code(rd_kafka_TopicDescription_error(topic)),
             leaders: leaders.collect(),

@@ -1,16 +1,17 @@
 //! One consumer group, and the search for the broker that coordinates it.
 
-use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use rdkafka::types::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::time::{Instant, sleep};
 
+use super::api::{Committed, Group, GroupOffsets, Refused};
 use super::client::Client;
-use super::cluster::Link;
+use super::connection::Connection;
 use super::errors;
 use super::ffi::{Described, Reply, Request, Row};
 use crate::offsets::{Offsets, Partition};
@@ -23,79 +24,17 @@ const SEARCH_PAUSE: Duration = Duration::from_millis(200);
 /// names, a partition takes 1.5 KB of it.
 const PARTITIONS_PER_COMMIT: usize = 500;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Committed {
-    pub offset: i64,
-    pub metadata: Arc<str>,
-}
-
-pub type GroupOffsets = BTreeMap<Partition, Committed>;
-
-/// What the broker refused of a commit. It stored the rest.
-#[derive(Debug, Default)]
-pub struct Refused {
-    /// In order.
-    pub partitions: Vec<Partition>,
-    /// One for each topic.
-    pub problems: Vec<Problem>,
-}
-
-pub struct Group {
-    link: Arc<Link>,
+/// A group that is reached through admin requests, which join nothing.
+pub struct MemberlessGroup {
+    connection: Arc<Connection>,
     name: CString,
     coordinator: Option<i32>,
 }
 
-impl Group {
-    pub(super) fn new(link: Arc<Link>, name: &str) -> Self {
+impl MemberlessGroup {
+    pub(super) fn new(connection: Arc<Connection>, name: &str) -> Self {
         let name = CString::new(name).expect("group names are checked for control characters");
-        Self { link, name, coordinator: None }
-    }
-
-    /// After an error, the group may hold some of the offsets.
-    pub async fn commit(&mut self, offsets: &Offsets, metadata: &str) -> Result<Refused, Problem> {
-        let mut rows = Vec::new();
-        for offsets in Vec::from_iter(offsets).chunks(PARTITIONS_PER_COMMIT) {
-            let send = |client: &Client, name: &CStr, broker| {
-                let mut list = TopicPartitionList::with_capacity(offsets.len());
-                for &(partition, &offset) in offsets {
-                    let mut item = list.add_partition(&partition.topic, partition.index);
-                    item.set_offset(Offset::Offset(offset))
-                        .expect("checkpoints give no negative offset");
-                    item.set_metadata(metadata);
-                }
-                client.send(&Request::Commit(name, &list), broker)
-            };
-            rows.extend(self.ask(send).await.map_err(|code| self.explain(code, "Read"))?.rows);
-        }
-        Ok(refused(rows, &self.link))
-    }
-
-    /// Every offset that the group holds, on any topic that we may describe.
-    pub async fn offsets(&mut self) -> Result<GroupOffsets, Problem> {
-        let send = |client: &Client, name: &CStr, broker| {
-            client.send(&Request::FetchOffsets(name), broker)
-        };
-        let reply = self.ask(send).await.map_err(|code| self.explain(code, "Read"))?;
-        let stored = reply.rows.into_iter().filter(|row| row.error.is_none() && row.offset >= 0);
-        let commits = stored.map(|Row { partition, offset, metadata, .. }| {
-            (partition, Committed { offset, metadata: metadata.into() })
-        });
-        Ok(commits.collect())
-    }
-
-    pub async fn delete_offsets(&mut self, partitions: &[Partition]) -> Result<(), Problem> {
-        let send = |client: &Client, name: &CStr, broker| {
-            let mut list = TopicPartitionList::with_capacity(partitions.len());
-            for partition in partitions {
-                list.add_partition(&partition.topic, partition.index);
-            }
-            client.send(&Request::DeleteOffsets(name, &list), broker)
-        };
-        let mut rows = self.ask(send).await.map_err(|code| self.explain(code, "Delete"))?.rows;
-        // Kafka deleted these offsets together with their topic.
-        rows.retain(|row| !row.error.is_some_and(errors::is_missing_topic));
-        refused(rows, &self.link).problems.into_iter().next().map_or(Ok(()), Err)
+        Self { connection, name, coordinator: None }
     }
 
     pub async fn delete(&mut self) -> Result<(), Problem> {
@@ -121,19 +60,20 @@ impl Group {
     where
         F: Future<Output = Result<Reply, Code>>,
     {
-        self.link.reach().await.map_err(|_| Code::AllBrokersDown)?;
+        self.connection.reach().await.map_err(|_| Code::AllBrokersDown)?;
         let deadline = Instant::now() + SEARCH_FOR;
         let mut failure = Code::AllBrokersDown;
         loop {
             let order = {
-                let brokers = self.link.brokers.lock();
+                let brokers = self.connection.brokers.lock();
                 brokers.in_order(&[
                     self.coordinator,
                     brokers.usual_coordinator(&self.name.to_string_lossy()),
                 ])
             };
             for broker in order {
-                let reply = self.link.ask(broker, |client| send(client, &self.name, broker)).await;
+                let reply =
+                    self.connection.ask(broker, |client| send(client, &self.name, broker)).await;
                 match reply.and_then(group_error) {
                     Err(code) if errors::is_silence(code) || errors::is_moving(code) => {
                         failure = code
@@ -144,7 +84,7 @@ impl Group {
                     }
                 }
                 if errors::is_silence(failure)
-                    && (self.link.refuses_login() || Instant::now() > deadline)
+                    && (self.connection.refuses_login() || Instant::now() > deadline)
                 {
                     return Err(failure);
                 }
@@ -156,17 +96,69 @@ impl Group {
             if Instant::now() > deadline {
                 return Err(failure);
             }
-            self.link.refresh_soon();
+            self.connection.refresh_soon();
             sleep(SEARCH_PAUSE.mul_f64(0.5 + fastrand::f64())).await;
         }
     }
 
     fn explain(&self, code: Code, operation: &str) -> Problem {
         if errors::is_silence(code) {
-            self.link.silence()
+            self.connection.silence()
         } else {
-            errors::about_group(code, &self.name.to_string_lossy(), operation, self.link.context())
+            errors::about_group(
+                code,
+                &self.name.to_string_lossy(),
+                operation,
+                self.connection.context(),
+            )
         }
+    }
+}
+
+#[async_trait]
+impl Group for MemberlessGroup {
+    async fn commit(&mut self, offsets: &Offsets, metadata: &str) -> Result<Refused, Problem> {
+        let mut rows = Vec::new();
+        for offsets in Vec::from_iter(offsets).chunks(PARTITIONS_PER_COMMIT) {
+            let send = |client: &Client, name: &CStr, broker| {
+                let mut list = TopicPartitionList::with_capacity(offsets.len());
+                for &(partition, &offset) in offsets {
+                    let mut item = list.add_partition(&partition.topic, partition.index);
+                    item.set_offset(Offset::Offset(offset))
+                        .expect("checkpoints give no negative offset");
+                    item.set_metadata(metadata);
+                }
+                client.send(&Request::Commit(name, &list), broker)
+            };
+            rows.extend(self.ask(send).await.map_err(|code| self.explain(code, "Read"))?.rows);
+        }
+        Ok(refused(rows, &self.connection))
+    }
+
+    async fn offsets(&mut self) -> Result<GroupOffsets, Problem> {
+        let send = |client: &Client, name: &CStr, broker| {
+            client.send(&Request::FetchOffsets(name), broker)
+        };
+        let reply = self.ask(send).await.map_err(|code| self.explain(code, "Read"))?;
+        let stored = reply.rows.into_iter().filter(|row| row.error.is_none() && row.offset >= 0);
+        let commits = stored.map(|Row { partition, offset, metadata, .. }| {
+            (partition, Committed { offset, metadata: metadata.into() })
+        });
+        Ok(commits.collect())
+    }
+
+    async fn delete_offsets(&mut self, partitions: &[Partition]) -> Result<(), Problem> {
+        let send = |client: &Client, name: &CStr, broker| {
+            let mut list = TopicPartitionList::with_capacity(partitions.len());
+            for partition in partitions {
+                list.add_partition(&partition.topic, partition.index);
+            }
+            client.send(&Request::DeleteOffsets(name, &list), broker)
+        };
+        let mut rows = self.ask(send).await.map_err(|code| self.explain(code, "Delete"))?.rows;
+        // Kafka deleted these offsets together with their topic.
+        rows.retain(|row| !row.error.is_some_and(errors::is_missing_topic));
+        refused(rows, &self.connection).problems.into_iter().next().map_or(Ok(()), Err)
     }
 }
 
@@ -178,13 +170,18 @@ fn group_error(reply: Reply) -> Result<Reply, Code> {
     error.map_or(Ok(reply), Err)
 }
 
-fn refused(mut rows: Vec<Row>, link: &Link) -> Refused {
+fn refused(mut rows: Vec<Row>, connection: &Connection) -> Refused {
     rows.retain(|row| row.error.is_some());
     rows.sort_by(|a, b| a.partition.cmp(&b.partition));
     let topics = rows.chunk_by(|a, b| a.partition.topic == b.partition.topic);
     let problems = topics.filter_map(|rows| {
         let Row { partition, error, .. } = rows.first()?;
-        Some(errors::about_topic((*error)?, &partition.topic, partition.index, link.context()))
+        Some(errors::about_topic(
+            (*error)?,
+            &partition.topic,
+            partition.index,
+            connection.context(),
+        ))
     });
     Refused {
         problems: problems.collect(),

@@ -1,67 +1,60 @@
-//! Looks up offsets in followed logs, many partitions to a request. No record is fetched.
+//! Looks up offsets at one leader, many partitions to a request. No record is fetched.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeMap;
 
-use futures::future::join_all;
-use rdkafka::Offset;
+use rdkafka::{Offset, TopicPartitionList};
 
-use super::logs::Logs;
-use super::topics::PARTITIONS_PER_REQUEST;
+use super::api::{Answer, Answers, Asked, Question};
+use super::client::Client;
+use super::connection::Connection;
+use super::ffi::{Isolation, Request};
 use crate::offsets::Partition;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Question {
-    Start,
-    End,
-    /// The first record whose timestamp is at least this, in milliseconds.
-    From(i64),
-}
+/// librdkafka's work for one request grows with the square of its size.
+pub const PARTITIONS_PER_REQUEST: usize = 200;
 
-/// Both are negative where no record fits the question.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Answer {
-    pub offset: i64,
-    pub timestamp: i64,
-}
-
-type Asked = (Partition, Question);
-
-impl Logs {
-    /// About any topic that a query on this cluster follows. What no broker answered is left out.
-    /// Each leader gets one request at a time.
-    pub async fn look_up(&self, questions: BTreeSet<Asked>) -> HashMap<Asked, Answer> {
-        let mut by_leader = BTreeMap::<i32, Vec<Asked>>::new();
-        for asked in questions {
-            if let Some(leader) = self.sampler.leader(&asked.0) {
-                by_leader.entry(leader).or_default().push(asked);
-            }
-        }
-        let asks = by_leader.into_iter().map(|(leader, asked)| self.ask_leader(leader, asked));
-        join_all(asks).await.into_iter().flatten().collect()
-    }
-
-    async fn ask_leader(&self, leader: i32, questions: Vec<Asked>) -> Vec<(Asked, Answer)> {
-        let mut answers = Vec::new();
+/// Sends one request at a time, and gives up at the first that fails.
+pub async fn ask_leader(connection: &Connection, leader: i32, questions: Vec<Asked>) -> Answers {
+    let (stable, others): (Vec<_>, Vec<_>) =
+        questions.into_iter().partition(|(_, question)| *question == Question::LastStable);
+    let mut answers = Answers::default();
+    for (questions, isolation) in
+        [(stable, Isolation::ReadCommitted), (others, Isolation::ReadUncommitted)]
+    {
         for request in into_requests(questions) {
-            let spelled = request.iter().map(|(partition, question)| {
-                let offset = match *question {
-                    Question::Start => Offset::Beginning,
-                    Question::End => Offset::End,
-                    Question::From(time) => Offset::Offset(time.max(0)),
-                };
-                (partition.clone(), offset)
-            });
-            let spelled: Vec<_> = spelled.collect();
-            let Ok(rows) = self.sampler.link.list_offsets(leader, &spelled).await else { break };
+            let send = |client: &Client| {
+                client.send(&Request::ListOffsets(&partition_list(&request), isolation), leader)
+            };
+            let rows = match connection.ask(leader, send).await {
+                Ok(reply) => reply.rows,
+                Err(code) => {
+                    answers.problem = Some(connection.explain_about_topics(code));
+                    return answers;
+                }
+            };
             for row in rows.into_iter().filter(|row| row.error.is_none()) {
                 if let Some(&question) = request.get(&row.partition) {
                     let answer = Answer { offset: row.offset, timestamp: row.timestamp };
-                    answers.push(((row.partition, question), answer));
+                    answers.found.insert((row.partition, question), answer);
                 }
             }
         }
-        answers
     }
+    answers
+}
+
+fn partition_list(request: &BTreeMap<Partition, Question>) -> TopicPartitionList {
+    let mut list = TopicPartitionList::with_capacity(request.len());
+    for (partition, question) in request {
+        let offset = match *question {
+            Question::Start => Offset::Beginning,
+            Question::End | Question::LastStable => Offset::End,
+            Question::From(time) => Offset::Offset(time.max(0)),
+        };
+        let mut item = list.add_partition(&partition.topic, partition.index);
+        item.set_offset(offset).expect("times are not negative");
+    }
+    list
 }
 
 /// A request may name a partition only once. The questions come sorted.
@@ -85,6 +78,8 @@ fn into_requests(questions: Vec<Asked>) -> Vec<BTreeMap<Partition, Question>> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
 
     #[test]

@@ -1,8 +1,10 @@
 //! The only user of rdkafka.
 
+mod api;
 mod brokers;
 mod client;
 mod cluster;
+mod connection;
 mod errors;
 #[allow(unsafe_code)]
 mod ffi;
@@ -11,12 +13,13 @@ mod logs;
 mod lookup;
 mod membership;
 mod retention;
+mod sampler;
 pub mod security;
 mod topics;
 
+pub use api::{Answer, Committed, Group, GroupOffsets, Groups, Question, Topics};
 pub use cluster::Cluster;
 pub use errors::missing_partition;
-pub use group::{Committed, Group, GroupOffsets};
 pub use logs::Logs;
-pub use lookup::{Answer, Question};
 pub use membership::{Membership, Share};
+pub use sampler::Sampler;

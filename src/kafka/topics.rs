@@ -1,78 +1,73 @@
-//! Questions about topics, none of which creates one or reads a record.
+//! Answers questions about topics by asking real brokers.
 
-use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::sync::Arc;
+use std::time::Duration;
 
+use async_trait::async_trait;
 use rdkafka::types::RDKafkaErrorCode as Code;
-use rdkafka::{Offset, TopicPartitionList};
 
-use super::cluster::{Cluster, Link};
-use super::errors;
-use super::ffi::{Described, Request, Row};
-use crate::offsets::Partition;
+use super::api::{Answers, Asked, ByTopic, Layout, Topics};
+use super::connection::Connection;
+use super::ffi::{Described, Request};
+use super::lookup::{self, PARTITIONS_PER_REQUEST};
+use super::{errors, retention};
 use crate::problem::Problem;
 
-/// librdkafka's work for one request grows with the square of its size.
-pub const PARTITIONS_PER_REQUEST: usize = 200;
+pub struct BrokerTopics {
+    connection: Arc<Connection>,
+}
 
-pub type Topics = BTreeMap<String, Result<Described, Problem>>;
-
-impl Cluster {
-    /// Each topic's partitions, and what the ACLs let us do to it.
-    pub async fn describe_topics(&self, names: &[Arc<str>]) -> Result<Topics, Problem> {
-        self.link.describe_topics(names).await
+impl BrokerTopics {
+    pub fn new(connection: Arc<Connection>) -> Self {
+        Self { connection }
     }
 }
 
-impl Link {
-    /// Also tells librdkafka the leaders, which it does not look up again by itself.
-    pub async fn describe_topics(&self, names: &[Arc<str>]) -> Result<Topics, Problem> {
-        self.reach().await?;
-        let names: Vec<_> = names.iter().filter_map(|name| CString::new(&**name).ok()).collect();
-        let brokers = self.brokers.lock().in_order(&[]);
-        let mut reply = Err(Code::AllBrokersDown);
-        for &broker in brokers.iter().take(2) {
-            reply = self
-                .ask(broker, |client| client.send(&Request::DescribeTopics(&names), broker))
-                .await;
-            if reply.is_ok() || self.refuses_login() {
-                break;
-            }
+#[async_trait]
+impl Topics for BrokerTopics {
+    async fn layouts(&self, names: &[Arc<str>]) -> Result<ByTopic<Layout>, Problem> {
+        let layout = |topic: Described| Layout {
+            id: topic.id,
+            leaders: topic.leaders.into_iter().collect(),
+        };
+        let mut layouts = ByTopic::new();
+        for names in names.chunks(PARTITIONS_PER_REQUEST) {
+            let described = describe(&self.connection, names).await?;
+            layouts.extend(described.into_iter().map(|(name, topic)| (name, topic.map(layout))));
         }
-        let topics = reply.map_err(|code| self.explain_about_topics(code))?.described;
-        let checked = topics.into_iter().map(|topic| match topic.error {
-            Some(code) => {
-                (topic.name.clone(), Err(errors::about_topic(code, &topic.name, 0, self.context())))
-            }
-            None => (topic.name.clone(), Ok(topic)),
-        });
-        Ok(checked.collect())
+        Ok(layouts)
     }
 
-    /// Asks one leader, so that a dead one spoils no other's answer. An offset here is a
-    /// question: `Beginning`, `End` (the high watermark) or a time in milliseconds.
-    pub async fn list_offsets(
-        &self,
-        leader: i32,
-        questions: &[(Partition, Offset)],
-    ) -> Result<Vec<Row>, Problem> {
-        let reply = self.ask(leader, |client| {
-            let mut list = TopicPartitionList::with_capacity(questions.len());
-            for (partition, question) in questions {
-                let mut item = list.add_partition(&partition.topic, partition.index);
-                item.set_offset(*question).expect("times are not negative");
-            }
-            client.send(&Request::ListOffsets(&list), leader)
-        });
-        reply.await.map(|reply| reply.rows).map_err(|code| self.explain_about_topics(code))
+    async fn look_up(&self, leader: i32, questions: Vec<Asked>) -> Answers {
+        lookup::ask_leader(&self.connection, leader, questions).await
     }
 
-    fn explain_about_topics(&self, code: Code) -> Problem {
-        if errors::is_silence(code) {
-            self.silence()
-        } else {
-            errors::unavailable(&format!("Kafka cannot tell about its topics: {code}"))
+    async fn retentions(&self, names: &[Arc<str>]) -> ByTopic<Option<Duration>> {
+        retention::ask(&self.connection, names).await
+    }
+}
+
+/// Also tells librdkafka the leaders, which it does not look up again by itself.
+pub async fn describe(
+    connection: &Connection,
+    names: &[Arc<str>],
+) -> Result<ByTopic<Described>, Problem> {
+    connection.reach().await?;
+    let names: Vec<_> = names.iter().filter_map(|name| CString::new(&**name).ok()).collect();
+    let brokers = connection.brokers.lock().in_order(&[]);
+    let mut reply = Err(Code::AllBrokersDown);
+    for &broker in brokers.iter().take(2) {
+        let request = Request::DescribeTopics(&names);
+        reply = connection.ask(broker, |client| client.send(&request, broker)).await;
+        if reply.is_ok() || connection.refuses_login() {
+            break;
         }
     }
+    let topics = reply.map_err(|code| connection.explain_about_topics(code))?.described;
+    let checked = topics.into_iter().map(|topic| {
+        let problem = |code| errors::about_topic(code, &topic.name, 0, connection.context());
+        (topic.name.clone(), topic.error.map(problem).map_or(Ok(topic), Err))
+    });
+    Ok(checked.collect())
 }

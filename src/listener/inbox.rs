@@ -25,12 +25,12 @@ pub enum Refusal {
 
 #[derive(Default)]
 pub struct Inbox {
-    state: Mutex<State>,
-    strangers: watch::Sender<()>,
+    contents: Mutex<Contents>,
+    unknown_queries: watch::Sender<()>,
 }
 
 #[derive(Default)]
-struct State {
+struct Contents {
     settings: Option<Listener>,
     queries: BTreeMap<String, Entry>,
     subscribers: HashMap<String, Vec<Subscriber>>,
@@ -64,26 +64,26 @@ impl Entry {
 
 impl Inbox {
     pub fn configure(&self, settings: Option<&Listener>) {
-        let mut state = self.state.lock();
-        state.settings = settings.cloned();
+        let mut contents = self.contents.lock();
+        contents.settings = settings.cloned();
         if settings.is_none() {
-            state.queries.clear();
+            contents.queries.clear();
         }
     }
 
     pub fn is_open(&self) -> bool {
-        self.state.lock().settings.is_some()
+        self.contents.lock().settings.is_some()
     }
 
     pub fn admit(&self, token: &[u8]) -> Result<(), Refusal> {
-        let expected = self.state.lock().settings.as_ref().ok_or(Refusal::Off)?.token.clone();
+        let expected = self.contents.lock().settings.as_ref().ok_or(Refusal::Off)?.token.clone();
         // Digests have one length, and are compared in constant time.
         let [given, expected] = [token, expected.expose().as_bytes()].map(openssl::sha::sha256);
         if openssl::memcmp::eq(&given, &expected) { Ok(()) } else { Err(Refusal::WrongToken) }
     }
 
     pub fn accept(&self, snapshot: Snapshot) -> Result<(), Refusal> {
-        let State { settings, queries, subscribers } = &mut *self.state.lock();
+        let Contents { settings, queries, subscribers } = &mut *self.contents.lock();
         let limit = settings.as_ref().ok_or(Refusal::Off)?.max_queries;
         let (id, now) = (snapshot.query_id.clone(), Instant::now());
         match queries.get_mut(&id) {
@@ -109,7 +109,7 @@ impl Inbox {
                     Entry { snapshot: Arc::new(snapshot), first_heard: now, last_heard: now },
                 );
                 if !subscribers.contains_key(&id) {
-                    self.strangers.send_replace(());
+                    self.unknown_queries.send_replace(());
                 }
             }
         }
@@ -122,13 +122,13 @@ impl Inbox {
     }
 
     /// Changes when a query reports that no task knows: its checkpoint may just have appeared.
-    pub fn strangers(&self) -> watch::Receiver<()> {
-        self.strangers.subscribe()
+    pub fn unknown_queries(&self) -> watch::Receiver<()> {
+        self.unknown_queries.subscribe()
     }
 
     /// Those that have had `grace` for their checkpoint to be found. Also forgets retired ones.
     pub fn unwatched(&self, grace: Duration) -> Vec<Unwatched> {
-        let State { settings, queries, subscribers } = &mut *self.state.lock();
+        let Contents { settings, queries, subscribers } = &mut *self.contents.lock();
         let Some(settings) = settings else { return Vec::new() };
         queries.retain(|_, entry| entry.last_heard.elapsed() < settings.retire_after);
         let is_watched = |id: &String| {
@@ -149,7 +149,7 @@ impl Inbox {
     pub fn subscribe(self: &Arc<Self>, query_id: &str, reads_checkpoint: bool) -> Subscription {
         let wake = Arc::new(Notify::new());
         let subscriber = Subscriber { wake: wake.clone(), reads_checkpoint };
-        self.state.lock().subscribers.entry(query_id.into()).or_default().push(subscriber);
+        self.contents.lock().subscribers.entry(query_id.into()).or_default().push(subscriber);
         Subscription { inbox: self.clone(), query_id: query_id.into(), wake }
     }
 }
@@ -168,14 +168,14 @@ impl Subscription {
 
     /// The newest snapshot, and whether its query is known to be running.
     pub fn newest(&self) -> Option<(Arc<Snapshot>, bool)> {
-        let state = self.inbox.state.lock();
-        state.queries.get(&self.query_id).map(|entry| (entry.snapshot.clone(), entry.is_live()))
+        let contents = self.inbox.contents.lock();
+        contents.queries.get(&self.query_id).map(|entry| (entry.snapshot.clone(), entry.is_live()))
     }
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        let subscribers = &mut self.inbox.state.lock().subscribers;
+        let subscribers = &mut self.inbox.contents.lock().subscribers;
         if let Some(all) = subscribers.get_mut(&self.query_id) {
             all.retain(|one| !Arc::ptr_eq(&one.wake, &self.wake));
             if all.is_empty() {

@@ -4,4 +4,4 @@ mod inbox;
 mod snapshot;
 
 pub use inbox::{Inbox, Refusal, Subscription, Unwatched};
-pub use snapshot::{Pulse, RunState, Snapshot};
+pub use snapshot::{RunState, Snapshot, SparkRates};

@@ -22,7 +22,7 @@ pub struct Snapshot {
     /// The newest finished batch, which may be an earlier run's.
     pub finished: Option<Batch>,
     /// That of this run's newest batch.
-    pub pulse: Option<Pulse>,
+    pub spark_rates: Option<SparkRates>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,7 +34,7 @@ pub enum RunState {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Pulse {
+pub struct SparkRates {
     /// In records a second.
     pub input_rate: Option<f64>,
     pub processing_rate: Option<f64>,
@@ -50,14 +50,14 @@ struct Message {
     run_started_at: u64,
     sequence: u64,
     name: Option<String>,
-    state: State,
+    state: SentRunState,
     error: Option<String>,
     progress: Option<Progress>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum State {
+enum SentRunState {
     Running,
     Stopped,
     Failed,
@@ -98,16 +98,16 @@ impl Snapshot {
             }
         }
         let state = match message.state {
-            State::Running => RunState::Running,
-            State::Stopped => RunState::Stopped,
-            State::Failed => {
+            SentRunState::Running => RunState::Running,
+            SentRunState::Stopped => RunState::Stopped,
+            SentRunState::Failed => {
                 let line = message.error.as_deref().and_then(|error| error.trim().lines().next());
                 RunState::Failed(
                     line.unwrap_or("no error was given").chars().take(LONGEST_ERROR).collect(),
                 )
             }
         };
-        let (finished, pulse) =
+        let (finished, spark_rates) =
             message.progress.map(|progress| progress.check(now)).transpose()?.unzip();
         Ok(Self {
             query_id: message.id,
@@ -117,7 +117,7 @@ impl Snapshot {
             sequence: message.sequence,
             state,
             finished,
-            pulse,
+            spark_rates,
         })
     }
 
@@ -132,19 +132,24 @@ impl Snapshot {
         if next.is_from_run_before(self) {
             return self.clone();
         }
-        let batch_of_run =
-            |snapshot: &Self| snapshot.pulse.and(snapshot.finished.as_ref()).map(|batch| batch.id);
+        let batch_of_run = |snapshot: &Self| {
+            snapshot.spark_rates.and(snapshot.finished.as_ref()).map(|batch| batch.id)
+        };
         if next.run_id != self.run_id {
             return Self { finished: next.finished.or_else(|| self.finished.clone()), ..next };
         }
         let further = if batch_of_run(&next) > batch_of_run(self) { &next } else { self };
         let later = if next.sequence > self.sequence { &next } else { self };
-        Self { finished: further.finished.clone(), pulse: further.pulse, ..later.clone() }
+        Self {
+            finished: further.finished.clone(),
+            spark_rates: further.spark_rates,
+            ..later.clone()
+        }
     }
 }
 
 impl Progress {
-    fn check(self, now: SystemTime) -> Result<(Batch, Pulse), String> {
+    fn check(self, now: SystemTime) -> Result<(Batch, SparkRates), String> {
         if i64::try_from(self.batch).is_err() {
             return Err("progress.batch is too large".into());
         }
@@ -166,7 +171,7 @@ impl Progress {
         let rate = |rate: Option<f64>| rate.filter(|rate| *rate >= 0.0);
         Ok((
             batch,
-            Pulse {
+            SparkRates {
                 input_rate: rate(self.input_records_per_second),
                 processing_rate: rate(self.processing_records_per_second),
                 batch_duration,
@@ -256,7 +261,7 @@ pub mod tests {
     fn a_new_run_keeps_the_old_offsets_until_it_has_its_own_which_may_be_lower() {
         let started = snapshot("q", 1, 9, Some(8)).updated_with(snapshot("q", 2, 0, None));
         assert_eq!(
-            (started.finished.as_ref().map(|batch| batch.id), started.pulse),
+            (started.finished.as_ref().map(|batch| batch.id), started.spark_rates),
             (Some(8), None)
         );
         assert_eq!(

@@ -1,18 +1,18 @@
 //! Where every job stands: the one model behind `lag`, the JSON route, the metrics and the page.
 
+mod ages;
 mod history;
-mod monitor;
 mod partition;
 mod query;
 mod report;
+mod reporter;
 mod search;
-mod survey;
 mod time;
 mod trend;
 
-pub use monitor::Monitor;
 pub use partition::{Figures, PartitionStatus};
-pub use query::{QueryStatus, State};
+pub use query::{QueryState, QueryStatus};
 pub use report::{Choice, Report};
+pub use reporter::Reporter;
 pub use time::Millis;
 pub use trend::Direction;

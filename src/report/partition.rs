@@ -4,12 +4,20 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::survey::{Finding, Oldest};
+use super::ages::Oldest;
 use super::time::Millis;
 use crate::offsets::Partition;
 
 /// For this long, a measured age stands in for that of the record that the job has since reached.
 const AGE_LIFE_SECONDS: f64 = 300.0;
+
+/// What Kafka has said of a partition, apart from where it ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Finding {
+    pub earliest: Option<i64>,
+    pub retention_seconds: Option<f64>,
+    pub oldest: Oldest,
+}
 
 pub struct PartitionFacts<'a> {
     pub partition: &'a Partition,

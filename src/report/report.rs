@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::history::History;
 use super::partition::{Figures, PartitionStatus};
-use super::query::{QueryStatus, State};
+use super::query::{QueryState, QueryStatus};
 use super::time::Millis;
 use super::trend::Direction;
 use crate::problem::Problem;
@@ -24,7 +24,7 @@ pub struct Choice {
     /// Lower case. Looked for in the names, group, cluster, checkpoint and topics.
     pub filter: String,
     pub group: Option<String>,
-    pub state: Option<State>,
+    pub state: Option<QueryState>,
     pub limit: Option<usize>,
     pub omits_partitions: bool,
 }
@@ -54,9 +54,9 @@ impl Report {
         Self { taken_at, queries }
     }
 
-    pub fn counts(&self) -> BTreeMap<State, usize> {
+    pub fn counts(&self) -> BTreeMap<QueryState, usize> {
         let count = |state| self.queries.iter().filter(|query| query.state == state).count();
-        State::ALL.into_iter().map(|state| (state, count(state))).collect()
+        QueryState::ALL.into_iter().map(|state| (state, count(state))).collect()
     }
 
     /// One document on one line, in pieces, so that it is never in memory as a whole.
@@ -107,7 +107,7 @@ struct QueryJson<'a> {
     checkpoint: &'a str,
     query_id: Option<&'a str>,
     spark_name: Option<&'a str>,
-    state: State,
+    state: QueryState,
     problem: Option<ProblemJson<'a>>,
     warnings: Vec<ProblemJson<'a>>,
     #[serde(flatten)]
@@ -191,10 +191,12 @@ impl<'a> QueryJson<'a> {
             }),
             committed_batch_id: published.committed_batch_id,
             last_sync_success_at: published.last_success.map(Millis::from),
-            listener: published.pulse.map(|pulse| ListenerJson {
-                input_records_per_second: pulse.input_rate,
-                processing_records_per_second: pulse.processing_rate,
-                batch_duration_seconds: pulse.batch_duration.map(|duration| duration.as_secs_f64()),
+            listener: published.spark_rates.map(|spark_rates| ListenerJson {
+                input_records_per_second: spark_rates.input_rate,
+                processing_records_per_second: spark_rates.processing_rate,
+                batch_duration_seconds: spark_rates
+                    .batch_duration
+                    .map(|duration| duration.as_secs_f64()),
             }),
             history: &facts.memory.history,
             partitions: (!omits_partitions).then(|| facts.partitions().collect()),

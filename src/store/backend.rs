@@ -13,8 +13,8 @@ use object_store::{ListResult, ObjectMeta};
 use super::fault::Fault;
 use super::limit::Limit;
 
-/// Far above the offsets of a million partitions; keeps a wrong path from filling the memory.
-pub const MAX_FILE_SIZE: u64 = 64 << 20;
+/// Room for several hundred thousand partitions. It keeps a wrong path from filling the memory.
+pub const MAX_FILE_SIZE: u64 = 16 << 20;
 
 #[async_trait]
 pub trait Backend: Debug + Send + Sync {
@@ -56,7 +56,7 @@ pub struct File {
 }
 
 impl Want {
-    /// A file that is too large is left unread, and `Guarded` fails whoever asks for its content.
+    /// A file that is too large is left unread. Its size tells the reader so.
     pub fn reads(self, meta: &ObjectMeta) -> bool {
         self == Self::Content && meta.size <= MAX_FILE_SIZE
     }

@@ -1,14 +1,13 @@
 //! Finds the checkpoints that a pattern matches, one folder level at a time.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use object_store::{ListResult, ObjectStore};
+use object_store::ListResult;
 
 use super::pattern::Step;
-use super::{Exclusions, Location, Pattern, explain};
+use super::{Exclusions, Location, Pattern, Store};
 use crate::problem::{Problem, Reason};
 
 /// Well below a root's limit, so that a scan leaves room for the queries that it found.
@@ -37,7 +36,7 @@ pub struct Match {
 /// matches its own location, whatever is there. A folder that `is_known` to be a checkpoint is
 /// not listed.
 pub async fn discover(
-    store: &Arc<dyn ObjectStore>,
+    store: &Store,
     pattern: &Pattern,
     max_depth: usize,
     exclusions: &Exclusions,
@@ -61,7 +60,7 @@ pub async fn discover(
         while listings.len() < LISTINGS_AT_ONCE
             && let Some(folder) = scan.to_list.pop()
         {
-            listings.push(list(Arc::clone(store), folder));
+            listings.push(list(store, folder));
         }
         match listings.next().await {
             Some((folder, Ok(listing))) => scan.visit(folder, &listing),
@@ -78,12 +77,8 @@ pub async fn discover(
     scan.found
 }
 
-async fn list(
-    store: Arc<dyn ObjectStore>,
-    folder: Folder,
-) -> (Folder, Result<ListResult, Problem>) {
-    let listing = store.list_with_delimiter(Some(folder.location.path())).await;
-    let listing = listing.map_err(|error| explain(&error, &folder.location));
+async fn list(store: &Store, folder: Folder) -> (Folder, Result<ListResult, Problem>) {
+    let listing = store.list(&folder.location).await;
     (folder, listing)
 }
 
@@ -210,6 +205,7 @@ fn is_checkpoint(folders: &BTreeSet<&str>, listing: &ListResult) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
     use std::time::UNIX_EPOCH;
 
     use async_trait::async_trait;
@@ -220,8 +216,6 @@ mod tests {
     use super::*;
     use crate::store::backend::{self, Backend, File, Want};
     use crate::store::fault::Fault;
-    use crate::store::guarded::Guarded;
-
     use crate::store::testing::{at, seeded};
 
     /// Files by path. Records what is listed, and refuses folders called `locked`.
@@ -232,7 +226,7 @@ mod tests {
     }
 
     #[async_trait]
-    impl Backend for Arc<Tree> {
+    impl Backend for Tree {
         async fn read(&self, file: &Path, _: Want) -> Result<Option<File>, Fault> {
             panic!("discovery read {file}")
         }
@@ -276,7 +270,7 @@ mod tests {
         exclude: &[&str],
         known: &[Location],
     ) -> Discovery {
-        let store: Arc<dyn ObjectStore> = Arc::new(Guarded(Box::new(Arc::clone(tree))));
+        let store = Store::new(tree.clone());
         let pattern = Pattern::parse(&format!("s3a://lake/root/{glob}")).unwrap();
         let exclude: Vec<_> = exclude.iter().map(|text| text.to_string()).collect();
         futures::executor::block_on(discover(

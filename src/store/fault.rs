@@ -41,6 +41,10 @@ impl Fault {
         Self { reason: Reason::CheckpointInvalid, ..Self::unavailable(why, next) }
     }
 
+    pub fn at(&self, location: &Location) -> Problem {
+        Problem::new(self.reason, format!("cannot read {location}: {self}"), &self.next)
+    }
+
     pub fn timed_out(timeout: Duration) -> Self {
         Self::unavailable(
             format!("no answer within {}", humantime::format_duration(timeout)),
@@ -53,27 +57,6 @@ impl Fault {
 impl From<Fault> for object_store::Error {
     fn from(fault: Fault) -> Self {
         Self::Generic { store: "checkpoint store", source: Box::new(fault) }
-    }
-}
-
-/// Puts a failed call on `at` into words.
-pub fn explain(error: &object_store::Error, at: &Location) -> Problem {
-    if let object_store::Error::NotFound { .. } = error {
-        return Problem::new(
-            Reason::CheckpointMissing,
-            format!("{at} does not exist"),
-            "Check that the location is the job's checkpointLocation",
-        );
-    }
-    match find_cause::<Fault>(error) {
-        Some(fault) => {
-            Problem::new(fault.reason, format!("cannot read {at}: {fault}"), &fault.next)
-        }
-        None => Problem::new(
-            Reason::StoreUnavailable,
-            format!("cannot read {at}: {error}"),
-            "Check the store",
-        ),
     }
 }
 

@@ -148,11 +148,7 @@ mod tests {
     use std::os::unix::ffi::OsStrExt;
     use std::os::unix::fs::symlink;
 
-    use futures::StreamExt;
-    use object_store::{Error, ObjectStoreExt};
-
     use super::*;
-    use crate::store::explain;
     use crate::store::testing::{folder, local_store};
 
     #[tokio::test]
@@ -164,7 +160,7 @@ mod tests {
         for (link, target) in [("broken", "nowhere"), ("loop", "loop"), ("8", "7"), ("here", ".")] {
             symlink(target, dir.path().join(link)).unwrap();
         }
-        let listing = local_store().list_with_delimiter(Some(folder(&dir).path())).await.unwrap();
+        let listing = local_store().list(&folder(&dir)).await.unwrap();
         let mut files: Vec<_> =
             listing.objects.iter().filter_map(|file| file.location.filename()).collect();
         let mut folders: Vec<_> =
@@ -182,36 +178,24 @@ mod tests {
 
         let absent = root.child("absent");
         for _from_the_disk_then_the_cache in 0..2 {
-            assert!(matches!(store.get(absent.path()).await, Err(Error::NotFound { .. })));
+            assert!(store.read(&absent, Want::Content).await.unwrap().is_none());
         }
         fs::write(dir.path().join("absent"), "").unwrap();
-        assert!(store.head(absent.path()).await.is_ok());
+        assert!(store.read(&absent, Want::MetaOnly).await.unwrap().is_some());
         fs::remove_file(dir.path().join("absent")).unwrap();
-        assert_eq!(store.list_with_delimiter(Some(absent.path())).await.unwrap().objects, []);
+        assert_eq!(store.list(&absent).await.unwrap().objects, []);
 
-        let error = store.get(root.path()).await.unwrap_err();
-        assert!(explain(&error, &root).what.ends_with("it is a folder, not a file"));
-        let error = store.list_with_delimiter(Some(root.child("file").path())).await.unwrap_err();
-        assert!(explain(&error, &root).what.ends_with("a file stands where a folder should be"));
+        let error = store.read(&root, Want::Content).await.err().unwrap();
+        assert!(error.what.ends_with("it is a folder, not a file"));
+        let error = store.list(&root.child("file")).await.unwrap_err();
+        assert!(error.what.ends_with("a file stands where a folder should be"));
     }
 
     #[tokio::test]
     async fn a_huge_file_shows_its_size_and_is_not_read() {
         let file = tempfile::NamedTempFile::new().unwrap();
         file.as_file().set_len(1 << 36).unwrap();
-        let found = local_store().get(folder(&file).path()).await.unwrap();
-        assert_eq!(found.meta.size, 1 << 36);
-        let error = found.bytes().await.unwrap_err();
-        assert!(explain(&error, &folder(&file)).what.contains("over 64 MiB"));
-    }
-
-    #[tokio::test]
-    async fn the_store_that_readers_get_cannot_write_delete_or_walk() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let (store, location) = (local_store(), folder(&file));
-        assert!(store.put(location.path(), "new".into()).await.is_err());
-        assert!(store.delete(location.path()).await.is_err());
-        assert!(store.list(None).next().await.unwrap().is_err());
-        assert_eq!(fs::read(&file).unwrap(), b"");
+        let found = local_store().read(&folder(&file), Want::Content).await.unwrap().unwrap();
+        assert_eq!((found.meta.size, found.content.len()), (1 << 36, 0));
     }
 }

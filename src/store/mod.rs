@@ -5,13 +5,15 @@ mod cloud;
 mod discovery;
 mod exclusions;
 mod fault;
-mod guarded;
 mod hdfs;
 mod limit;
 mod local;
 mod location;
+#[cfg(test)]
+mod memory;
 mod pattern;
 mod pool;
+mod reading;
 mod settings;
 mod spelling;
 mod stores;
@@ -19,11 +21,14 @@ mod stores;
 mod testing;
 mod watcher;
 
+pub use backend::{MAX_FILE_SIZE, Want};
 pub use discovery::discover;
 pub use exclusions::Exclusions;
-pub use fault::explain;
 pub use location::Location;
+#[cfg(test)]
+pub use memory::MemoryStore;
 pub use pattern::Pattern;
+pub use reading::Store;
 pub use settings::StoreSettings;
 pub use stores::Stores;
 pub use watcher::{Watch, Watcher};

@@ -3,18 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use object_store::ObjectStore;
 use parking_lot::Mutex;
 
 use super::backend::{Backend, Limited};
 use super::cloud::{Bucket, Cloud};
-use super::guarded::Guarded;
 use super::hdfs::Hdfs;
 use super::limit::{Limit, Line};
 use super::local::Local;
 use super::settings::Scope;
 use super::spelling::FileSystem;
-use super::{Location, StoreSettings};
+use super::{Location, Store, StoreSettings};
 use crate::problem::Problem;
 
 pub struct Stores {
@@ -33,7 +31,7 @@ struct Table {
 struct Opened {
     /// By table too, since two prefixes of one bucket may need different credentials.
     remotes: HashMap<(Option<String>, FileSystem), Option<Remote>>,
-    roots: HashMap<Location, Arc<dyn ObjectStore>>,
+    roots: HashMap<Location, Arc<dyn Backend>>,
 }
 
 type Remote = (Arc<dyn Backend>, Arc<Line>);
@@ -56,9 +54,18 @@ impl Stores {
         Ok(Self { tables, opened: Mutex::default() })
     }
 
-    /// A read-only view of the store that holds `root`, which takes the paths of `Location::path`.
-    /// Makes no network call and never blocks.
-    pub fn open(&self, root: &Location) -> Result<Arc<dyn ObjectStore>, Problem> {
+    /// A read-only view of the store that holds `root`. Makes no network call and never blocks.
+    pub fn open(&self, root: &Location) -> Result<Store, Problem> {
+        self.backend(root).map(Store::new)
+    }
+
+    /// Makes `backend` the store of `root`.
+    #[cfg(test)]
+    pub fn mount(&self, root: &Location, backend: Arc<dyn Backend>) {
+        self.opened.lock().roots.insert(root.clone(), backend);
+    }
+
+    fn backend(&self, root: &Location) -> Result<Arc<dyn Backend>, Problem> {
         let mut opened = self.opened.lock();
         if let Some(store) = opened.roots.get(root) {
             return Ok(Arc::clone(store));
@@ -74,10 +81,10 @@ impl Stores {
             .remotes
             .entry(key)
             .or_insert_with(|| Some((remote(root.file_system(), settings)?, line())));
-        let store: Arc<dyn ObjectStore> = Arc::new(Guarded(match remote.clone() {
-            Some((store, line)) => Box::new(Limited { store, limit: limit(line) }),
-            None => Box::new(Local(limit(line()))),
-        }));
+        let store: Arc<dyn Backend> = match remote.clone() {
+            Some((store, line)) => Arc::new(Limited { store, limit: limit(line) }),
+            None => Arc::new(Local(limit(line()))),
+        };
         opened.roots.insert(root.clone(), Arc::clone(&store));
         Ok(store)
     }
@@ -139,7 +146,7 @@ mod tests {
     #[test]
     fn roots_share_their_buckets_client_but_not_their_limit() {
         let stores = stores(json!({})).unwrap();
-        let open = |root| stores.open(&at(root)).unwrap();
+        let open = |root| stores.backend(&at(root)).unwrap();
         assert!(Arc::ptr_eq(&open("s3://lake/a"), &open("s3a://lake/a/")));
         assert!(!Arc::ptr_eq(&open("s3://lake/a"), &open("s3://lake/b")));
         assert_eq!(stores.opened.lock().remotes.len(), 1);

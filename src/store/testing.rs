@@ -1,13 +1,11 @@
 //! What the unit tests of this module share.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use object_store::ObjectStore;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 
-use super::{Location, StoreSettings, Stores};
+use super::{Location, Store, StoreSettings, Stores};
 
 pub fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() }
@@ -25,6 +23,6 @@ pub fn table(keys: Value) -> StoreSettings {
     serde_json::from_value(keys).unwrap()
 }
 
-pub fn local_store() -> Arc<dyn ObjectStore> {
+pub fn local_store() -> Store {
     Stores::new(&BTreeMap::new()).unwrap().open(&at("/")).unwrap()
 }

@@ -10,7 +10,7 @@ use crate::problem::{Problem, Reason};
 const REMIND_EVERY: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
-pub struct Complaint(Option<Box<Open>>);
+pub struct LoggedProblem(Option<Box<Open>>);
 
 struct Open {
     problem: Problem,
@@ -19,7 +19,7 @@ struct Open {
     logged_at: Instant,
 }
 
-impl Complaint {
+impl LoggedProblem {
     pub fn problem(&self) -> Option<&Problem> {
         self.0.as_ref().map(|open| &open.problem)
     }
@@ -102,7 +102,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_problem_is_logged_when_it_is_new_and_then_hourly_with_its_count() {
-        let mut complaint = Complaint::default();
+        let mut complaint = LoggedProblem::default();
         let mut note = |reason, what| complaint.note(&Problem::new(reason, what, "next"));
         assert_eq!(note(Reason::KafkaUnavailable, "refused"), Some(1));
         assert_eq!(note(Reason::KafkaUnavailable, "timed out"), None);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::complaint::Complaint;
+use super::complaint::LoggedProblem;
 use super::progress::Progress;
 use crate::kafka::Logs;
 use crate::problem::{Problem, Reason};
@@ -13,7 +13,7 @@ use crate::problem::{Problem, Reason};
 #[derive(Default)]
 pub struct LogEndCheck {
     awaiting_sample: Option<(Arc<Progress>, Instant)>,
-    pub complaint: Complaint,
+    pub complaint: LoggedProblem,
 }
 
 impl LogEndCheck {

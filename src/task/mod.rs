@@ -15,13 +15,12 @@ pub mod status;
 pub use assignment::Assignment;
 pub use guard::Guard;
 pub use log_end_check::past_log_end;
+#[cfg(test)]
 pub use progress::Progress;
-pub use runner::Effect;
+pub use runner::Mode;
 #[cfg(test)]
 pub use status::Pace;
-pub use status::{Board, Status};
+pub use status::{Registry, Status};
 
-pub struct Destination {
-    pub cluster: crate::kafka::Cluster,
-    pub budget: budget::Budget,
-}
+mod destination;
+pub use destination::Destination;

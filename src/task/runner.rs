@@ -10,13 +10,13 @@ use tracing::info;
 use super::Destination;
 use super::assignment::Assignment;
 use super::budget::Urgency;
-use super::complaint::Complaint;
+use super::complaint::LoggedProblem;
 use super::crowd::{self, Gate};
 use super::guard::Guard;
 use super::log_end_check::LogEndCheck;
 use super::sink::Sink;
 use super::source::Source;
-use super::status::{Board, Pace, Status};
+use super::status::{Pace, Registry, Status};
 use crate::kafka::Logs;
 use crate::offsets::{Offsets, by_topic};
 use crate::pacing::{Commit, Decision, HISTORY_DEPTH, Pacer, Position};
@@ -28,7 +28,7 @@ const ONCE_PATIENCE: Duration = Duration::from_secs(15);
 const AUDIT_SLACK: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
+pub enum Mode {
     Commit,
     /// Checks the group, and logs what it would commit.
     DryRun,
@@ -47,7 +47,7 @@ enum Timing {
 
 pub struct Task {
     assignment: Arc<Assignment>,
-    effect: Effect,
+    mode: Mode,
     source: Source,
     destination: Arc<Destination>,
     logs: Logs,
@@ -55,35 +55,35 @@ pub struct Task {
     pacer: Option<Pacer>,
     sink: Sink,
     has_announced: bool,
-    failure: Complaint,
-    job_failure: Complaint,
+    failure: LoggedProblem,
+    job_failure: LoggedProblem,
     status: Arc<Mutex<Status>>,
-    board: Arc<Board>,
+    registry: Arc<Registry>,
 }
 
 impl Task {
     pub fn new(
         assignment: Arc<Assignment>,
-        effect: Effect,
+        mode: Mode,
         source: Source,
         destination: Arc<Destination>,
         status: Arc<Mutex<Status>>,
-        board: Arc<Board>,
+        registry: Arc<Registry>,
     ) -> Self {
         Self {
-            effect,
+            mode,
             source,
-            logs: destination.cluster.logs(),
+            logs: destination.logs.clone(),
             log_end_check: LogEndCheck::default(),
             pacer: None,
-            sink: Sink::new(assignment.clone(), &destination.cluster),
+            sink: Sink::new(assignment.clone(), &*destination.groups),
             has_announced: false,
-            failure: Complaint::default(),
-            job_failure: Complaint::default(),
+            failure: LoggedProblem::default(),
+            job_failure: LoggedProblem::default(),
             assignment,
             destination,
             status,
-            board,
+            registry,
         }
     }
 
@@ -123,7 +123,7 @@ impl Task {
 
     /// As the daemon stops: a job that has just ended leaves its last batch here.
     pub async fn finish(&mut self) {
-        if self.effect == Effect::Commit && !self.source.is_retired {
+        if self.mode == Mode::Commit && !self.source.is_retired {
             self.source.expect_news();
             self.round(Timing::IfNew).await;
         }
@@ -134,7 +134,7 @@ impl Task {
         let started = Instant::now();
         // Boxed, so that a waiting task does not hold the memory of a working one.
         let outcome = Box::pin(self.sync(timing)).await;
-        self.board.sync_seconds.observe(started.elapsed().as_secs_f64());
+        self.registry.sync_seconds.observe(started.elapsed().as_secs_f64());
         let pause = match outcome {
             Ok(pause) => {
                 self.failure.clear();
@@ -167,8 +167,7 @@ impl Task {
             self.tidy(position).await;
             return Ok(next_look);
         }
-        if self.effect == Effect::DryRun && before.is_none_or(|before| before.position != *position)
-        {
+        if self.mode == Mode::DryRun && before.is_none_or(|before| before.position != *position) {
             let offsets = serde_json::json!(by_topic(&position.offsets));
             info!(batch = position.batch, %offsets, "dry run: would commit");
         }
@@ -191,10 +190,10 @@ impl Task {
 
     async fn audit(&mut self, position: &Position, slack: Duration) -> Result<(), Problem> {
         self.sink.guard.work_for(position.query);
-        if self.effect == Effect::Observe || !self.sink.is_audit_due(slack) {
+        if self.mode == Mode::Observe || !self.sink.is_audit_due(slack) {
             return Ok(());
         }
-        self.sink.audit(position, self.board.count()).await
+        self.sink.audit(position, self.registry.count()).await
     }
 
     /// Returns when to ask again.
@@ -203,13 +202,13 @@ impl Task {
         timing: Timing,
         position: &Position,
     ) -> Result<Instant, Problem> {
-        let behind = self.logs.have_records_past(&position.offsets);
+        let behind = have_records_past(&self.logs, &position.offsets);
         let pacer = match &mut self.pacer {
             Some(pacer) => pacer,
             None => self.pacer.insert(self.start_pacer(timing, behind).await?),
         };
         pacer.set_job_failed(self.job_failure.problem().is_some());
-        let must_repair = self.sink.needs_repair && self.effect == Effect::Commit;
+        let must_repair = self.sink.needs_repair && self.mode == Mode::Commit;
         let commit = match (timing, pacer.decide(now(), position, behind)) {
             (Timing::IfNew, _) if self.sink.holds(position) => return Ok(Instant::now()),
             (Timing::Paced, Decision::Commit(commit)) if !must_repair => commit,
@@ -219,7 +218,7 @@ impl Task {
             }
             _ => pacer.force(now(), position, behind),
         };
-        if self.effect == Effect::Commit {
+        if self.mode == Mode::Commit {
             if let Some(retry_at) = self.spend_budget(timing, &commit).await {
                 return Ok(retry_at);
             }
@@ -254,7 +253,7 @@ impl Task {
     async fn start_pacer(&self, timing: Timing, behind: Option<bool>) -> Result<Pacer, Problem> {
         let found = self.sink.mark.as_ref().map(|mark| (mark, &self.sink.held));
         let may_seed = timing == Timing::Paced
-            && self.effect == Effect::Commit
+            && self.mode == Mode::Commit
             && self.sink.held.is_empty()
             && behind == Some(true);
         let history = match found {
@@ -265,13 +264,13 @@ impl Task {
     }
 
     async fn tidy(&mut self, position: &Position) {
-        if self.effect == Effect::Commit {
+        if self.mode == Mode::Commit {
             self.sink.delete_dropped(position).await;
         }
     }
 
     fn announce(&mut self, timing: Timing, position: &Position) {
-        if self.effect == Effect::Commit && !std::mem::replace(&mut self.has_announced, true) {
+        if self.mode == Mode::Commit && !std::mem::replace(&mut self.has_announced, true) {
             let verb = if timing == Timing::Paced { "syncing" } else { "synced" };
             info!(checkpoint = %self.assignment.origin, batch = position.batch, partitions = position.offsets.len(), "{verb}");
         }
@@ -301,7 +300,7 @@ impl Task {
         let skipped = self.sink.skipped.problem().filter(|_| denied.is_none());
         let past_end = self.log_end_check.complaint.problem();
         status.problem = self.failure.problem().or(self.job_failure.problem()).or(denied).cloned();
-        (status.spark_name, status.pulse) = self.source.reported();
+        (status.spark_name, status.spark_rates) = self.source.reported();
         status.warnings = [skipped, past_end, self.sink.undeleted.problem()]
             .into_iter()
             .flatten()
@@ -324,4 +323,17 @@ fn now() -> SystemTime {
     static START: LazyLock<(SystemTime, Instant)> =
         LazyLock::new(|| (SystemTime::now(), Instant::now()));
     START.0 + START.1.elapsed()
+}
+
+/// Whether any record waits past these offsets; `None` where that is not known.
+fn have_records_past(logs: &Logs, offsets: &Offsets) -> Option<bool> {
+    let mut answer = Some(false);
+    for (partition, &offset) in offsets {
+        match logs.end(partition) {
+            Some(end) if end.offset > offset => return Some(true),
+            None if !logs.is_absent(partition) => answer = None,
+            _ => {}
+        }
+    }
+    answer
 }

@@ -9,9 +9,9 @@ use tokio::time::Instant;
 use tracing::{debug, info, warn};
 
 use super::assignment::Assignment;
-use super::complaint::Complaint;
+use super::complaint::LoggedProblem;
 use super::guard::Guard;
-use crate::kafka::{Cluster, Group};
+use crate::kafka::{Group, Groups};
 use crate::offsets::{Offsets, Partition};
 use crate::pacing::{Commit, Mark, Position};
 use crate::problem::{Problem, Reason};
@@ -24,7 +24,7 @@ const AUDIT_GAP_PER_GROUP: Duration = Duration::from_millis(12);
 
 pub struct Sink {
     assignment: Arc<Assignment>,
-    group: Group,
+    group: Box<dyn Group>,
     pub guard: Guard,
     /// `None` until the group has passed an audit, and again after a conflict.
     next_audit: Option<Instant>,
@@ -35,15 +35,15 @@ pub struct Sink {
     /// An audit found the group without what we last committed, as after its topic was recreated.
     pub needs_repair: bool,
     /// Topics that the broker refused.
-    pub skipped: Complaint,
+    pub skipped: LoggedProblem,
     /// Offsets that should be gone.
-    pub undeleted: Complaint,
+    pub undeleted: LoggedProblem,
 }
 
 impl Sink {
-    pub fn new(assignment: Arc<Assignment>, cluster: &Cluster) -> Self {
+    pub fn new(assignment: Arc<Assignment>, groups: &dyn Groups) -> Self {
         Self {
-            group: cluster.group(&assignment.group),
+            group: groups.open(&assignment.group),
             assignment,
             guard: Guard::default(),
             next_audit: None,
@@ -51,8 +51,8 @@ impl Sink {
             held: Offsets::default(),
             mark: None,
             needs_repair: false,
-            skipped: Complaint::default(),
-            undeleted: Complaint::default(),
+            skipped: LoggedProblem::default(),
+            undeleted: LoggedProblem::default(),
         }
     }
 

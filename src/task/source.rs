@@ -10,7 +10,7 @@ use tracing::{info, warn};
 use super::assignment::{Assignment, Origin};
 use super::progress::{Progress, RewindFilter};
 use crate::checkpoint::{Checkpoint, Hints, LIST_EVERY, Poller, SourceOffset};
-use crate::listener::{Inbox, Pulse, RunState, Snapshot, Subscription};
+use crate::listener::{Inbox, RunState, Snapshot, SparkRates, Subscription};
 use crate::pacing::{PastBatch, Position};
 use crate::problem::{Problem, Reason};
 use crate::store::{Stores, Watch, Watcher};
@@ -24,7 +24,7 @@ pub struct Source {
     expects_news: bool,
     rewinds: RewindFilter,
     inbox: Arc<Inbox>,
-    strangers: watch::Receiver<()>,
+    unknown_queries: watch::Receiver<()>,
     subscription: Option<Subscription>,
     /// The newest snapshot, and the batch that was finished when it came.
     snapshot: Option<(Arc<Snapshot>, Option<u64>)>,
@@ -55,7 +55,7 @@ impl Source {
             file_arrived,
             expects_news: false,
             rewinds: RewindFilter::default(),
-            strangers: inbox.strangers(),
+            unknown_queries: inbox.unknown_queries(),
             inbox,
             subscription,
             snapshot: None,
@@ -69,7 +69,7 @@ impl Source {
         let reported = async {
             match &self.subscription {
                 Some(subscription) => subscription.changed().await,
-                None => drop(self.strangers.changed().await),
+                None => drop(self.unknown_queries.changed().await),
             }
         };
         tokio::select! {
@@ -180,10 +180,10 @@ impl Source {
     }
 
     /// The query's name in Spark and, while it runs, its rates.
-    pub fn reported(&self) -> (Option<String>, Option<Pulse>) {
+    pub fn reported(&self) -> (Option<String>, Option<SparkRates>) {
         let newest = self.subscription.as_ref().and_then(Subscription::newest);
         newest.map_or((None, None), |(snapshot, is_live)| {
-            (snapshot.name.clone(), snapshot.pulse.filter(|_| is_live))
+            (snapshot.name.clone(), snapshot.spark_rates.filter(|_| is_live))
         })
     }
 

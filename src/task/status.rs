@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::progress::Progress;
 use crate::kafka::Logs;
-use crate::listener::{Inbox, Pulse};
+use crate::listener::{Inbox, SparkRates};
 use crate::problem::{Problem, Reason};
 
 #[derive(Clone, Default)]
@@ -29,7 +29,7 @@ pub struct Status {
     /// The query's name in Spark, if a listener reports it.
     pub spark_name: Option<String>,
     /// Only while a listener reports that the query runs.
-    pub pulse: Option<Pulse>,
+    pub spark_rates: Option<SparkRates>,
     pub is_retired: bool,
     pub is_past_log_end: bool,
     /// What stops the query.
@@ -49,7 +49,7 @@ pub struct Pace {
     pub is_stalled: bool,
 }
 
-pub struct Board {
+pub struct Registry {
     statuses: Mutex<BTreeMap<u64, Arc<Mutex<Status>>>>,
     next_id: AtomicU64,
     /// When the daemon's loop last turned, and whether every query had been scanned by then.
@@ -60,7 +60,7 @@ pub struct Board {
     pub inbox: Arc<Inbox>,
 }
 
-impl Board {
+impl Registry {
     pub fn new() -> Arc<Self> {
         Arc::new(Self {
             statuses: Mutex::default(),
@@ -111,19 +111,19 @@ impl Board {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let status = Arc::new(Mutex::new(status));
         self.statuses.lock().insert(id, status.clone());
-        Post { id, status, board: self.clone() }
+        Post { id, status, registry: self.clone() }
     }
 }
 
-/// A status stays on the board until this is dropped.
+/// A status stays on the registry until this is dropped.
 pub struct Post {
     id: u64,
     pub status: Arc<Mutex<Status>>,
-    board: Arc<Board>,
+    registry: Arc<Registry>,
 }
 
 impl Drop for Post {
     fn drop(&mut self) {
-        self.board.statuses.lock().remove(&self.id);
+        self.registry.statuses.lock().remove(&self.id);
     }
 }

@@ -5,7 +5,7 @@ use tokio::time::Instant;
 use super::list::{GROUP, Line, PERMISSIONS, TOPICS, count};
 use super::permissions::Permissions;
 use crate::config::Replicas;
-use crate::kafka::{Cluster, GroupOffsets, missing_partition};
+use crate::kafka::{Cluster, Group, GroupOffsets, Logs, Sampler, missing_partition};
 use crate::offsets::{Offsets, Partition, by_topic};
 use crate::pacing::Mark;
 use crate::problem::{Problem, Reason};
@@ -115,7 +115,9 @@ async fn topics(cluster: &Cluster, offsets: &Offsets, permissions: &mut Permissi
 }
 
 async fn log_ends(cluster: &Cluster, offsets: &Offsets) -> Vec<Line> {
-    let mut logs = cluster.logs();
+    let sampler = Sampler::new(cluster.topics());
+    let _sampling = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(sampler.clone().run()));
+    let mut logs = Logs::new(sampler, false);
     logs.follow(offsets).await;
     let is_past = |(partition, offset): &(&Partition, &i64)| {
         logs.end(partition).is_some_and(|end| **offset > end.offset)

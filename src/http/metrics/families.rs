@@ -131,18 +131,18 @@ pub const FAMILIES: &[Family] = &[
     Family {
         name: "listener_input_records_per_second",
         help: "Spark's inputRowsPerSecond for the last batch.",
-        series: Series::Query(|query| query.facts.published.pulse?.input_rate),
+        series: Series::Query(|query| query.facts.published.spark_rates?.input_rate),
     },
     Family {
         name: "listener_processing_records_per_second",
         help: "Spark's processedRowsPerSecond for the last batch.",
-        series: Series::Query(|query| query.facts.published.pulse?.processing_rate),
+        series: Series::Query(|query| query.facts.published.spark_rates?.processing_rate),
     },
     Family {
         name: "listener_batch_duration_seconds",
         help: "How long Spark took for the last batch.",
         series: Series::Query(|query| {
-            Some(query.facts.published.pulse?.batch_duration?.as_secs_f64())
+            Some(query.facts.published.spark_rates?.batch_duration?.as_secs_f64())
         }),
     },
     Family {

@@ -13,11 +13,10 @@ use axum::extract::State;
 use axum::response::Response;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::histogram::Histogram;
-use prometheus_client::registry::Registry;
 
 use self::families::{FAMILIES, Family, Series};
 use super::reports::stream;
-use super::routes::Shared;
+use super::shared::Shared;
 use crate::report::{QueryStatus, Report};
 use crate::text::printable;
 
@@ -25,7 +24,7 @@ const PREFIX: &str = "spark_offset_sync";
 
 pub async fn serve(State(shared): State<Arc<Shared>>) -> Response {
     let report = shared.reports.get().await;
-    let head = about_daemon(&report, &shared.board.sync_seconds);
+    let head = about_daemon(&report, &shared.registry.sync_seconds);
     let pieces = once(head).chain(about_queries(report, shared.partition_metrics));
     stream("text/plain; version=0.0.4; charset=utf-8", pieces)
 }
@@ -40,7 +39,7 @@ fn about_daemon(report: &Report, sync_seconds: &Histogram) -> String {
     for (state, count) in report.counts() {
         sample(&mut text, "queries", &self::labels(&[("state", state.as_str())]), count as f64);
     }
-    let mut registry = Registry::with_prefix(PREFIX);
+    let mut registry = prometheus_client::registry::Registry::with_prefix(PREFIX);
     registry.register("sync_duration_seconds", "How long a round took", sync_seconds.clone());
     prometheus_text::encode(&mut text, &registry).expect("a string takes any text");
     text

@@ -56,6 +56,29 @@ pub fn poll(client: &BaseConsumer<Context>, timeout: Duration) -> Option<RDKafka
     client.poll(timeout)?.err()?.rdkafka_error_code()
 }
 
+impl ClientSettings {
+    /// `defaults` yield to the user's keys. Pass the client to [`poll`] for as long as it lives.
+    pub fn create_client(
+        &self,
+        defaults: &[(&str, &str)],
+    ) -> Result<BaseConsumer<Context>, Problem> {
+        if let Some(Login::Kerberos(kerberos)) = &self.login {
+            kerberos.refuse_foreign_ticket()?;
+        }
+        let context = Context::new(self.clone());
+        self.native(defaults).create_with_context(context).map_err(|error| {
+            let why = match error {
+                KafkaError::ClientConfig(_, _, key, _) => format!("the value of {key} is refused"),
+                other => self.redactor.clean(&other.to_string()),
+            };
+            Problem::configuration(
+                format!("cannot create a Kafka client for {}: {why}", self.bootstrap_server),
+                "Correct the cluster's properties",
+            )
+        })
+    }
+}
+
 impl Context {
     pub(super) fn new(settings: ClientSettings) -> Self {
         let ClientSettings { bootstrap_server, tls, login, redactor, .. } = settings;

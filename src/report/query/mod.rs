@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
+use super::ages::Ages;
 use super::history::History;
-use super::partition::{Figures, PartitionFacts, PartitionStatus};
-use super::survey::Survey;
+use super::partition::{Figures, Finding, PartitionFacts, PartitionStatus};
 use super::time::Millis;
 use super::trend::{Direction, Rates, Reading, Trend};
 use crate::problem::{Problem, Reason};
@@ -15,7 +15,7 @@ use crate::task::{Status, past_log_end};
 
 /// Worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum State {
+pub enum QueryState {
     Failing,
     Stalled,
     Running,
@@ -24,7 +24,7 @@ pub enum State {
     Retired,
 }
 
-impl State {
+impl QueryState {
     pub const ALL: [Self; 6] =
         [Self::Failing, Self::Stalled, Self::Running, Self::Waiting, Self::CaughtUp, Self::Retired];
 
@@ -40,7 +40,7 @@ impl State {
     }
 }
 
-impl Serialize for State {
+impl Serialize for QueryState {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.as_str())
     }
@@ -54,10 +54,17 @@ pub enum LogEnd {
     Unknown,
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Log {
+    pub start: Option<i64>,
+    pub retention_seconds: Option<f64>,
+    pub generation: u32,
+}
+
 /// What has been learned about a query over time.
 #[derive(Clone, Default)]
 pub struct Memory {
-    pub survey: Option<Arc<Survey>>,
+    pub ages: Option<Arc<Ages>>,
     pub history: History,
     pub trend: Trend,
     pub caught_up_at: Option<Millis>,
@@ -69,13 +76,14 @@ pub struct Facts {
     pub published: Status,
     /// In the order of the position's offsets.
     pub ends: Vec<LogEnd>,
+    pub logs: Vec<Log>,
     /// Why an end is missing: the gravest reason.
     pub log_problem: Option<Problem>,
     pub memory: Memory,
 }
 
 pub struct QueryStatus {
-    pub state: State,
+    pub state: QueryState,
     /// Set exactly when the state is `Failing`.
     pub problem: Option<Problem>,
     pub warnings: Vec<Problem>,
@@ -94,14 +102,14 @@ impl QueryStatus {
         let figures = Figures::of_all(&parts);
         let problem = facts.problem(figures);
         let state = match figures.lag_records {
-            _ if problem.is_some() => State::Failing,
-            _ if facts.published.is_retired => State::Retired,
-            None => State::Waiting,
-            Some(0) => State::CaughtUp,
-            Some(_) if facts.is_stalled(&parts) => State::Stalled,
-            Some(_) => State::Running,
+            _ if problem.is_some() => QueryState::Failing,
+            _ if facts.published.is_retired => QueryState::Retired,
+            None => QueryState::Waiting,
+            Some(0) => QueryState::CaughtUp,
+            Some(_) if facts.is_stalled(&parts) => QueryState::Stalled,
+            Some(_) => QueryState::Running,
         };
-        let rates = if state == State::Running { facts.rates(figures) } else { None };
+        let rates = if state == QueryState::Running { facts.rates(figures) } else { None };
         let catch_up_seconds = match figures.lag_records {
             Some(0) => Some(0.0),
             lag => rates.zip(lag).and_then(|(rates, lag)| rates.catch_up_seconds(lag)),
@@ -145,9 +153,9 @@ impl Facts {
         let Status { progress, problem, is_retired, is_past_log_end, .. } = &self.published;
         let is_current =
             !is_retired && !problem.as_ref().is_some_and(|it| it.reason.is_about_checkpoint());
-        let survey = self.memory.survey.as_deref();
+        let ages = self.memory.ages.as_deref();
         let offsets = progress.iter().flat_map(|progress| &progress.position.offsets);
-        offsets.zip(&self.ends).map(move |((partition, &finished), end)| {
+        offsets.zip(&self.ends).zip(&self.logs).map(move |(((partition, &finished), end), log)| {
             let latest = if let LogEnd::At(latest) = *end { Some(latest) } else { None };
             let facts = PartitionFacts {
                 partition,
@@ -157,8 +165,14 @@ impl Facts {
                     .and_then(|it| it.planned_offsets.get(partition).copied()),
                 latest,
                 is_comparable: is_current && !(*is_past_log_end && latest < Some(finished)),
-                finding: survey.map(|survey| survey.finding(partition)).unwrap_or_default(),
-                found_at: survey.map(|survey| survey.taken_at).unwrap_or_default(),
+                finding: Finding {
+                    oldest: ages
+                        .map(|ages| ages.oldest(partition, log.generation))
+                        .unwrap_or_default(),
+                    earliest: log.start,
+                    retention_seconds: log.retention_seconds,
+                },
+                found_at: ages.map(|ages| ages.taken_at).unwrap_or_default(),
             };
             facts.status(self.now)
         })

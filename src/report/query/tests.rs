@@ -3,8 +3,8 @@ use std::time::{Duration, SystemTime};
 use super::*;
 use crate::checkpoint::{Batch, Checkpoint, Selection, Source, SourceOffset};
 use crate::offsets::Partition;
+use crate::report::ages::Oldest;
 use crate::report::search::Point;
-use crate::report::survey::{Finding, Oldest};
 use crate::task::{Pace, Progress};
 
 const NOW: u64 = 1_800_000_000;
@@ -26,17 +26,23 @@ fn facts(quiet: u64, end: LogEnd, oldest: Oldest) -> Facts {
         pace: Some(Pace { stall_after, is_stalled: false }),
         ..Status::default()
     };
-    let finding = Finding { earliest: Some(40), retention_seconds: Some(1000.0), oldest };
-    let survey = Survey::of(ago(4).into(), vec![(Partition::new("orders", 0), finding)]);
-    let memory = Memory { survey: Some(Arc::new(survey)), ..Memory::default() };
-    Facts { now: ago(0).into(), published, ends: vec![end], log_problem: None, memory }
+    let survey = Ages::of(ago(4).into(), vec![(Partition::new("orders", 0), oldest)]);
+    let memory = Memory { ages: Some(Arc::new(survey)), ..Memory::default() };
+    Facts {
+        now: ago(0).into(),
+        published,
+        ends: vec![end],
+        logs: vec![Log { start: Some(40), retention_seconds: Some(1000.0), generation: 0 }],
+        log_problem: None,
+        memory,
+    }
 }
 
 fn dated(offset: i64, age: u64) -> Oldest {
     Oldest::Dated(Point { offset, time: ago(age).into() })
 }
 
-fn state(facts: Facts) -> State {
+fn state(facts: Facts) -> QueryState {
     QueryStatus::derive(facts).state
 }
 
@@ -56,7 +62,7 @@ fn every_figure_of_a_job_that_is_behind_follows_from_the_facts() {
 fn a_job_ahead_of_an_old_sample_is_caught_up_unless_its_task_says_otherwise() {
     let ahead = || facts(1, LogEnd::At(90), Oldest::Unknown);
     let query = QueryStatus::derive(ahead());
-    assert_eq!((query.state, query.figures.lag_records), (State::CaughtUp, Some(0)));
+    assert_eq!((query.state, query.figures.lag_records), (QueryState::CaughtUp, Some(0)));
 
     let mut flagged = ahead();
     flagged.published.is_past_log_end = true;
@@ -83,10 +89,10 @@ fn the_last_age_stands_in_after_a_step_forward_but_not_after_a_rewind_or_for_lon
 fn a_stall_takes_both_old_records_and_an_old_last_batch() {
     let (short, long) = (STALL_AFTER - 1, STALL_AFTER + 1);
     let state_with = |quiet, age| state(facts(quiet, LogEnd::At(150), dated(100, age)));
-    assert_eq!(state_with(long, long), State::Stalled);
-    assert_eq!(state_with(short, long), State::Running);
-    assert_eq!(state_with(long, short), State::Running);
-    assert_eq!(state(facts(long, LogEnd::At(100), Oldest::Unknown)), State::CaughtUp);
+    assert_eq!(state_with(long, long), QueryState::Stalled);
+    assert_eq!(state_with(short, long), QueryState::Running);
+    assert_eq!(state_with(long, short), QueryState::Running);
+    assert_eq!(state(facts(long, LogEnd::At(100), Oldest::Unknown)), QueryState::CaughtUp);
 }
 
 #[test]
@@ -96,19 +102,19 @@ fn old_timestamps_that_were_seen_arriving_are_no_stall_until_the_pacer_says_so()
         facts.memory.caught_up_at = Some(ago(10).into());
         facts
     };
-    assert_eq!(state(backfilled()), State::Running);
+    assert_eq!(state(backfilled()), QueryState::Running);
     let mut later = backfilled();
     later.published.pace.as_mut().unwrap().is_stalled = true;
-    assert_eq!(state(later), State::Stalled);
+    assert_eq!(state(later), QueryState::Stalled);
 }
 
 #[test]
 fn an_unknown_log_end_is_a_wait_at_first_and_a_failure_once_it_has_a_reason() {
     let unknown = || facts(1, LogEnd::Unknown, dated(100, 5));
-    assert_eq!(state(unknown()), State::Waiting);
+    assert_eq!(state(unknown()), QueryState::Waiting);
     let log_problem = Some(Problem::new(Reason::KafkaUnavailable, "down", "Wait"));
     let query = QueryStatus::derive(Facts { log_problem, ..unknown() });
-    assert_eq!((query.state, query.figures.lag_seconds), (State::Failing, None));
+    assert_eq!((query.state, query.figures.lag_seconds), (QueryState::Failing, None));
     assert_eq!(query.warnings, []);
 }
 
@@ -117,7 +123,7 @@ fn a_retired_query_has_no_figures() {
     let mut retired = facts(9000, LogEnd::At(150), dated(100, 9000));
     retired.published.is_retired = true;
     let query = QueryStatus::derive(retired);
-    assert_eq!((query.state, query.figures), (State::Retired, Figures::default()));
+    assert_eq!((query.state, query.figures), (QueryState::Retired, Figures::default()));
 }
 
 #[test]

@@ -2,17 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::BaseConsumer;
-use rdkafka::error::KafkaError;
 
 use super::keys::{Keys, Setting};
 use super::login::Login;
 use super::redact::Redactor;
 use super::tls::Tls;
-use super::{Context, bootstrap, other_keys};
+use super::{bootstrap, other_keys};
 use crate::problem::Problem;
 use crate::secret::Secret;
 
@@ -25,6 +24,7 @@ pub struct ClientSettings {
     pub(super) login: Option<Login>,
     tuning: BTreeMap<String, Secret>,
     pub(super) redactor: Redactor,
+    request_timeout: Option<Duration>,
     notes: Vec<String>,
 }
 
@@ -54,9 +54,19 @@ impl ClientSettings {
         if !uses_sasl {
             keys.ignore(|key| key.starts_with("sasl.") || key.starts_with("enable.sasl."), &unused);
         }
+        let request_timeout = take_request_timeout(&mut keys)?;
         let tuning = other_keys::take(&mut keys)?;
         let Keys { notes, redactor, .. } = keys;
-        Ok(Self { bootstrap_server, protocol, tls, login, tuning, redactor, notes })
+        Ok(Self {
+            bootstrap_server,
+            protocol,
+            tls,
+            login,
+            tuning,
+            redactor,
+            request_timeout,
+            notes,
+        })
     }
 
     /// One line for each key that is ignored or that weakens the connection.
@@ -68,6 +78,11 @@ impl ClientSettings {
         &self.bootstrap_server
     }
 
+    /// The user's `request.timeout.ms`.
+    pub fn request_timeout(&self) -> Option<Duration> {
+        self.request_timeout
+    }
+
     /// How the client connects, such as `SASL_SSL with SCRAM-SHA-512`.
     pub fn security(&self) -> String {
         match (&self.login, self.tls.as_ref().and_then(Tls::subject)) {
@@ -77,28 +92,7 @@ impl ClientSettings {
         }
     }
 
-    /// `defaults` yield to the user's keys. Pass the client to [`super::poll`] for as long as it lives.
-    pub fn create_client(
-        &self,
-        defaults: &[(&str, &str)],
-    ) -> Result<BaseConsumer<Context>, Problem> {
-        if let Some(Login::Kerberos(kerberos)) = &self.login {
-            kerberos.refuse_foreign_ticket()?;
-        }
-        let context = Context::new(self.clone());
-        self.native(defaults).create_with_context(context).map_err(|error| {
-            let why = match error {
-                KafkaError::ClientConfig(_, _, key, _) => format!("the value of {key} is refused"),
-                other => self.redactor.clean(&other.to_string()),
-            };
-            Problem::configuration(
-                format!("cannot create a Kafka client for {}: {why}", self.bootstrap_server),
-                "Correct the cluster's properties",
-            )
-        })
-    }
-
-    fn native(&self, defaults: &[(&str, &str)]) -> ClientConfig {
+    pub(super) fn native(&self, defaults: &[(&str, &str)]) -> ClientConfig {
         let mut config = ClientConfig::new();
         let tuning = self.tuning.iter().map(|(key, value)| (key.as_str(), value.expose()));
         for (key, value) in defaults.iter().copied().chain(tuning) {
@@ -135,6 +129,16 @@ fn space_out_reconnects(config: &mut ClientConfig) {
     config
         .set("reconnect.backoff.ms", first.to_string())
         .set("reconnect.backoff.max.ms", longest.max(first).to_string());
+}
+
+fn take_request_timeout(keys: &mut Keys) -> Result<Option<Duration>, Problem> {
+    let Some(setting) = keys.take("request.timeout.ms") else { return Ok(None) };
+    let millis = setting.text().trim().parse::<u32>().ok().filter(|millis| *millis > 0);
+    let millis = millis.ok_or_else(|| {
+        setting.problem("is not a number of milliseconds", "Give one such as 30000, or remove it")
+    })?;
+    // librdkafka takes no longer time-out on a socket.
+    Ok(Some(Duration::from_millis(millis.into()).min(Duration::from_secs(290))))
 }
 
 fn take_protocol(keys: &mut Keys) -> Result<&'static str, Problem> {

@@ -1,4 +1,4 @@
-//! Asks a cluster what tasks do not need to know: where logs start, and how old waiting records are.
+//! Finds out how old the waiting records are.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,10 +9,8 @@ use tokio::time::{Instant, sleep_until};
 use super::search::{Point, Search, Step};
 use super::time::Millis;
 use crate::kafka::{Logs, Question};
-use crate::offsets::Partition;
-use crate::task::Progress;
+use crate::offsets::{Offsets, Partition};
 
-const STARTS_EVERY: Duration = Duration::from_secs(15);
 /// A lookup by time can touch a broker's disk, so a cluster gets at most 2,000 a second.
 const TIME_PER_LOOKUP: Duration = Duration::from_micros(500);
 /// Far more than a search takes, unless the log changes under it.
@@ -20,18 +18,17 @@ const MOST_ROUNDS: usize = 40;
 
 /// What was found for one query.
 #[derive(Debug)]
-pub struct Survey {
+pub struct Ages {
     pub taken_at: Millis,
-    starts_asked_at: Instant,
     /// Sorted.
     findings: Vec<(Partition, Finding)>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Finding {
-    pub earliest: Option<i64>,
-    pub retention_seconds: Option<f64>,
-    pub oldest: Oldest,
+#[derive(Clone, Copy, Debug)]
+struct Finding {
+    /// The generation of the topic that this is true of.
+    generation: u32,
+    oldest: Oldest,
 }
 
 /// The oldest unfinished record.
@@ -45,41 +42,40 @@ pub enum Oldest {
     NotYetWritten(Point),
 }
 
-impl Survey {
+impl Ages {
     #[cfg(test)]
-    pub fn of(taken_at: Millis, findings: Vec<(Partition, Finding)>) -> Self {
-        Self { taken_at, starts_asked_at: Instant::now(), findings }
+    pub fn of(taken_at: Millis, found: Vec<(Partition, Oldest)>) -> Self {
+        let finding = |(partition, oldest)| (partition, Finding { generation: 0, oldest });
+        Self { taken_at, findings: found.into_iter().map(finding).collect() }
     }
 
-    pub fn finding(&self, partition: &Partition) -> Finding {
+    /// `generation` is the topic's present one.
+    pub fn oldest(&self, partition: &Partition, generation: u32) -> Oldest {
         let index = self.findings.binary_search_by(|(known, _)| known.cmp(partition));
-        index.map(|index| self.findings[index].1).unwrap_or_default()
+        let finding = index.ok().map(|index| self.findings[index].1);
+        finding.filter(|it| it.generation == generation).map(|it| it.oldest).unwrap_or_default()
     }
 }
 
-/// A query to survey.
+/// A query whose ages are to be measured.
 pub struct Subject {
     pub id: u64,
-    pub progress: Arc<Progress>,
+    /// For each partition, the offset from which records wait.
+    pub offsets: Offsets,
     pub logs: Logs,
-    pub before: Option<Arc<Survey>>,
+    pub before: Option<Arc<Ages>>,
 }
 
 /// The subjects are all on one cluster. Their partitions share requests.
-pub async fn take(subjects: &[Subject]) -> Vec<Survey> {
+pub async fn measure(subjects: &[Subject]) -> Vec<Ages> {
     let Some(Subject { logs: cluster, .. }) = subjects.first() else { return Vec::new() };
     let now = Millis::now();
-    let mut surveys: Vec<_> = subjects.iter().map(|subject| carry_over(subject, now)).collect();
-    find_starts(cluster, &mut surveys).await;
-    cluster.learn_retention(subjects.iter().map(|subject| &subject.logs).collect()).await;
-
+    let mut all: Vec<_> = subjects.iter().map(|subject| carry_over(subject, now)).collect();
     let mut searches = Vec::new();
-    for (subject, survey) in subjects.iter().zip(&mut surveys) {
-        let offsets = subject.progress.position.offsets.values();
-        for ((partition, finding), &finished) in survey.findings.iter_mut().zip(offsets) {
-            finding.retention_seconds =
-                subject.logs.retention(partition).map(|kept| kept.as_secs_f64());
-            let target = finished.max(finding.earliest.unwrap_or(0));
+    for (subject, ages) in subjects.iter().zip(&mut all) {
+        let offsets = subject.offsets.values();
+        for ((partition, finding), &finished) in ages.findings.iter_mut().zip(offsets) {
+            let target = finished.max(subject.logs.start(partition).unwrap_or(0));
             let known = match std::mem::take(&mut finding.oldest) {
                 Oldest::Dated(point) => Some(point),
                 _ => None,
@@ -90,39 +86,23 @@ pub async fn take(subjects: &[Subject]) -> Vec<Survey> {
                 finding.oldest = Oldest::NotYetWritten(Point { offset: target, time });
             } else if let Some(known) = known.filter(|known| known.offset == target) {
                 finding.oldest = Oldest::Dated(known);
-            } else {
+            } else if cluster.may_search_by_time() {
                 let search = Search::new(target, end.offset, known, now);
                 searches.push(Open { partition, target, search, oldest: &mut finding.oldest });
             }
         }
     }
     run_searches(cluster, searches).await;
-    surveys
+    all
 }
 
-fn carry_over(Subject { progress, before, .. }: &Subject, now: Millis) -> Survey {
-    let starts_asked_at = before.as_ref().map(|before| before.starts_asked_at);
-    let fresh_starts = starts_asked_at.filter(|asked_at| asked_at.elapsed() < STARTS_EVERY);
-    let findings = progress.position.offsets.keys().map(|partition| {
-        let known = before.as_ref().map(|before| before.finding(partition)).unwrap_or_default();
-        (partition.clone(), Finding { earliest: fresh_starts.and(known.earliest), ..known })
+fn carry_over(Subject { offsets, logs, before, .. }: &Subject, now: Millis) -> Ages {
+    let findings = offsets.keys().map(|partition| {
+        let generation = logs.generation(&partition.topic);
+        let oldest = before.as_ref().map(|before| before.oldest(partition, generation));
+        (partition.clone(), Finding { generation, oldest: oldest.unwrap_or_default() })
     });
-    Survey {
-        taken_at: now,
-        starts_asked_at: fresh_starts.unwrap_or_else(Instant::now),
-        findings: findings.collect(),
-    }
-}
-
-async fn find_starts(cluster: &Logs, surveys: &mut [Survey]) {
-    let findings = surveys.iter_mut().flat_map(|survey| &mut survey.findings);
-    let missing: Vec<_> = findings.filter(|(_, finding)| finding.earliest.is_none()).collect();
-    let questions = missing.iter().map(|(partition, _)| (partition.clone(), Question::Start));
-    let answers = cluster.look_up(questions.collect()).await;
-    for (partition, finding) in missing {
-        let answer = answers.get(&(partition.clone(), Question::Start));
-        finding.earliest = answer.map(|answer| answer.offset).filter(|offset| *offset >= 0);
-    }
+    Ages { taken_at: now, findings: findings.collect() }
 }
 
 struct Open<'a> {

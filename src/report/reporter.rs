@@ -9,14 +9,14 @@ use parking_lot::Mutex;
 use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::ages::{self, Subject};
 use super::history::SAMPLE_SECONDS;
-use super::query::{Facts, LogEnd, Memory, QueryStatus};
+use super::query::{Facts, Log, LogEnd, Memory, QueryStatus};
 use super::report::Report;
-use super::survey::{self, Subject};
 use super::time::Millis;
 use crate::kafka::Question;
 use crate::problem::{Problem, Reason};
-use crate::task::{Board, Status};
+use crate::task::{Registry, Status};
 
 const TICK: Duration = Duration::from_secs(1);
 /// A little under five ticks.
@@ -24,19 +24,19 @@ const SURVEY_EVERY_SECONDS: f64 = 4.5;
 /// Bounds a survey's memory, and how long its findings wait for each other.
 const QUERIES_PER_SURVEY: usize = 100;
 
-pub struct Monitor {
-    board: Arc<Board>,
+pub struct Reporter {
+    registry: Arc<Registry>,
     memories: Mutex<HashMap<u64, Memory>>,
 }
 
-impl Monitor {
-    pub fn new(board: Arc<Board>) -> Arc<Self> {
-        Arc::new(Self { board, memories: Mutex::default() })
+impl Reporter {
+    pub fn new(registry: Arc<Registry>) -> Arc<Self> {
+        Arc::new(Self { registry, memories: Mutex::default() })
     }
 
     /// Asks no one.
     pub fn report(&self) -> Report {
-        self.report_on(self.board.statuses())
+        self.report_on(self.registry.statuses())
     }
 
     /// Surveys these statuses, and waits for it.
@@ -45,6 +45,8 @@ impl Monitor {
             status.is_past_log_end = is_past_log_end(status).await;
         }
         let due = self.due(&statuses).into_values();
+        let now = tokio::time::Instant::now();
+        join_all(statuses.iter().filter_map(|(_, it)| Some(it.logs.as_ref()?.refresh(now)))).await;
         join_all(due.map(|subjects| self.clone().survey(subjects))).await;
         self.report_on(statuses)
     }
@@ -56,7 +58,7 @@ impl Monitor {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         for second in (0..SAMPLE_SECONDS).cycle() {
             ticks.tick().await;
-            let statuses = self.board.statuses();
+            let statuses = self.registry.statuses();
             surveying.retain(|_, survey| !survey.is_finished());
             for (cluster, subjects) in self.due(&statuses) {
                 let start = || AbortOnDropHandle::new(tokio::spawn(self.clone().survey(subjects)));
@@ -64,8 +66,8 @@ impl Monitor {
             }
             // Not at the very start, when tasks have nothing to say yet.
             if second == 1 {
-                let monitor = self.clone();
-                let _ = tokio::task::spawn_blocking(move || monitor.remember(statuses)).await;
+                let reporter = self.clone();
+                let _ = tokio::task::spawn_blocking(move || reporter.remember(statuses)).await;
             }
         }
     }
@@ -79,7 +81,16 @@ impl Monitor {
     fn derive(&self, now: Millis, id: u64, published: Status) -> QueryStatus {
         let (ends, log_problem) = log_ends(&published);
         let memory = self.memories.lock().get(&id).cloned().unwrap_or_default();
-        QueryStatus::derive(Facts { now, published, ends, log_problem, memory })
+        let partitions = published.progress.iter().flat_map(|it| it.position.offsets.keys());
+        let log = |partition: &crate::offsets::Partition| {
+            published.logs.as_ref().map(|logs| Log {
+                start: logs.start(partition),
+                retention_seconds: logs.retention(&partition.topic).map(|kept| kept.as_secs_f64()),
+                generation: logs.generation(&partition.topic),
+            })
+        };
+        let logs = partitions.filter_map(log).collect();
+        QueryStatus::derive(Facts { now, published, ends, logs, log_problem, memory })
     }
 
     /// The statuses are sorted by id.
@@ -105,13 +116,18 @@ impl Monitor {
         let mut due = BTreeMap::<String, Vec<_>>::new();
         for (id, status) in statuses.iter().filter(|(_, status)| !status.is_retired) {
             let (Some(progress), Some(logs)) = (&status.progress, &status.logs) else { continue };
-            let before = memories.get(id).and_then(|memory| memory.survey.clone());
+            logs.want_retention();
+            let before = memories.get(id).and_then(|memory| memory.ages.clone());
             let is_fresh = before.as_ref().is_some_and(|survey| {
                 survey.taken_at <= now && now.seconds_since(survey.taken_at) < SURVEY_EVERY_SECONDS
             });
             if !is_fresh && !progress.position.offsets.is_empty() {
-                let subject =
-                    Subject { id: *id, progress: progress.clone(), logs: logs.clone(), before };
+                let subject = Subject {
+                    id: *id,
+                    offsets: progress.position.offsets.clone(),
+                    logs: logs.clone(),
+                    before,
+                };
                 due.entry(status.cluster.clone()).or_default().push(subject);
             }
         }
@@ -121,10 +137,10 @@ impl Monitor {
     async fn survey(self: Arc<Self>, mut subjects: Vec<Subject>) {
         while !subjects.is_empty() {
             let some = subjects.split_off(subjects.len().saturating_sub(QUERIES_PER_SURVEY));
-            let surveys = survey::take(&some).await;
+            let surveys = ages::measure(&some).await;
             let mut memories = self.memories.lock();
             for (subject, survey) in some.iter().zip(surveys) {
-                memories.entry(subject.id).or_default().survey = Some(Arc::new(survey));
+                memories.entry(subject.id).or_default().ages = Some(Arc::new(survey));
             }
         }
     }

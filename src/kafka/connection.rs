@@ -1,0 +1,138 @@
+//! One client's connections to a cluster's brokers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rdkafka::metadata::Metadata;
+use rdkafka::types::RDKafkaErrorCode as Code;
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+
+use super::brokers::Brokers;
+use super::client::Client;
+use super::errors;
+use super::ffi::Reply;
+use super::security::{ClientSettings, Context};
+use crate::problem::{Problem, Reason};
+
+const REFRESH_EVERY: Duration = Duration::from_secs(60);
+const REFRESH_AT_MOST_EVERY: Duration = Duration::from_millis(500);
+
+pub struct Connection {
+    client: Client,
+    bootstrap_server: String,
+    pub brokers: Mutex<Brokers>,
+    /// `None` until the first attempt ends; `true` for good once one has worked.
+    was_reached: watch::Sender<Option<bool>>,
+    refresh: Notify,
+}
+
+impl Connection {
+    /// Does not wait for the network. `idle_group` is any group that the ACLs let us describe.
+    /// The caller must run [`Self::follow_brokers`] for as long as it uses the connection.
+    pub fn new(settings: &ClientSettings, idle_group: &str) -> Result<Arc<Self>, Problem> {
+        Ok(Arc::new(Self {
+            client: Client::new(settings, idle_group)?,
+            bootstrap_server: settings.bootstrap_server().into(),
+            brokers: Mutex::default(),
+            was_reached: watch::Sender::new(None),
+            refresh: Notify::new(),
+        }))
+    }
+
+    /// Waits for the first attempt to reach a broker and log in.
+    pub async fn reach(&self) -> Result<(), Problem> {
+        let mut was_reached = self.was_reached.subscribe();
+        let reached =
+            was_reached.wait_for(Option::is_some).await.is_ok_and(|state| *state == Some(true));
+        if reached { Ok(()) } else { Err(self.silence()) }
+    }
+
+    /// Waits for room in the broker's window, then for the reply to what `send` sends.
+    pub async fn ask<F>(&self, broker: i32, send: impl FnOnce(&Client) -> F) -> Result<Reply, Code>
+    where
+        F: Future<Output = Result<Reply, Code>>,
+    {
+        let window = self.brokers.lock().window(broker).ok_or(Code::BrokerDestroy)?;
+        let _place = window.acquire().await.map_err(|_| Code::BrokerDestroy)?;
+        let reply = send(&self.client).await;
+        if reply.as_ref().is_err_and(|code| errors::is_silence(*code)) {
+            self.brokers.lock().fell_silent(broker);
+            self.refresh_soon();
+        } else {
+            self.brokers.lock().answered(broker);
+            self.client.context().connected();
+        }
+        reply
+    }
+
+    pub fn context(&self) -> &Context {
+        self.client.context()
+    }
+
+    pub fn refresh_soon(&self) {
+        self.refresh.notify_one();
+    }
+
+    pub fn refuses_login(&self) -> bool {
+        self.client
+            .context()
+            .diagnosis()
+            .is_some_and(|problem| problem.reason == Reason::KafkaLogin)
+    }
+
+    /// Why no answer came, as far as the connection attempts tell.
+    pub fn silence(&self) -> Problem {
+        self.client.context().diagnosis().unwrap_or_else(|| {
+            errors::unavailable(&format!(
+                "Kafka at {} did not answer in time",
+                self.bootstrap_server
+            ))
+        })
+    }
+
+    pub fn explain_about_topics(&self, code: Code) -> Problem {
+        if errors::is_silence(code) {
+            self.silence()
+        } else {
+            errors::unavailable(&format!("Kafka cannot tell about its topics: {code}"))
+        }
+    }
+
+    pub async fn follow_brokers(self: Arc<Self>) {
+        loop {
+            let metadata = self.client.metadata("__consumer_offsets").await;
+            let reached = metadata.as_ref().is_some_and(|metadata| self.learn(metadata));
+            // Each refusal is a line in the broker's audit log, so then only a failure asks again.
+            let is_refused = metadata.is_some_and(|metadata| {
+                metadata.topics().iter().any(|topic| {
+                    topic.error().map(Code::from) == Some(Code::TopicAuthorizationFailed)
+                })
+            });
+            self.was_reached.send_modify(|was| *was = Some(reached || *was == Some(true)));
+            sleep(REFRESH_AT_MOST_EVERY).await;
+            if reached && is_refused {
+                self.refresh.notified().await;
+            } else if reached {
+                let _ = timeout(REFRESH_EVERY, self.refresh.notified()).await;
+            }
+        }
+    }
+
+    /// A cluster that is starting lists no broker.
+    fn learn(&self, metadata: &Metadata) -> bool {
+        let ids: Vec<_> =
+            metadata.brokers().iter().map(|broker| broker.id()).filter(|id| *id >= 0).collect();
+        if ids.is_empty() {
+            return false;
+        }
+        let partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
+        let mut leaders: Vec<_> =
+            partitions.map(|partition| (partition.id(), partition.leader())).collect();
+        leaders.sort_unstable();
+        self.brokers.lock().update(&ids, leaders.into_iter().map(|(_, leader)| leader).collect());
+        self.client.context().connected();
+        true
+    }
+}

@@ -1,0 +1,36 @@
+//! One cluster, as its tasks share it.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::budget::Budget;
+use crate::config::ClusterSettings;
+use crate::kafka::{Groups, Logs, Sampler, Topics};
+
+pub struct Destination {
+    pub bootstrap_server: String,
+    pub groups: Arc<dyn Groups>,
+    /// It follows no topic. Each task starts from a copy.
+    pub logs: Logs,
+    pub budget: Budget,
+    _sampling: AbortOnDropHandle<()>,
+}
+
+impl Destination {
+    pub fn new(
+        settings: &ClusterSettings,
+        groups: Arc<dyn Groups>,
+        topics: Arc<dyn Topics>,
+    ) -> Self {
+        let sampler = Sampler::new(topics);
+        Self {
+            bootstrap_server: settings.client.bootstrap_server().into(),
+            groups,
+            logs: Logs::new(sampler.clone(), settings.searches_by_time),
+            budget: Budget::new(settings.max_commits_per_second, Instant::now()),
+            _sampling: AbortOnDropHandle::new(tokio::spawn(sampler.run())),
+        }
+    }
+}
