@@ -7,6 +7,7 @@ mod cli;
 #[allow(dead_code)]
 mod clock;
 mod config;
+mod credentials;
 mod daemon;
 mod http;
 mod kafka;

@@ -96,7 +96,7 @@ impl Scope {
         }
     }
 
-    /// `None` if the scope does not cover `location`; else the narrower, the higher.
+    /// `None` if the scope does not cover `location`. A narrower scope gives a higher number.
     pub fn closeness(&self, location: &Location) -> Option<usize> {
         match (self, location.file_system()) {
             (Self::Every(kind), file_system) => (*kind == file_system.kind()).then_some(0),

@@ -36,7 +36,7 @@ pub struct Setting {
     pub key: String,
     value: Secret,
     source: Source,
-    /// Where it is and, unless that could be a secret, its key.
+    /// Names the setting in messages. It leaves out a key that could be part of a secret.
     label: String,
 }
 
@@ -63,14 +63,14 @@ impl Setting {
         flag.map_err(|_| self.problem("is neither true nor false", "Set it to one of them"))
     }
 
-    /// `what` goes on from the key's name, and must not quote the value.
+    /// `what` continues a sentence that starts with the key's name, and must not quote the value.
     pub fn problem(&self, what: impl Display, next: impl AsRef<str>) -> Problem {
         let next =
             if self.is_quoted() { "Remove the quotes around its value" } else { next.as_ref() };
         Problem::configuration(format!("{} {what}", self.label), next)
     }
 
-    /// A properties file has no quoting, so these would be part of the value.
+    /// A properties file has no quoting, so quotes around a value become part of it.
     fn is_quoted(&self) -> bool {
         let is_wrapped =
             |quote| self.text().strip_prefix(quote).is_some_and(|rest| rest.ends_with(quote));

@@ -4,7 +4,7 @@ use object_store::azure::AzureConfigKey::{AccessKey, AuthorityId, ClientId, Clie
 use object_store::azure::MicrosoftAzureBuilder;
 
 use super::http::Connector;
-use super::{Client, bearer_token, built, endpoint, retries, variable};
+use super::setup::{Client, bearer_token, built, endpoint, retries, variable};
 use crate::secret::Secret;
 use crate::store::StoreSettings;
 use crate::store::fault::Fault;
@@ -49,7 +49,7 @@ pub fn build(container: &str, host: &str, settings: &StoreSettings) -> Result<Cl
     )
 }
 
-/// Named outright, so that the table's login does not lose to one in the environment.
+/// Names the kind of the table's login. Otherwise one in the environment could be chosen over it.
 fn login(settings: &StoreSettings) -> &'static str {
     if settings.account_key.is_some() {
         "access_key"

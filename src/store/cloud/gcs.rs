@@ -3,7 +3,7 @@
 use object_store::gcp::GoogleCloudStorageBuilder;
 
 use super::http::Connector;
-use super::{Client, bearer_token, built, endpoint, retries};
+use super::setup::{Client, bearer_token, built, endpoint, retries};
 use crate::store::StoreSettings;
 use crate::store::fault::Fault;
 

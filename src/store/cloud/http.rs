@@ -31,7 +31,7 @@ impl Connector {
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        // The root's deadline comes first, so that a frozen store always reads the same.
+        // This is longer than the root's deadline, so a frozen store always gives the root's message.
         let mut options = options.clone().with_timeout(self.timeout * 2);
         if self.allow_http {
             options = options.with_allow_http(true);
@@ -71,7 +71,7 @@ impl HttpService for Service {
             return Ok(HttpResponse::from_parts(head, listing.into()));
         }
         let refusal = Refusal::new(head.status.as_u16(), &head.headers, &body, query, is_listing);
-        // `object_store` retries the first kind and not the second.
+        // `object_store` retries a `Request` error, and does not retry an `Unknown` one.
         let kind =
             if refusal.is_passing() { HttpErrorKind::Request } else { HttpErrorKind::Unknown };
         Err(HttpError::new(kind, refusal))
@@ -81,7 +81,7 @@ impl HttpService for Service {
 fn unreachable(host: &str, error: &HttpError) -> HttpError {
     let cause = root_cause(error);
     let fault = if cause.contains("certificate") {
-        // The details hold the present time.
+        // The rest holds the present time, which would make the message differ at every poll.
         let cause = cause.split(": verification time").next().unwrap_or_default();
         Fault::unavailable(
             format!("{host} is not trusted: {cause}"),

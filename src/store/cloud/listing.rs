@@ -1,50 +1,54 @@
 //! Mends a listing before `object_store` parses it.
 
 use object_store::path::Path;
+use roxmltree::{Document, Node};
 
+use super::xml;
 use crate::store::fault::Fault;
 
 /// Each kind of entry, with the element that holds its name: S3 and GCS, then Azure.
 const ENTRIES: [(&str, &str); 4] =
     [("Contents", "Key"), ("CommonPrefixes", "Prefix"), ("Blob", "Name"), ("BlobPrefix", "Name")];
 
-/// Leaves out names such as `jobs//x`, one of which would fail the whole page. Hadoop cannot
-/// address them either, so no checkpoint is lost.
-pub fn without_unusable_names(xml: &str) -> Result<String, Fault> {
+/// Leaves out names such as `jobs//x`, since `object_store` fails the whole page on one. Hadoop
+/// cannot address them either, so no checkpoint is lost.
+pub fn without_unusable_names(page: &str) -> Result<String, Fault> {
+    let page = xml::with_legal_characters(page);
     // `object_store` would take any other document, such as a proxy's page, for an empty folder.
-    if !xml.contains("ListBucketResult") && !xml.contains("EnumerationResults") {
-        return Err(Fault::unavailable(
+    let document = Document::parse(&page).ok().filter(|document| {
+        matches!(
+            document.root_element().tag_name().name(),
+            "ListBucketResult" | "EnumerationResults"
+        )
+    });
+    let document = document.ok_or_else(|| {
+        Fault::unavailable(
             "the answer is not a listing",
             "Check that `endpoint` in the [stores.NAME] table is the store's API, not its web console",
-        ));
-    }
-    Ok(ENTRIES.iter().fold(xml.to_owned(), |xml, (entry, name)| {
-        let (open, close) = (format!("<{entry}>"), format!("</{entry}>"));
-        let mut pieces = xml.split(&open);
-        let mut kept = pieces.next().unwrap_or_default().to_owned();
-        for piece in pieces {
-            match piece.split_once(&close) {
-                Some((inside, after))
-                    if !element(inside, name).is_some_and(|name| is_usable(&name)) =>
-                {
-                    kept.push_str(after);
-                }
-                _ => kept.extend([&open, piece]),
-            }
+        )
+    })?;
+    let (mut kept, mut from) = (String::new(), 0);
+    for entry in document.descendants().filter(is_unusable_entry).map(|entry| entry.range()) {
+        if entry.start >= from {
+            kept.push_str(&page[from..entry.start]);
+            from = entry.end;
         }
-        kept
-    }))
+    }
+    Ok(kept + &page[from..])
+}
+
+fn is_unusable_entry(node: &Node) -> bool {
+    let kind = ENTRIES.iter().find(|(entry, _)| node.has_tag_name(*entry));
+    // Azure's metadata may have keys with the names of entries.
+    let is_in_the_list = node
+        .parent_element()
+        .is_some_and(|parent| matches!(parent.tag_name().name(), "ListBucketResult" | "Blobs"));
+    is_in_the_list
+        && kind.is_some_and(|(_, name)| !xml::text_of(*node, name).is_some_and(is_usable))
 }
 
 fn is_usable(name: &str) -> bool {
     !name.starts_with('/') && Path::parse(name).is_ok()
-}
-
-/// The text of the first `<name>` element.
-pub fn element(xml: &str, name: &str) -> Option<String> {
-    let (_, rest) = xml.split_once(&format!("<{name}>"))?;
-    let (text, _) = rest.split_once(&format!("</{name}>"))?;
-    quick_xml::escape::unescape(text).ok().map(String::from)
 }
 
 #[cfg(test)]
@@ -60,7 +64,13 @@ mod tests {
             format!("<ListBucketResult>{}</ListBucketResult>", entries.concat())
         };
         let good = [file("a/R&amp;D &#34;1&#34;"), file("a/"), folder("a/größe/")];
-        let bad = [file("a/x&#xA;y"), file("a/.."), folder("a//"), folder("/")];
+        let bad = [
+            file("a/x&#xA;y"),
+            file("a/x&#x1B;&#1;\x01"),
+            file("a/.."),
+            folder("a//"),
+            folder("/"),
+        ];
         let mixed = [&bad[..2], &good, &bad[2..]].concat();
         assert_eq!(without_unusable_names(&page(&mixed)).unwrap(), page(&good));
     }

@@ -4,8 +4,8 @@ use std::time::SystemTime;
 
 use object_store::HeaderMap;
 
-use super::Bucket;
-use super::listing::element;
+use super::bucket::Bucket;
+use super::xml;
 use crate::store::fault::Fault;
 use crate::store::settings::is_region;
 
@@ -33,13 +33,15 @@ impl Refusal {
         is_listing: bool,
     ) -> Self {
         let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.to_owned());
-        let code = element(body, "Code")
-            .or_else(|| header("x-ms-error-code"))
-            .or_else(|| oauth_code(body));
+        let legal = xml::with_legal_characters(body);
+        let document = roxmltree::Document::parse(&legal).ok();
+        let element = |name| Some(xml::text_of(document.as_ref()?.root(), name)?.to_owned());
+        let code =
+            element("Code").or_else(|| header("x-ms-error-code")).or_else(|| oauth_code(body));
         let code = code.filter(|code| {
             code.len() < 80 && code.chars().all(|c| c.is_ascii_alphanumeric() || "._ ".contains(c))
         });
-        let denial = element(body, "Details").or_else(|| element(body, "Message")).filter(|text| {
+        let denial = element("Details").or_else(|| element("Message")).filter(|text| {
             code.as_deref() == Some("AccessDenied")
                 && (text.contains("is not authorized") || text.contains("does not have"))
         });
@@ -48,7 +50,7 @@ impl Refusal {
                 code.as_deref(),
                 Some("AuthorizationHeaderMalformed" | "IllegalLocationConstraintException")
             );
-        let region = header("x-amz-bucket-region").or_else(|| element(body, "Region"));
+        let region = header("x-amz-bucket-region").or_else(|| element("Region"));
         Self {
             status,
             code,
@@ -170,10 +172,10 @@ fn oauth_code(body: &str) -> Option<String> {
     })
 }
 
-/// Azure words this in several ways, but the token says when it ends.
+/// Azure words an expired SAS token in several ways, so the end date in the token is read instead.
 fn has_sas_expired(query: &str) -> bool {
     let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-    // Every form that a SAS allows is a prefix of this one, in UTC, so they compare as text.
+    // A SAS date is in UTC and is a prefix of this format, so the two compare as text.
     url::form_urlencoded::parse(query.as_bytes())
         .any(|(key, end)| key == "se" && end.trim_end_matches('Z') < now.as_str())
 }

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use aws_config::Region;
 use aws_config::environment::EnvironmentVariableRegionProvider;
 use aws_config::imds::region::ImdsRegionProvider;
 use aws_config::meta::region::RegionProviderChain;
 use aws_config::profile::ProfileFileRegionProvider;
-use aws_config::{ConfigLoader, Region};
 use object_store::aws::AmazonS3Builder;
 
-use super::aws_login::AwsLogin;
 use super::http::Connector;
-use super::{Client, built, checked_endpoint, endpoint, retries};
+use super::s3_credentials::S3Credentials;
+use super::setup::{Client, built, checked_endpoint, endpoint, retries};
+use crate::credentials::aws::{AccessKeys, AwsLogin, Role};
 use crate::store::StoreSettings;
 use crate::store::fault::Fault;
 use crate::store::settings::is_region;
@@ -19,14 +20,15 @@ use crate::store::settings::is_region;
 /// `bucket_region` is where S3 said that the bucket is.
 pub async fn builder(
     bucket: &str,
-    settings: &Arc<StoreSettings>,
+    settings: &StoreSettings,
     bucket_region: Option<String>,
 ) -> Result<AmazonS3Builder, Fault> {
     let mut endpoint =
         endpoint(settings, &["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"])?;
     let home_region = home_region(settings, endpoint.is_none()).await?;
+    let login = login(settings);
     if endpoint.is_none() {
-        let profile = loader(settings, &home_region).no_credentials().load().await;
+        let profile = login.loader().region(home_region.clone()).load().await;
         let url = profile.endpoint_url();
         endpoint =
             url.map(|url| checked_endpoint(url, "the AWS profile's endpoint_url")).transpose()?;
@@ -39,7 +41,7 @@ pub async fn builder(
         .with_http_connector(Connector::new(settings, Some(&address)))
         .with_endpoint(checked_endpoint(&address, "the endpoint with the bucket's name in front")?)
         .with_virtual_hosted_style_request(virtual_hosted)
-        .with_credentials(Arc::new(AwsLogin::new(Arc::clone(settings), home_region)))
+        .with_credentials(Arc::new(S3Credentials::new(login, home_region, settings.timeout())))
         .with_skip_signature(settings.anonymous == Some(true))
         .with_request_payer(settings.requester_pays == Some(true))
         .with_retry(retries()))
@@ -59,7 +61,7 @@ fn address(
     region: &str,
     virtual_hosted: Option<bool>,
 ) -> (String, bool) {
-    // AWS's certificate covers only one more label.
+    // A dot in the bucket's name would make a host name that AWS's certificate does not cover.
     let is_label = bucket.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
     let virtual_hosted = virtual_hosted.unwrap_or(endpoint.is_none() && is_label);
     let endpoint = endpoint.unwrap_or_else(|| {
@@ -96,11 +98,18 @@ async fn home_region(settings: &StoreSettings, may_be_on_aws: bool) -> Result<Re
     }
 }
 
-pub fn loader(settings: &StoreSettings, region: &Region) -> ConfigLoader {
-    let loader = aws_config::from_env().region(region.clone());
-    match &settings.profile {
-        Some(name) => loader.profile_name(name),
-        None => loader,
+fn login(settings: &StoreSettings) -> AwsLogin {
+    let keys = settings.access_key_id.clone().zip(settings.secret_access_key.clone());
+    let session_token = settings.session_token.clone();
+    AwsLogin {
+        keys: keys.map(|(id, secret)| AccessKeys { id, secret, session_token }),
+        profile: settings.profile.clone(),
+        role: settings.role_arn.clone().map(|arn| Role {
+            arn,
+            external_id: settings.external_id.clone(),
+            sts_endpoint: settings.sts_endpoint.clone(),
+            ..Role::default()
+        }),
     }
 }
 

@@ -14,7 +14,7 @@ const NAMENODES: &str = "dfs.ha.namenodes.";
 const RPC_ADDRESS: &str = "dfs.namenode.rpc-address.";
 const DEFAULT_PORT: u16 = 8020;
 
-/// Names the NameNodes of a table whose `url` has no name service in it.
+/// The name service that is made up for a table's `namenodes`, if its `url` names none.
 const TABLE_SERVICE: &str = "configured-namenodes";
 
 #[derive(Debug)]
@@ -30,7 +30,7 @@ pub struct Cluster {
 pub struct Mounts(Vec<Path>);
 
 impl Cluster {
-    /// Blocks. `turn` picks the NameNode that is asked first.
+    /// Reads files, and so blocks. `turn` picks the NameNode that is asked first.
     pub fn connect(&self, turn: usize) -> Result<(Client, Mounts), Fault> {
         let settings = &self.settings;
         let folder = site_files::folder(settings.hadoop_conf_dir.as_deref());
@@ -145,7 +145,8 @@ fn with_port(address: &str) -> String {
     if has_port(address) { address.to_owned() } else { format!("{address}:{DEFAULT_PORT}") }
 }
 
-/// `hdfs-native` refuses a table without a fallback, so one is added that `Mounts` lets no call reach.
+/// `hdfs-native` refuses a mount table without a fallback, so one is added. No call reaches it,
+/// because `Mounts` refuses every path that is not mounted.
 fn mount_table(table: &str, properties: &mut Properties) -> Result<Mounts, Fault> {
     let link = format!("fs.viewfs.mounttable.{table}.link");
     let links = properties.iter().filter_map(|(key, target)| {

@@ -86,7 +86,7 @@ fn exception(class: &str, message: &str) -> Fault {
             "no NameNode that was tried is active",
             "Wait for the failover, or give the name service in place of one NameNode's address",
         ),
-        // Their messages count blocks and seconds.
+        // Their messages count blocks and seconds, and so would differ at every poll.
         "SafeModeException" | "RetriableException" => Fault::unavailable(
             "the NameNode is starting, in safe mode or busy",
             "Wait for it, or check its log",

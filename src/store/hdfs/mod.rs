@@ -27,18 +27,19 @@ use super::fault::Fault;
 #[derive(Debug)]
 pub struct Hdfs {
     cluster: Arc<Cluster>,
-    state: Mutex<State>,
+    current: Mutex<CurrentSession>,
 }
 
 #[derive(Debug, Default)]
-struct State {
+struct CurrentSession {
     session: Option<Arc<Session>>,
-    /// How many sessions were given up. Each starts with the next NameNode.
+    /// How many sessions were given up. Each new one asks the next NameNode first.
     turn: usize,
 }
 
-/// One client, on a runtime of its own: its Kerberos calls block for as long as the KDC is silent,
-/// and only ending the runtime closes its sockets to a frozen NameNode.
+/// One client, on a runtime of its own. Its Kerberos calls block while the KDC is silent, which
+/// must not hold up other queries. Also, only ending the runtime closes its sockets to a frozen
+/// NameNode.
 #[derive(Debug)]
 struct Session {
     runtime: Option<Runtime>,
@@ -56,16 +57,16 @@ struct Connection {
 impl Hdfs {
     pub fn new(view: bool, authority: &str, settings: &StoreSettings) -> Self {
         let cluster = Cluster { view, authority: authority.to_owned(), settings: settings.clone() };
-        Self { cluster: Arc::new(cluster), state: Mutex::default() }
+        Self { cluster: Arc::new(cluster), current: Mutex::default() }
     }
 
     fn session(&self) -> Result<Arc<Session>, Fault> {
-        let mut state = self.state.lock();
-        let session = match state.session.take() {
+        let mut current = self.current.lock();
+        let session = match current.session.take() {
             Some(session) => session,
-            None => Arc::new(Session::start(state.turn)?),
+            None => Arc::new(Session::start(current.turn)?),
         };
-        Ok(Arc::clone(state.session.insert(session)))
+        Ok(Arc::clone(current.session.insert(session)))
     }
 
     async fn call<T, F>(
@@ -77,7 +78,8 @@ impl Hdfs {
         F: Future<Output = Result<T, Fault>> + Send,
     {
         let session = self.session()?;
-        let mut pending = Pending { hdfs: self, turn: session.turn, since: Some(Instant::now()) };
+        let mut pending =
+            PendingCall { hdfs: self, turn: session.turn, since: Some(Instant::now()) };
         let (cluster, cell, turn) =
             (Arc::clone(&self.cluster), Arc::clone(&session.connection), session.turn);
         let task = session.handle.spawn(async move {
@@ -97,18 +99,18 @@ impl Hdfs {
 
 /// `hdfs-native` fails over only when a NameNode answers or hangs up, so it would wait for a frozen
 /// one for ever. A call that is dropped after a long wait therefore ends its session.
-struct Pending<'a> {
+struct PendingCall<'a> {
     hdfs: &'a Hdfs,
     turn: usize,
     since: Option<Instant>,
 }
 
-impl Drop for Pending<'_> {
+impl Drop for PendingCall<'_> {
     fn drop(&mut self) {
         let long = self.hdfs.cluster.settings.timeout() / 2;
-        let mut state = self.hdfs.state.lock();
-        if self.since.is_some_and(|since| since.elapsed() >= long) && state.turn == self.turn {
-            *state = State { session: None, turn: self.turn + 1 };
+        let mut current = self.hdfs.current.lock();
+        if self.since.is_some_and(|since| since.elapsed() >= long) && current.turn == self.turn {
+            *current = CurrentSession { session: None, turn: self.turn + 1 };
         }
     }
 }

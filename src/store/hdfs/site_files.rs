@@ -1,7 +1,7 @@
 //! Hadoop's `core-site.xml` and `hdfs-site.xml`.
 //!
-//! `hdfs-native` reads them too, but keeps the result to itself, and neither follows `xi:include`
-//! (the usual home of a mount table), trims values nor expands `${key}`.
+//! `hdfs-native` reads them too, but does not share what it read. It also does not trim values,
+//! expand `${key}`, or follow `xi:include`, which is how a mount table is usually added.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

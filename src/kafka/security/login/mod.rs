@@ -41,7 +41,7 @@ const CLASSES: [(&str, &[&str]); 5] = [
 ];
 const MSK_HANDLER: &str = "IAMOAuthBearerLoginCallbackHandler";
 
-/// Keys that start like this time Java's own renewal.
+/// Keys that start like this set the timing of Java's own renewal.
 const JAVA_TIMING: [&str; 5] = [
     "sasl.login.refresh.",
     "sasl.login.retry.",
@@ -213,7 +213,7 @@ fn take_password(keys: &mut Keys, mechanism: &'static str) -> Result<Login, Prob
     };
     let (username, password) = (required("username")?, required("password")?);
     keys.redactor.add(password.text());
-    // Files that are copied from a broker have its users, and Java's modules skip the rest.
+    // A file that was copied from a broker lists its users here. Java skips such options too.
     keys.ignore(|key| key.starts_with(JAAS), &format!("{mechanism} does not use it"));
     Ok(Login::Password { mechanism, username: username.text().into(), password: password.secret() })
 }

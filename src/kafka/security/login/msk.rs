@@ -3,9 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use aws_config::Region;
-use aws_config::sts::AssumeRoleProvider;
 use aws_credential_types::Credentials;
-use aws_credential_types::provider::ProvideCredentials;
 use aws_sigv4::http_request::{
     SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign,
 };
@@ -15,7 +13,8 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use url::Url;
 
 use super::super::keys::{JAAS, Keys};
-use super::token::{Token, with_causes};
+use super::token::Token;
+use crate::credentials::aws::{AwsLogin, Role};
 use crate::problem::{Problem, Reason};
 use crate::secret::Secret;
 
@@ -26,16 +25,7 @@ const JAVA_ONLY: [&str; 3] = ["awsDebugCreds", "awsMaxRetries", "awsMaxBackOffTi
 pub struct MskIam {
     /// From the brokers' names. Without it, the AWS configuration decides.
     region: Option<String>,
-    profile: Option<String>,
-    role: Option<Role>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-struct Role {
-    arn: String,
-    session_name: Option<String>,
-    sts_region: Option<String>,
-    external_id: Option<Secret>,
+    login: AwsLogin,
 }
 
 impl MskIam {
@@ -51,63 +41,37 @@ impl MskIam {
             session_name: option("awsRoleSessionName"),
             sts_region: option("awsStsRegion"),
             external_id: option("awsRoleExternalId").map(Secret::new),
+            sts_endpoint: None,
         });
         keys.ignore(|key| key.strip_prefix(JAAS) == Some("awsStsRegion"), "no role is assumed");
         if let Some(id) = role.as_ref().and_then(|role| role.external_id.as_ref()) {
             keys.redactor.add(id.expose());
         }
-        Self { region: bootstrap_server.split(',').find_map(region_of), profile, role }
+        let region = bootstrap_server.split(',').find_map(region_of);
+        Self { region, login: AwsLogin { keys: None, profile, role } }
     }
 
     pub async fn fetch(&self) -> Result<Token, Problem> {
         let failure = |what: String, next| Problem::new(Reason::KafkaLogin, what, next);
-        let mut loader = aws_config::from_env();
-        if let Some(region) = &self.region {
-            loader = loader.region(Region::new(region.clone()));
-        }
-        if let Some(profile) = &self.profile {
-            // The default chain would let keys in the environment beat the profile that was named.
-            let provider = aws_config::profile::ProfileFileCredentialsProvider::builder();
-            loader = loader
-                .profile_name(profile)
-                .credentials_provider(provider.profile_name(profile).build());
-        }
-        let config = loader.load().await;
-        let (Some(region), Some(provider)) = (config.region(), config.credentials_provider())
-        else {
-            return Err(failure(
+        let region = match &self.region {
+            Some(region) => Some(Region::new(region.clone())),
+            None => self.login.loader().load().await.region().cloned(),
+        };
+        let region = region.ok_or_else(|| {
+            failure(
                 "the brokers' names do not give an AWS region for MSK IAM".into(),
                 "Set AWS_REGION",
-            ));
-        };
-        let credentials = match &self.role {
-            None => provider.provide_credentials().await,
-            Some(role) => role.provider(&config).await.provide_credentials().await,
-        };
-        let credentials = credentials.map_err(|error| {
+            )
+        })?;
+        let credentials = self.login.credentials(&region).await.map_err(|why| {
             failure(
-                format!("cannot get AWS credentials for MSK IAM: {}", with_causes(&error)),
+                format!("cannot get AWS credentials for MSK IAM: {why}"),
                 "Give this process a role, a profile or keys, as for the AWS CLI",
             )
         })?;
         token(region.as_ref(), credentials, SystemTime::now()).map_err(|error| {
             failure(format!("cannot sign the MSK IAM token: {error}"), "Check the AWS region")
         })
-    }
-}
-
-impl Role {
-    async fn provider(&self, config: &aws_config::SdkConfig) -> AssumeRoleProvider {
-        let mut builder = AssumeRoleProvider::builder(&self.arn)
-            .configure(config)
-            .session_name(self.session_name.as_deref().unwrap_or(env!("CARGO_PKG_NAME")));
-        if let Some(region) = &self.sts_region {
-            builder = builder.region(Region::new(region.clone()));
-        }
-        if let Some(id) = &self.external_id {
-            builder = builder.external_id(id.expose());
-        }
-        builder.build().await
     }
 }
 

@@ -120,7 +120,8 @@ impl ClientSettings {
 }
 
 /// While no broker accepts it, librdkafka starts over from the bootstrap list and forgets its
-/// backoff. Only half of the first delay then parts its attempts: by default, 20 logins a second.
+/// backoff. Its attempts are then only half of the first delay apart, which by default makes 20
+/// logins a second.
 fn space_out_reconnects(config: &mut ClientConfig) {
     let millis = |key| config.get(key).and_then(|value| value.parse::<u32>().ok());
     let longest = millis("reconnect.backoff.max.ms").unwrap_or(10_000);

@@ -8,7 +8,7 @@ use openssl::pkey::{PKey, Private};
 use openssl::sha::sha1;
 use openssl::x509::X509;
 
-use super::store::Fault;
+use super::fault::Fault;
 
 pub const MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 const DIGEST_LENGTH: usize = 20;

@@ -1,4 +1,5 @@
-//! Whom the client trusts and who it is, from whichever keys name them, as PEM in memory.
+//! The authorities that the client trusts, and its own certificate and key. Whichever format they
+//! came in, they are held in memory as PEM.
 
 use std::path::Path;
 
@@ -7,7 +8,8 @@ use openssl::error::ErrorStack;
 use openssl::x509::{X509, X509NameRef};
 
 use super::super::keys::{self, Keys, Setting};
-use super::store::{self, Fault};
+use super::fault::Fault;
+use super::store;
 use crate::problem::Problem;
 use crate::secret::Secret;
 
@@ -145,7 +147,8 @@ fn explain(source: &Setting, fault: &Fault, password_key: &str) -> Problem {
     }
 }
 
-/// Such a folder also holds revocation lists and links to its own files.
+/// A folder of authorities also holds revocation lists, which are skipped, and links to its own
+/// files, which would give each certificate twice.
 fn certificates_in_folder(folder: &Path) -> Result<Vec<X509>, Fault> {
     let files = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut certificates: Vec<X509> = files

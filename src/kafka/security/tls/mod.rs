@@ -1,5 +1,6 @@
 //! TLS settings, from Java's keys or librdkafka's.
 
+mod fault;
 mod jks;
 mod material;
 mod pem;
@@ -16,7 +17,7 @@ pub use self::material::{Authorities, Identity, distinguished_name};
 use super::keys::{Keys, Setting};
 use crate::problem::Problem;
 
-/// librdkafka's keys that it is given as they are.
+/// These are librdkafka's own keys, and are passed on unchanged.
 const NATIVE: [&str; 5] = [
     "ssl.curves.list",
     "ssl.sigalgs.list",
@@ -39,7 +40,7 @@ pub struct Tls {
     pub verifies_host: bool,
     verifies_certificate: bool,
     native: BTreeMap<String, String>,
-    /// librdkafka reads the list from its path. This is here so that a new list compares unequal.
+    /// librdkafka reads the revocation list itself. The digest lets a reload see that it changed.
     revocations_digest: Option<[u8; 32]>,
 }
 

@@ -1,9 +1,9 @@
-//! PEM as Kafka accepts it: a value that is continued over lines has lost its line breaks.
+//! Reads PEM with or without line breaks, since a properties file drops those of a continued value.
 
 use openssl::pkey::{PKey, Private};
 use openssl::x509::X509;
 
-use super::store::Fault;
+use super::fault::Fault;
 
 pub fn certificates(text: &str) -> Result<Vec<X509>, Fault> {
     blocks(text)?

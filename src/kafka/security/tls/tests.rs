@@ -10,7 +10,8 @@ use openssl::x509::{X509, X509Name};
 use proptest::prelude::*;
 
 use super::super::testing::{resolve, seeded};
-use super::store::{self, Fault};
+use super::fault::Fault;
+use super::store;
 use super::*;
 
 struct Holder {

@@ -1,0 +1,3 @@
+//! The logins that stores and Kafka have in common.
+
+pub mod aws;
