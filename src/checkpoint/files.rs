@@ -4,10 +4,17 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use object_store::ListResult;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Damage, format};
 use crate::problem::{Problem, Reason};
 use crate::store::{Location, MAX_FILE_SIZE, Store, Want};
+
+/// Bounds the bytes in memory, however many queries have large files. Small files never wait.
+static LARGE_FILES: Semaphore = Semaphore::const_new(4);
+
+/// How every Java object begins. Spark wrote its logs that way before version 2.1.
+const JAVA_SERIALIZATION: &[u8] = b"\xac\xed\x00\x05";
 
 /// The batches in `offsets/` or `commits/`, each with the time that its file was written.
 pub type Log = BTreeMap<u64, SystemTime>;
@@ -22,6 +29,7 @@ pub struct File {
     pub written_at: SystemTime,
     /// `None` for a file that is too large to read.
     content: Option<bytes::Bytes>,
+    _place_among_large_files: Option<SemaphorePermit<'static>>,
 }
 
 impl Files {
@@ -47,13 +55,20 @@ impl Files {
         Ok(found.map(|file| file.meta.last_modified.into()))
     }
 
+    /// Parse the file and drop it soon: a large one keeps other large ones waiting.
     pub async fn get(&self, names: &[&str]) -> Result<Option<File>, Problem> {
-        let location = self.at(names);
-        let found = self.store.read(&location, Want::Content).await?;
+        let (location, mut place) = (self.at(names), None);
+        let mut found = self.store.read(&location, Want::Content).await?;
+        let is_large = |meta: &_| !Want::Content.reads(meta) && Want::LargeContent.reads(meta);
+        if found.take_if(|file| is_large(&file.meta)).is_some() {
+            place = LARGE_FILES.acquire().await.ok();
+            found = self.store.read(&location, Want::LargeContent).await?;
+        }
         Ok(found.map(|file| File {
             location,
             written_at: file.meta.last_modified.into(),
-            content: (file.meta.size <= MAX_FILE_SIZE).then_some(file.content),
+            content: Want::LargeContent.reads(&file.meta).then_some(file.content),
+            _place_among_large_files: place,
         }))
     }
 }
@@ -64,6 +79,14 @@ impl File {
     }
 
     pub fn parse<T>(&self, parser: fn(&[u8]) -> Result<T, Damage>) -> Result<T, Problem> {
+        if self.content.as_ref().is_some_and(|content| content.starts_with(JAVA_SERIALIZATION)) {
+            return Err(Problem::new(
+                Reason::CheckpointInvalid,
+                format!("{}: the file's format is older than Spark 2.1", self.location),
+                "Only checkpoints of Spark 2.1 or later can be read: upgrade the job, and give it \
+                 a new checkpoint",
+            ));
+        }
         let too_large = || {
             Damage::Invalid(format!("the file is over the limit of {} MiB", MAX_FILE_SIZE >> 20))
         };

@@ -1,12 +1,17 @@
 //! Pure parsers for the three kinds of file that hold a query's position.
 
+use std::collections::HashSet;
+use std::convert::identity;
 use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 
+pub use super::source_offset::is_digits;
 use super::{Damage, Source, SourceOffset};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+/// Names and ids are kept in memory and shown in messages.
+const LONGEST_NAME: usize = 1_000;
 
 /// `offsets/N`: where batch N ends.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,27 +30,40 @@ pub fn offsets_file(bytes: &[u8]) -> Result<OffsetsFile, Damage> {
         other => return Err(Damage::UnknownVersion(other.into())),
     };
     let planned_at = lines.next().and_then(batch_timestamp);
-    let mut sources = Vec::<Source>::new();
-    for (index, line) in lines.enumerate() {
-        let on_line = |damage| match damage {
+    let mut names = HashSet::new();
+    let sources = lines.enumerate().map(|(index, line)| {
+        let source = if named {
+            named_source(line, &mut names)
+        } else {
+            SourceOffset::parse(line).map(|offset| Source { name: index.to_string(), offset })
+        };
+        source.map_err(|damage| match damage {
             Damage::Cut(why) => Damage::Cut(format!("on line {}, {why}", index + 3)),
             other => Damage::Invalid(format!("on line {}, {other}", index + 3)),
-        };
-        let (name, value) = match line.split_once(':') {
-            _ if !named => (index.to_string(), line),
-            Some((name, value)) if !value.is_empty() && !name.contains('{') => (name.into(), value),
-            _ => return Err(on_line(Damage::Cut("there is no name:offset pair".into()))),
-        };
-        if named && sources.iter().any(|source| source.name == name) {
-            return Err(on_line(Damage::Invalid(format!("source {name} is listed twice"))));
-        }
-        sources.push(Source { name, offset: SourceOffset::parse(value).map_err(on_line)? });
-    }
+        })
+    });
+    let sources = Source::collect(sources, identity)?;
     if sources.is_empty() {
         return Err(Damage::Cut("it ends before the first source's line".into()));
     }
-    sources.shrink_to_fit();
     Ok(OffsetsFile { lists_every_source: !named, planned_at, sources })
+}
+
+fn named_source<'a>(line: &'a str, taken: &mut HashSet<&'a str>) -> Result<Source, Damage> {
+    let pair =
+        line.split_once(':').filter(|(name, value)| !value.is_empty() && !name.contains('{'));
+    let (name, value) = pair.ok_or_else(|| Damage::Cut("there is no name:offset pair".into()))?;
+    if !taken.insert(short("a source's name", name)?) {
+        return Err(Damage::Invalid(format!("source {name} is listed twice")));
+    }
+    Ok(Source { name: name.into(), offset: SourceOffset::parse(value)? })
+}
+
+fn short<'a>(what: &str, name: &'a str) -> Result<&'a str, Damage> {
+    if name.len() > LONGEST_NAME {
+        return Err(Damage::Invalid(format!("{what} is over the limit of {LONGEST_NAME} bytes")));
+    }
+    Ok(name)
 }
 
 /// `sources/<name>/0`. Kafka's file has one byte of padding, then (after Spark 2.1.0) a version line.
@@ -76,7 +94,7 @@ pub fn query_id(bytes: &[u8]) -> Result<String, Damage> {
         id: String,
     }
     match serde_json::from_str::<Metadata>(text(bytes)?) {
-        Ok(metadata) => Ok(metadata.id),
+        Ok(metadata) => short("the query's id", &metadata.id).map(Into::into),
         Err(error) if error.is_eof() => Err(Damage::Cut("its JSON does not end".into())),
         Err(_) => Err(Damage::Invalid(r#"the file is not JSON of the form {"id":"..."}"#.into())),
     }
@@ -86,10 +104,6 @@ pub fn query_id(bytes: &[u8]) -> Result<String, Damage> {
 pub fn batch_id(name: &str) -> Option<u64> {
     let is_plain = is_digits(name) && (name == "0" || !name.starts_with('0'));
     name.parse::<i64>().ok().filter(|_| is_plain).map(i64::unsigned_abs)
-}
-
-pub fn is_digits(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit())
 }
 
 /// Without what an editor adds: a byte order mark and blank space at the end.
@@ -120,6 +134,20 @@ fn batch_timestamp(line: &str) -> Option<SystemTime> {
     (1..YEAR_9999_MS)
         .contains(&millis)
         .then(|| SystemTime::UNIX_EPOCH + Duration::from_millis(millis))
+}
+
+#[cfg(feature = "fuzzing")]
+impl Source {
+    /// Gives the bytes to each parser of this module. `None` if all of them refuse.
+    pub fn from_any_file(bytes: &[u8]) -> Option<Vec<Self>> {
+        let initial = |offset| vec![Self { name: "0".into(), offset }];
+        let read = [
+            offsets_file(bytes).map(|file| file.sources),
+            initial_offsets(bytes).map(initial),
+            query_id(bytes).map(|_| Vec::new()),
+        ];
+        read.into_iter().flatten().reduce(|a, b| [a, b].concat())
+    }
 }
 
 #[cfg(test)]
@@ -182,6 +210,15 @@ mod tests {
             let message = offsets_file(bytes).unwrap_err().to_string();
             assert!(message.contains(cause), "{bytes:?}: {message}");
         }
+    }
+
+    #[test]
+    fn an_overlong_name_or_id_is_refused_without_being_quoted() {
+        let long = "x".repeat(LONGEST_NAME + 1);
+        let name = offsets_file(format!("v2\n{{}}\n{long}:1").as_bytes()).unwrap_err();
+        assert_eq!(name.to_string(), "on line 3, a source's name is over the limit of 1000 bytes");
+        let id = query_id(format!(r#"{{"id":"{long}"}}"#).as_bytes()).unwrap_err();
+        assert_eq!(id.to_string(), "the query's id is over the limit of 1000 bytes");
     }
 
     #[test]

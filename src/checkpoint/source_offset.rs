@@ -2,13 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 
-use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::Damage;
+use super::{Damage, Source};
 use crate::offsets::{Offsets, Partition, is_topic_name};
+
+/// Far above real use. Without these limits, one file could take the time and memory of all queries.
+const MOST_SOURCES: usize = 1_000;
+const MOST_PARTITIONS: usize = 100_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum SourceOffset {
@@ -35,92 +40,181 @@ impl SourceOffset {
         if !line.starts_with('{') {
             return Ok(Self::Other);
         }
-        match serde_json::from_str::<Entries<Entries<&RawValue>>>(line) {
-            Ok(Entries(topics)) if topics.iter().all(|(_, partitions)| partitions.0.is_empty()) => {
-                Ok(Self::None)
+        match serde_json::from_str::<IgnoredAny>(line) {
+            Ok(_) => {}
+            Err(error) if error.is_eof() => {
+                return Err(Damage::Cut("its JSON does not end".into()));
             }
-            Ok(Entries(topics)) if has_kafka_shape(&topics) => offsets(&topics).map(Self::Kafka),
-            _ => match serde_json::from_str::<IgnoredAny>(line) {
-                Ok(_) => Ok(Self::Other),
-                Err(error) if error.is_eof() => Err(Damage::Cut("its JSON does not end".into())),
-                Err(error) => {
-                    Err(Damage::Invalid(format!("its JSON breaks at column {}", error.column())))
-                }
-            },
+            Err(error) => {
+                return Err(Damage::Invalid(format!(
+                    "its JSON breaks at column {}",
+                    error.column()
+                )));
+            }
+        }
+        match shape(line) {
+            Shape::Empty => Ok(Self::None),
+            Shape::Kafka => offsets(line).map(Self::Kafka),
+            Shape::TooWide => Err(too_many_partitions()),
+            Shape::Other => Ok(Self::Other),
         }
     }
 }
 
-type Topic<'a> = (String, Entries<&'a RawValue>);
+impl Source {
+    /// Collects the sources of one batch, and stops reading them as soon as they pass a limit.
+    pub fn collect<E>(
+        read: impl Iterator<Item = Result<Self, E>>,
+        past_limit: fn(Damage) -> E,
+    ) -> Result<Vec<Self>, E> {
+        let (mut sources, mut partitions) = (Vec::new(), 0);
+        for source in read {
+            if sources.len() == MOST_SOURCES {
+                let why = format!("it is over the limit of {MOST_SOURCES} sources");
+                return Err(past_limit(Damage::Invalid(why)));
+            }
+            let source = source?;
+            partitions += source.offset.kafka().map_or(0, |offsets| offsets.len());
+            if partitions > MOST_PARTITIONS {
+                return Err(past_limit(too_many_partitions()));
+            }
+            sources.push(source);
+        }
+        sources.shrink_to_fit();
+        Ok(sources)
+    }
+}
+
+fn too_many_partitions() -> Damage {
+    Damage::Invalid(format!("it is over the limit of {MOST_PARTITIONS} partitions"))
+}
+
+enum Shape {
+    /// Names no partition.
+    Empty,
+    Kafka,
+    /// Looked like Kafka's up to the limit.
+    TooWide,
+    Other,
+}
 
 /// Loose about the numbers on purpose: a bad one must be an error, not "some other source".
-fn has_kafka_shape(topics: &[Topic]) -> bool {
-    let mut partitions = topics.iter().flat_map(|(_, partitions)| &partitions.0);
+fn shape(json: &str) -> Shape {
     let is_number = |text: &str| text.starts_with(|c: char| c == '-' || c.is_ascii_digit());
-    let is_integer = |text: &str| super::format::is_digits(text.strip_prefix('-').unwrap_or(text));
-    topics.iter().all(|(name, _)| is_topic_name(name))
-        && partitions.clone().all(|(key, _)| is_integer(key))
-        && partitions.any(|(_, value)| is_number(value.get()))
+    let is_integer = |text: &str| is_digits(text.strip_prefix('-').unwrap_or(text));
+    let (mut topics, mut partitions) = (0, 0);
+    let (mut has_number, mut has_odd_name) = (false, false);
+    let walk = each_entry(json, |topic, entries| {
+        topics += 1;
+        has_odd_name |= !is_topic_name(topic);
+        each_entry(entries, |key, value| {
+            partitions += 1;
+            has_number |= is_number(value);
+            if has_odd_name || !is_integer(key) {
+                Break(Shape::Other)
+            } else if has_number && partitions > MOST_PARTITIONS {
+                Break(Shape::TooWide)
+            } else {
+                Continue(())
+            }
+        })
+        .unwrap_or(Break(Shape::Other))
+    });
+    match walk {
+        Some(Break(shape)) => shape,
+        Some(Continue(())) if partitions == 0 => Shape::Empty,
+        Some(Continue(())) if has_odd_name || !has_number => Shape::Other,
+        Some(Continue(())) if topics > MOST_PARTITIONS => Shape::TooWide,
+        Some(Continue(())) => Shape::Kafka,
+        None => Shape::Other,
+    }
 }
 
-fn offsets(topics: &[Topic]) -> Result<Offsets, Damage> {
+/// For a line that has Kafka's shape.
+fn offsets(json: &str) -> Result<Offsets, Damage> {
     let mut offsets = Offsets::default();
     let mut seen = BTreeSet::new();
-    for (topic, Entries(partitions)) in topics {
-        if !seen.insert(topic) {
-            return Err(Damage::Invalid(format!("topic {topic} is listed twice")));
+    let walk = each_entry(json, |topic, entries| {
+        let name = Arc::<str>::from(topic);
+        if !seen.insert(name.clone()) {
+            return Break(format!("topic {topic} is listed twice"));
         }
-        let name = Arc::<str>::from(topic.as_str());
-        for (key, value) in partitions {
-            let invalid = |why: &str| Damage::Invalid(format!("partition {topic}-{key:.20} {why}"));
-            let index = key.parse().ok().filter(|index| *index >= 0);
-            let index = index.ok_or_else(|| invalid("has a number that Kafka does not allow"))?;
-            let offset = offset(value.get())
-                .map_err(|why| invalid(&format!("has offset {:.40}, which {why}", value.get())))?;
-            if offsets.insert(Partition::new(name.clone(), index), offset).is_some() {
-                return Err(invalid("is listed twice"));
-            }
-        }
+        each_entry(entries, |key, value| match add(&mut offsets, &name, key, value) {
+            Ok(()) => Continue(()),
+            Err(why) => Break(format!("partition {topic}-{key:.20} {why}")),
+        })
+        .unwrap_or(Continue(()))
+    });
+    match walk {
+        Some(Break(why)) => Err(Damage::Invalid(why)),
+        _ => Ok(offsets),
     }
-    Ok(offsets)
+}
+
+fn add(offsets: &mut Offsets, topic: &Arc<str>, key: &str, value: &str) -> Result<(), String> {
+    let index = key.parse().ok().filter(|index| *index >= 0);
+    let index = index.ok_or("has a number that Kafka does not allow")?;
+    let offset = offset(value).map_err(|why| format!("has offset {value:.40}, which {why}"))?;
+    match offsets.insert(Partition::new(topic.clone(), index), offset) {
+        Some(_) => Err("is listed twice".into()),
+        None => Ok(()),
+    }
 }
 
 fn offset(text: &str) -> Result<i64, &'static str> {
     if text.starts_with('-') {
         Err("is negative")
-    } else if super::format::is_digits(text) {
+    } else if is_digits(text) {
         text.parse().map_err(|_| "is too large for Kafka")
     } else {
         Err("is not a whole number")
     }
 }
 
-/// A JSON object with its repeated keys, which a map would silently drop.
-struct Entries<V>(Vec<(String, V)>);
-
-impl<'de, V: Deserialize<'de>> Deserialize<'de> for Entries<V> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Entries(Vec::new()))
-    }
+pub fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit())
 }
 
-impl<'de, V: Deserialize<'de>> Visitor<'de> for Entries<V> {
-    type Value = Self;
+/// Shows `visit` each key of a JSON object, with the text of its value. `None` if it is no object.
+///
+/// A map would drop repeated keys silently, and would hold all entries before any is counted.
+fn each_entry<B>(
+    json: &str,
+    visit: impl FnMut(&str, &str) -> ControlFlow<B>,
+) -> Option<ControlFlow<B>> {
+    let mut broke = None;
+    let walk = Walk { visit, broke: &mut broke };
+    // After a break, the parser complains about the entries that were left unread.
+    let ended = serde_json::Deserializer::from_str(json).deserialize_map(walk);
+    broke.map(Break).or(ended.ok().map(Continue))
+}
+
+struct Walk<'a, F, B> {
+    visit: F,
+    broke: &'a mut Option<B>,
+}
+
+impl<'de, F: FnMut(&str, &str) -> ControlFlow<B>, B> Visitor<'de> for Walk<'_, F, B> {
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(entry) = map.next_entry()? {
-            self.0.push(entry);
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
+        while self.broke.is_none()
+            && let Some((key, value)) = map.next_entry::<String, &RawValue>()?
+        {
+            *self.broke = (self.visit)(&key, value.get()).break_value();
         }
-        Ok(self)
+        Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::convert::identity;
+
     use super::*;
     use crate::offsets::of;
 
@@ -152,6 +246,34 @@ mod tests {
         ] {
             assert_eq!(SourceOffset::parse(line), Ok(SourceOffset::Other), "{line}");
         }
+    }
+
+    fn wide(key_prefix: &str, entries: usize) -> String {
+        let entries: Vec<_> = (0..entries).map(|n| format!(r#""{key_prefix}{n}":1"#)).collect();
+        format!(r#"{{"t":{{{}}}}}"#, entries.join(","))
+    }
+
+    #[test]
+    fn the_limit_on_partitions_is_exact_and_spares_other_sources() {
+        let widest = SourceOffset::parse(&wide("", MOST_PARTITIONS)).unwrap();
+        assert_eq!(widest.kafka().unwrap().len(), MOST_PARTITIONS);
+        assert_eq!(SourceOffset::parse(&wide("", MOST_PARTITIONS + 1)), Err(too_many_partitions()));
+        assert_eq!(
+            SourceOffset::parse(&wide("shard", MOST_PARTITIONS + 1)),
+            Ok(SourceOffset::Other)
+        );
+    }
+
+    #[test]
+    fn sources_are_not_read_on_past_a_limit_that_they_share() {
+        let endless =
+            |offset: SourceOffset| std::iter::repeat(Ok(Source { name: String::new(), offset }));
+        let most = Source::collect(endless(SourceOffset::Other).take(MOST_SOURCES), identity);
+        assert_eq!(most.unwrap().len(), MOST_SOURCES);
+        let refusal = Source::collect(endless(SourceOffset::Other), identity).unwrap_err();
+        assert_eq!(refusal.to_string(), "it is over the limit of 1000 sources");
+        let narrow = SourceOffset::parse(&wide("", 200)).unwrap();
+        assert_eq!(Source::collect(endless(narrow), identity), Err(too_many_partitions()));
     }
 
     #[test]

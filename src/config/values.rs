@@ -11,7 +11,11 @@ use crate::secret::Secret;
 
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     const CENTURY: Duration = Duration::from_secs(100 * 366 * 86_400);
-    match humantime::parse_duration(text.trim()) {
+    // humantime panics on some sums that overflow, so it gets one term at a time.
+    let sum = terms(text.trim()).try_fold(Duration::ZERO, |sum, term| {
+        humantime::parse_duration(term).map(|term| sum.saturating_add(term))
+    });
+    match sum {
         Ok(duration) if duration.is_zero() => Err("the duration must be more than zero".into()),
         Ok(duration) if duration > CENTURY => Err("the duration must be under 100 years".into()),
         // The parser reads "5M" as five months.
@@ -19,6 +23,18 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         Ok(duration) => Ok(duration),
         Err(_) => Err("expected a duration with a unit, such as 500ms, 5s, 10m, 2h or 7d".into()),
     }
+}
+
+/// Cuts `1h 30m` after each unit. An empty text is one empty term.
+fn terms(text: &str) -> impl Iterator<Item = &str> {
+    let mut rest = Some(text);
+    std::iter::from_fn(move || {
+        let text = rest.take()?;
+        let from_unit = text.trim_start_matches(|c: char| !c.is_alphabetic());
+        let after_unit = from_unit.trim_start_matches(char::is_alphabetic);
+        rest = Some(after_unit).filter(|rest| !rest.is_empty());
+        text.strip_suffix(after_unit)
+    })
 }
 
 /// `:9464` means every address, as it does for Prometheus exporters.
@@ -113,6 +129,28 @@ impl Properties {
                 self.0.insert(key, secret);
                 Ok(())
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_terms_of_a_duration_add_up() {
+        for (text, millis) in [("1h30m", 5_400_000), (" 2 s 1.5s 1000\u{b5}s ", 3_501)] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_millis(millis)), "{text}");
+        }
+        for text in ["", "5", "1m 5", "s", "1m,5s"] {
+            assert!(parse_duration(text).unwrap_err().starts_with("expected a duration"), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_sum_that_overflows_is_refused() {
+        for text in ["18446744073709551615s 1000ms", "500ms 500ms18446744073709551615s"] {
+            assert_eq!(parse_duration(text), Err("the duration must be under 100 years".into()));
         }
     }
 }

@@ -8,12 +8,18 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
+use tokio::sync::Semaphore;
 
 use super::shared::Shared;
 use crate::listener::{Refusal, Snapshot};
 use crate::text::printable;
 
 const MAX_BODY_BYTES: usize = 4 << 20;
+/// Room for a few thousand partitions. A post of this size never waits for another.
+const SMALL_BODY_BYTES: u64 = 64 << 10;
+
+/// Larger posts take turns, so that senders that stall cannot fill the memory.
+static LARGE_BODIES: Semaphore = Semaphore::const_new(4);
 
 /// The token is checked before any of the body is read.
 pub async fn receive(State(shared): State<Arc<Shared>>, request: Request) -> Response {
@@ -28,9 +34,12 @@ pub async fn receive(State(shared): State<Arc<Shared>>, request: Request) -> Res
         return refuse(&refusal);
     }
     let too_large = (StatusCode::PAYLOAD_TOO_LARGE, "the body is over the limit of 4 MiB\n");
-    if request.body().size_hint().lower() > MAX_BODY_BYTES as u64 {
+    let size = request.body().size_hint();
+    if size.lower() > MAX_BODY_BYTES as u64 {
         return too_large.into_response();
     }
+    let is_small = size.upper().is_some_and(|bytes| bytes <= SMALL_BODY_BYTES);
+    let _turn = if is_small { None } else { LARGE_BODIES.acquire().await.ok() };
     let Ok(body) = to_bytes(request.into_body(), MAX_BODY_BYTES).await else {
         return too_large.into_response();
     };

@@ -20,8 +20,9 @@ use crate::problem::Problem;
 use crate::report::Reporter;
 use crate::task::Registry;
 
-/// Leaves most of the usual 1,024 file descriptors to the tasks.
 const MOST_CONNECTIONS: usize = 128;
+/// Enough for a probe and a scrape side by side, however few file descriptors there are.
+const FEWEST_CONNECTIONS: usize = 4;
 const MOST_HEAD_BYTES: usize = 32 * 1024;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(5);
 /// A connection serves one request, so this bounds slow bodies and slow readers alike.
@@ -60,13 +61,18 @@ impl Server {
 
 async fn accept(listener: TcpListener, router: Router) {
     let mut connections = VecDeque::<AbortOnDropHandle<()>>::new();
+    let most = most_connections();
     loop {
         match listener.accept().await {
             Ok((stream, _)) => {
                 connections.retain(|connection| !connection.is_finished());
                 // The oldest gives way, so that idle connections cannot lock out a health probe.
-                if connections.len() == MOST_CONNECTIONS {
-                    connections.pop_front();
+                if connections.len() == most
+                    && let Some(oldest) = connections.pop_front()
+                {
+                    oldest.abort();
+                    // Its socket is open until its task has ended, and a flood would outrun that.
+                    let _ = oldest.await;
                 }
                 let connection = tokio::spawn(answer(stream, router.clone()));
                 connections.push_back(AbortOnDropHandle::new(connection));
@@ -77,6 +83,14 @@ async fn accept(listener: TcpListener, router: Router) {
             }
         }
     }
+}
+
+/// An eighth of the process's file descriptors. The queries need the rest.
+fn most_connections() -> usize {
+    let limits = std::fs::read_to_string("/proc/self/limits").unwrap_or_default();
+    let line = limits.lines().find_map(|line| line.strip_prefix("Max open files"));
+    let files = line.and_then(|line| line.split_whitespace().next()?.parse::<usize>().ok());
+    files.map_or(MOST_CONNECTIONS, |files| (files / 8).clamp(FEWEST_CONNECTIONS, MOST_CONNECTIONS))
 }
 
 async fn answer(stream: TcpStream, router: Router) {

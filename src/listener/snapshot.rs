@@ -161,13 +161,9 @@ impl Progress {
                 .map_err(|why| format!("progress.sources[{index}].end_offset: {why}"))?;
             Ok(Source { name: index.to_string(), offset })
         });
+        let sources = Source::collect(sources, |limit| format!("progress.sources: {limit}"))?;
         let finished_at = Some(planned_at + batch_duration.unwrap_or_default());
-        let batch = Batch {
-            id: self.batch,
-            planned_at,
-            finished_at,
-            sources: sources.collect::<Result<_, String>>()?,
-        };
+        let batch = Batch { id: self.batch, planned_at, finished_at, sources };
         let rate = |rate: Option<f64>| rate.filter(|rate| *rate >= 0.0);
         Ok((
             batch,
@@ -249,6 +245,11 @@ pub mod tests {
                 "sources[0].end_offset: partition t-0 has offset -2",
             ),
             ("/progress/sources/0/end_offset", json!("None"), "expected the form"),
+            (
+                "/progress/sources",
+                json!(vec![json!({"description": "Rate"}); 1001]),
+                "progress.sources: it is over the limit of 1000 sources",
+            ),
         ] {
             let mut message = message("q", 1, 1, Some(3));
             *message.pointer_mut(pointer).unwrap() = value;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use object_store::path::{Path, PathPart};
 use object_store::{ListResult, ObjectMeta};
+use rustix::io::Errno;
 
 use super::backend::{self, Backend, File, MAX_FILE_SIZE, Want};
 use super::fault::Fault;
@@ -49,7 +50,11 @@ impl Backend for Local {
         if is_known_to_be_absent(file) {
             return Ok(None);
         }
-        self.call(file, move |file| read(file, want)).await
+        // The allocator keeps freed memory with the thread that took it. Taken on the pool's many
+        // threads, a few large buffers at a time would add up to many.
+        let room = if want == Want::LargeContent { MAX_FILE_SIZE as usize + 1 } else { 0 };
+        let buffer = Vec::with_capacity(room);
+        self.call(file, move |file| read(file, want, buffer)).await
     }
 
     async fn list(&self, folder: &Path) -> Result<ListResult, Fault> {
@@ -65,7 +70,7 @@ fn is_known_to_be_absent(file: &Path) -> bool {
     use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
     let flags = OFlags::PATH | OFlags::CLOEXEC;
     let opened = openat2(CWD, format!("/{file}"), flags, Mode::empty(), ResolveFlags::CACHED);
-    matches!(opened, Err(rustix::io::Errno::NOENT))
+    matches!(opened, Err(Errno::NOENT))
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -73,16 +78,17 @@ fn is_known_to_be_absent(_: &Path) -> bool {
     false
 }
 
-fn read(path: Path, want: Want) -> io::Result<File> {
+fn read(path: Path, want: Want, mut content: Vec<u8>) -> io::Result<File> {
     let file = fs::File::open(format!("/{path}"))?;
     let metadata = file.metadata()?;
     if metadata.is_dir() {
         return Err(ErrorKind::IsADirectory.into());
     }
     let mut meta = meta(path, &metadata)?;
-    let mut content = Vec::new();
-    if want.reads(&meta) {
-        file.take(MAX_FILE_SIZE + 1).read_to_end(&mut content)?;
+    if let Some(most) = want.most_bytes().filter(|_| want.reads(&meta)) {
+        content.reserve_exact(meta.size as usize);
+        // The size that a device or a growing file reports is no bound.
+        file.take(most + 1).read_to_end(&mut content)?;
         meta.size = content.len() as u64;
     }
     Ok(File { meta, content: content.into() })
@@ -114,6 +120,8 @@ fn add(listing: &mut ListResult, path: Path, entry: &DirEntry) -> io::Result<()>
         return Ok(());
     }
     match if kind.is_symlink() { fs::metadata(entry.path()) } else { entry.metadata() } {
+        // Following it would find every checkpoint again, under another name.
+        Ok(metadata) if metadata.is_dir() && leads_back_up(&entry.path()) => {}
         Ok(metadata) if metadata.is_dir() => listing.common_prefixes.push(path),
         Ok(metadata) => listing.objects.push(meta(path, &metadata)?),
         // One bad link must not hide its neighbours; whoever follows it gets the error.
@@ -123,6 +131,12 @@ fn add(listing: &mut ListResult, path: Path, entry: &DirEntry) -> io::Result<()>
         Err(error) => return Err(error),
     }
     Ok(())
+}
+
+/// Whether a link's target is one of the folders that the link lies in.
+fn leads_back_up(link: &std::path::Path) -> bool {
+    let (folder, target) = (link.parent().map(fs::canonicalize), fs::canonicalize(link));
+    matches!((folder, target), (Some(Ok(folder)), Ok(target)) if folder.starts_with(&target))
 }
 
 fn meta(path: Path, metadata: &Metadata) -> io::Result<ObjectMeta> {
@@ -138,6 +152,9 @@ fn fault(error: &io::Error) -> Fault {
         ),
         ErrorKind::NotADirectory => Fault::file_for_folder(),
         ErrorKind::IsADirectory => Fault::folder_for_file(),
+        _ if Errno::from_io_error(error) == Some(Errno::LOOP) => {
+            Fault::misshapen("its symbolic links form a loop")
+        }
         _ => Fault::unavailable(error.to_string(), "Check the disk or the mount"),
     }
 }
@@ -157,7 +174,9 @@ mod tests {
         for name in [&b"7"[..], b"a#1", b"line\nbreak", b"\xff"] {
             fs::write(dir.path().join(OsStr::from_bytes(name)), "v1").unwrap();
         }
-        for (link, target) in [("broken", "nowhere"), ("loop", "loop"), ("8", "7"), ("here", ".")] {
+        fs::create_dir(dir.path().join("job")).unwrap();
+        let links = [("broken", "nowhere"), ("loop", "loop"), ("8", "7"), ("alias", "job")];
+        for (link, target) in links.into_iter().chain([("here", "."), ("up", "..")]) {
             symlink(target, dir.path().join(link)).unwrap();
         }
         let listing = local_store().list(&folder(&dir)).await.unwrap();
@@ -167,7 +186,7 @@ mod tests {
             listing.common_prefixes.iter().filter_map(Path::filename).collect();
         files.sort();
         folders.sort();
-        assert_eq!((files, folders), (vec!["7", "8", "a#1"], vec!["here", "loop"]));
+        assert_eq!((files, folders), (vec!["7", "8", "a#1"], vec!["alias", "job", "loop"]));
     }
 
     #[tokio::test]

@@ -4,6 +4,7 @@
 //! for it at exit. It keeps two workers, and has more only while calls are slow or stuck.
 
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Once;
 use std::time::Duration;
 
@@ -18,12 +19,12 @@ const BUSY_WORKERS: usize = 16;
 /// How long a call waits for a worker before the pool grows.
 const PATIENCE: Duration = Duration::from_millis(20);
 
-static STATE: Mutex<State> =
-    Mutex::new(State { queue: VecDeque::new(), workers: 0, idle: 0, taken: 0 });
+static POOL: Mutex<Pool> =
+    Mutex::new(Pool { queue: VecDeque::new(), workers: 0, idle: 0, taken: 0 });
 static WORK: Condvar = Condvar::new();
 static BACKLOG: Condvar = Condvar::new();
 
-struct State {
+struct Pool {
     queue: VecDeque<Box<dyn FnOnce() + Send>>,
     workers: usize,
     idle: usize,
@@ -35,18 +36,19 @@ struct State {
 pub fn run<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> oneshot::Receiver<T> {
     static START: Once = Once::new();
     START.call_once(|| {
-        add_workers(&mut STATE.lock(), KEPT_WORKERS);
+        add_workers(&mut POOL.lock(), KEPT_WORKERS);
         spawn("store-pool", supervise);
     });
     let (answer, answered) = oneshot::channel();
-    let mut state = STATE.lock();
-    state.queue.push_back(Box::new(move || {
+    let mut pool = POOL.lock();
+    pool.queue.push_back(Box::new(move || {
         if !answer.is_closed() {
-            let _ = answer.send(call());
+            // A worker that a panic ended would still be counted, and never be replaced.
+            let _ = catch_unwind(AssertUnwindSafe(|| answer.send(call())));
         }
     }));
-    let is_backlog = state.queue.len() > state.idle;
-    drop(state);
+    let is_backlog = pool.queue.len() > pool.idle;
+    drop(pool);
     WORK.notify_one();
     if is_backlog {
         BACKLOG.notify_one();
@@ -55,30 +57,30 @@ pub fn run<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> ones
 }
 
 fn work() {
-    let mut state = STATE.lock();
+    let mut pool = POOL.lock();
     loop {
-        if let Some(call) = state.queue.pop_front() {
-            state.taken += 1;
-            MutexGuard::unlocked(&mut state, call);
-        } else if state.idle >= KEPT_WORKERS {
-            state.workers -= 1;
+        if let Some(call) = pool.queue.pop_front() {
+            pool.taken += 1;
+            MutexGuard::unlocked(&mut pool, call);
+        } else if pool.idle >= KEPT_WORKERS {
+            pool.workers -= 1;
             return;
         } else {
-            state.idle += 1;
-            WORK.wait(&mut state);
-            state.idle -= 1;
+            pool.idle += 1;
+            WORK.wait(&mut pool);
+            pool.idle -= 1;
         }
     }
 }
 
 fn supervise() {
-    let mut state = STATE.lock();
+    let mut pool = POOL.lock();
     loop {
-        BACKLOG.wait_while(&mut state, |state| state.queue.is_empty());
-        let before = state.taken;
-        MutexGuard::unlocked(&mut state, || std::thread::sleep(PATIENCE));
-        let more = growth(state.workers, state.taken - before, state.idle, state.queue.len());
-        add_workers(&mut state, more);
+        BACKLOG.wait_while(&mut pool, |pool| pool.queue.is_empty());
+        let before = pool.taken;
+        MutexGuard::unlocked(&mut pool, || std::thread::sleep(PATIENCE));
+        let more = growth(pool.workers, pool.taken - before, pool.idle, pool.queue.len());
+        add_workers(&mut pool, more);
     }
 }
 
@@ -95,8 +97,8 @@ fn growth(workers: usize, taken: usize, idle: usize, queued: usize) -> usize {
     }
 }
 
-fn add_workers(state: &mut State, count: usize) {
-    state.workers += (0..count).take_while(|_| spawn("store-call", work)).count();
+fn add_workers(pool: &mut Pool, count: usize) {
+    pool.workers += (0..count).take_while(|_| spawn("store-call", work)).count();
 }
 
 /// If the machine has no thread to give, calls wait for the ones there are, and time out.
