@@ -11,6 +11,7 @@ const WINDOW: usize = 32;
 #[derive(Default)]
 pub struct Brokers {
     by_id: BTreeMap<i32, Broker>,
+    addresses: BTreeMap<i32, String>,
     /// The leader of each partition of `__consumer_offsets`, if we may see them.
     offsets_leaders: Vec<i32>,
 }
@@ -27,18 +28,35 @@ impl Broker {
 }
 
 impl Brokers {
-    pub fn update(&mut self, ids: &[i32], offsets_leaders: Vec<i32>) {
+    pub fn update(&mut self, addresses: BTreeMap<i32, String>, offsets_leaders: Vec<i32>) {
         self.offsets_leaders = offsets_leaders;
         self.by_id.retain(|id, broker| {
-            let stays = ids.contains(id);
+            let stays = addresses.contains_key(id);
             if !stays {
                 broker.window.close();
             }
             stays
         });
-        for &id in ids {
-            self.by_id.entry(id).or_insert_with(|| Broker::new(false));
+        for &id in addresses.keys() {
+            self.add(id);
         }
+        self.addresses = addresses;
+    }
+
+    /// Whether the broker is new.
+    pub fn add(&mut self, id: i32) -> bool {
+        let is_new = !self.by_id.contains_key(&id);
+        self.by_id.entry(id).or_insert_with(|| Broker::new(false));
+        is_new
+    }
+
+    pub fn address(&self, id: i32) -> Option<&str> {
+        self.addresses.get(&id).map(String::as_str)
+    }
+
+    /// Whether it is known, and did not fail to answer its last request.
+    pub fn is_answering(&self, id: i32) -> bool {
+        self.by_id.get(&id).is_some_and(|broker| !broker.is_silent)
     }
 
     pub fn window(&self, id: i32) -> Option<Arc<Semaphore>> {
@@ -86,9 +104,13 @@ pub fn partition_for(group: &str, partitions: usize) -> Option<usize> {
 mod tests {
     use super::*;
 
+    fn listed(ids: &[i32]) -> BTreeMap<i32, String> {
+        ids.iter().map(|&id| (id, format!("broker-{id}:9092"))).collect()
+    }
+
     fn three() -> Brokers {
         let mut brokers = Brokers::default();
-        brokers.update(&[1, 2, 3], (0..50).collect());
+        brokers.update(listed(&[1, 2, 3]), (0..50).collect());
         brokers
     }
 
@@ -115,7 +137,7 @@ mod tests {
         let mut brokers = three();
         let windows = [1, 2, 3].map(|id| brokers.window(id).unwrap());
         brokers.fell_silent(1);
-        brokers.update(&[1, 3], Vec::new());
+        brokers.update(listed(&[1, 3]), Vec::new());
         assert_eq!(windows.map(|window| window.is_closed()), [true, true, false]);
     }
 }

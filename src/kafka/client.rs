@@ -5,25 +5,52 @@ use std::thread;
 use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::metadata::Metadata;
-use rdkafka::types::RDKafkaErrorCode as Code;
+use tokio::sync::oneshot;
 
-use super::ffi::{Handle, Reply, Request};
+use super::code::Code;
+use super::ffi::{self, Handle, Metadata, Reply, Request};
 use super::security::{self, ClientSettings, Context};
 use crate::problem::Problem;
 
 /// Short, so that a frozen broker is given up in time to find its successor.
-pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
+/// A broker gives a lookup in remote storage 30 s. To give up sooner would leave it running there.
+const LOOKUP_BY_TIME_TIMEOUT: Duration = Duration::from_secs(35);
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How soon the threads notice that the client was dropped.
 const POLL: Duration = Duration::from_millis(500);
 
+/// What a client is used for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Commits, and the questions that a broker answers from memory.
+    Prompt,
+    /// Lookups by time, which may read a disk or remote storage.
+    ByTime,
+    /// Being a member of a group.
+    Member,
+}
+
+impl Purpose {
+    /// How long a request may take.
+    pub fn timeout(self, settings: &ClientSettings) -> Duration {
+        let timeout = settings.request_timeout().unwrap_or(REQUEST_TIMEOUT);
+        if self == Self::ByTime { timeout.max(LOOKUP_BY_TIME_TIMEOUT) } else { timeout }
+    }
+}
+
 /// The user's properties beat all of these settings.
 pub fn consumer(
     settings: &ClientSettings,
+    purpose: Purpose,
     group: &str,
     more: &[(&str, &str)],
 ) -> Result<BaseConsumer<Context>, Problem> {
+    let greeting = Purpose::Prompt.timeout(settings).max(REQUEST_TIMEOUT);
+    let socket = purpose.timeout(settings).max(REQUEST_TIMEOUT) + Duration::from_secs(1);
+    let [socket, setup, greeting] = [socket, greeting.max(CONNECTION_TIMEOUT), greeting]
+        .map(|time| time.as_millis().to_string());
     let common = [
         ("group.id", group),
         ("client.id", env!("CARGO_PKG_NAME")),
@@ -32,24 +59,32 @@ pub fn consumer(
         ("socket.keepalive.enable", "true"),
         ("socket.nagle.disable", "true"),
         // A request's own time-out leaves a half-dead connection open for these.
-        ("socket.timeout.ms", "5000"),
-        ("api.version.request.timeout.ms", "4000"),
-        ("socket.connection.setup.timeout.ms", "10000"),
+        ("socket.timeout.ms", &socket),
+        ("api.version.request.timeout.ms", &greeting),
+        ("socket.connection.setup.timeout.ms", &setup),
+        // When it connects on demand, librdkafka skips its backoff for an admin request that waits.
+        // A broker that refuses connections then gets thousands a second.
+        ("enable.sparse.connections", if purpose == Purpose::Prompt { "false" } else { "true" }),
     ];
     settings.create_client(&[&common, more].concat())
 }
 
 pub struct Client {
     handle: Arc<Handle<Context>>,
+    timeout: Duration,
     alive: Arc<()>,
 }
 
 impl Client {
     /// The client never joins `idle_group`. Asking for its coordinator is what makes a new
     /// cluster create its offsets topic.
-    pub fn new(settings: &ClientSettings, idle_group: &str) -> Result<Self, Problem> {
-        let consumer = consumer(settings, idle_group, &[])?;
-        let client = Self { handle: Arc::new(Handle::new(consumer)), alive: Arc::new(()) };
+    pub fn new(
+        settings: &ClientSettings,
+        purpose: Purpose,
+        idle_group: &str,
+    ) -> Result<Self, Problem> {
+        let handle = Arc::new(Handle::new(consumer(settings, purpose, idle_group, &[])?));
+        let client = Self { handle, timeout: purpose.timeout(settings), alive: Arc::new(()) };
         client.serve("kafka-replies", |handle| handle.deliver_reply(POLL));
         client.serve("kafka-events", |handle| _ = security::poll(&handle.consumer, POLL));
         Ok(client)
@@ -65,15 +100,19 @@ impl Client {
         request: &Request,
         broker: i32,
     ) -> impl Future<Output = Result<Reply, Code>> + use<> {
-        let reply = self.handle.send(request, broker, REQUEST_TIMEOUT);
-        async { reply.await.unwrap_or(Err(Code::BrokerDestroy)) }
+        let reply = self.handle.send(request, broker, self.timeout);
+        async { reply.await.unwrap_or(Err(Code::BROKER_DESTROY)) }
     }
 
     /// Asks any broker. This is also how librdkafka learns that a broker is back.
     pub async fn metadata(&self, topic: &'static str) -> Option<Metadata> {
-        let handle = self.handle.clone();
-        let fetch = move || handle.consumer.fetch_metadata(Some(topic), REQUEST_TIMEOUT).ok();
-        tokio::task::spawn_blocking(fetch).await.ok().flatten()
+        let (handle, timeout) = (self.handle.clone(), self.timeout);
+        let (sender, answer) = oneshot::channel();
+        let fetch =
+            move || _ = sender.send(ffi::metadata(handle.consumer.client(), topic, timeout));
+        // Not tokio's blocking pool: the program would wait for that call before it exits.
+        thread::Builder::new().name("kafka-metadata".into()).spawn(fetch).ok()?;
+        answer.await.ok()?
     }
 
     /// Closing a client blocks, so that too is left to the last of these threads.

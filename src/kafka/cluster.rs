@@ -7,11 +7,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use tokio::task::JoinSet;
 
 use super::api::{ByTopic, Group, Groups, Topics};
+use super::by_time::ByTime;
+use super::client::Purpose;
 use super::connection::Connection;
+use super::describe::describe;
 use super::ffi::Described;
 use super::group::MemberlessGroup;
 use super::security::{ClientSettings, Context};
-use super::topics::{self, BrokerTopics};
+use super::topics::BrokerTopics;
 use crate::problem::Problem;
 
 pub struct Cluster {
@@ -29,11 +32,13 @@ impl Cluster {
         idle_group: &str,
         connections: NonZeroU8,
     ) -> Result<Self, Problem> {
-        let connections = (0..connections.get()).map(|_| Connection::new(settings, idle_group));
+        let connections =
+            (0..connections.get()).map(|_| Connection::new(settings, Purpose::Prompt, idle_group));
         let connections = connections.collect::<Result<Vec<_>, _>>()?;
+        let by_time = ByTime::new(settings, idle_group);
         Ok(Self {
             next_turn: AtomicUsize::new(0),
-            topics: Arc::new(BrokerTopics::new(connections[0].clone())),
+            topics: Arc::new(BrokerTopics::new(connections[0].clone(), by_time)),
             _upkeep: connections.iter().cloned().map(Connection::follow_brokers).collect(),
             connections,
         })
@@ -59,7 +64,7 @@ impl Cluster {
 
     /// Each topic's partitions, and what the ACLs let us do to it.
     pub async fn describe_topics(&self, names: &[Arc<str>]) -> Result<ByTopic<Described>, Problem> {
-        topics::describe(&self.connections[0], names).await
+        describe(&self.connections[0], names, None).await
     }
 }
 

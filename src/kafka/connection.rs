@@ -1,18 +1,18 @@
 //! One client's connections to a cluster's brokers.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rdkafka::metadata::Metadata;
-use rdkafka::types::RDKafkaErrorCode as Code;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::brokers::Brokers;
-use super::client::Client;
+use super::client::{Client, Purpose};
+use super::code::Code;
 use super::errors;
-use super::ffi::Reply;
+use super::ffi::{Metadata, Reply};
 use super::security::{ClientSettings, Context};
 use crate::problem::{Problem, Reason};
 
@@ -31,9 +31,13 @@ pub struct Connection {
 impl Connection {
     /// Does not wait for the network. `idle_group` is any group that the ACLs let us describe.
     /// The caller must run [`Self::follow_brokers`] for as long as it uses the connection.
-    pub fn new(settings: &ClientSettings, idle_group: &str) -> Result<Arc<Self>, Problem> {
+    pub fn new(
+        settings: &ClientSettings,
+        purpose: Purpose,
+        idle_group: &str,
+    ) -> Result<Arc<Self>, Problem> {
         Ok(Arc::new(Self {
-            client: Client::new(settings, idle_group)?,
+            client: Client::new(settings, purpose, idle_group)?,
             bootstrap_server: settings.bootstrap_server().into(),
             brokers: Mutex::default(),
             was_reached: watch::Sender::new(None),
@@ -54,8 +58,8 @@ impl Connection {
     where
         F: Future<Output = Result<Reply, Code>>,
     {
-        let window = self.brokers.lock().window(broker).ok_or(Code::BrokerDestroy)?;
-        let _place = window.acquire().await.map_err(|_| Code::BrokerDestroy)?;
+        let window = self.brokers.lock().window(broker).ok_or(Code::BROKER_DESTROY)?;
+        let _place = window.acquire().await.map_err(|_| Code::BROKER_DESTROY)?;
         let reply = send(&self.client).await;
         if reply.as_ref().is_err_and(|code| errors::is_silence(*code)) {
             self.brokers.lock().fell_silent(broker);
@@ -73,6 +77,13 @@ impl Connection {
 
     pub fn refresh_soon(&self) {
         self.refresh.notify_one();
+    }
+
+    /// Notes a broker that an answer has named, so that it can be asked at once.
+    pub fn hear_of(&self, broker: i32) {
+        if self.brokers.lock().add(broker) {
+            self.refresh_soon();
+        }
     }
 
     pub fn refuses_login(&self) -> bool {
@@ -96,20 +107,18 @@ impl Connection {
         if errors::is_silence(code) {
             self.silence()
         } else {
-            errors::unavailable(&format!("Kafka cannot tell about its topics: {code}"))
+            errors::other("Kafka cannot tell about its topics", code)
         }
     }
 
     pub async fn follow_brokers(self: Arc<Self>) {
         loop {
             let metadata = self.client.metadata("__consumer_offsets").await;
-            let reached = metadata.as_ref().is_some_and(|metadata| self.learn(metadata));
-            // Each refusal is a line in the broker's audit log, so then only a failure asks again.
-            let is_refused = metadata.is_some_and(|metadata| {
-                metadata.topics().iter().any(|topic| {
-                    topic.error().map(Code::from) == Some(Code::TopicAuthorizationFailed)
-                })
-            });
+            // Each refusal is a line in the broker's audit log. So then only a failure, or a leader
+            // that is new to us, asks again.
+            let refusal = Err(Code::TOPIC_AUTHORIZATION_FAILED);
+            let is_refused = metadata.as_ref().is_some_and(|metadata| metadata.leaders == refusal);
+            let reached = metadata.is_some_and(|metadata| self.learn(metadata));
             self.was_reached.send_modify(|was| *was = Some(reached || *was == Some(true)));
             sleep(REFRESH_AT_MOST_EVERY).await;
             if reached && is_refused {
@@ -121,17 +130,12 @@ impl Connection {
     }
 
     /// A cluster that is starting lists no broker.
-    fn learn(&self, metadata: &Metadata) -> bool {
-        let ids: Vec<_> =
-            metadata.brokers().iter().map(|broker| broker.id()).filter(|id| *id >= 0).collect();
-        if ids.is_empty() {
+    fn learn(&self, Metadata { brokers, leaders }: Metadata) -> bool {
+        let brokers: BTreeMap<_, _> = brokers.into_iter().filter(|(id, _)| *id >= 0).collect();
+        if brokers.is_empty() {
             return false;
         }
-        let partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
-        let mut leaders: Vec<_> =
-            partitions.map(|partition| (partition.id(), partition.leader())).collect();
-        leaders.sort_unstable();
-        self.brokers.lock().update(&ids, leaders.into_iter().map(|(_, leader)| leader).collect());
+        self.brokers.lock().update(brokers, leaders.unwrap_or_default());
         self.client.context().connected();
         true
     }

@@ -1,7 +1,6 @@
 //! The one place that sorts Kafka's error codes and puts them into words.
 
-use rdkafka::types::RDKafkaErrorCode as Code;
-
+use super::code::Code;
 use super::security::Context;
 use crate::problem::{Problem, Reason};
 
@@ -9,15 +8,15 @@ use crate::problem::{Problem, Reason};
 pub fn is_silence(code: Code) -> bool {
     matches!(
         code,
-        Code::OperationTimedOut
-            | Code::TimedOutQueue
-            | Code::BrokerTransportFailure
-            | Code::AllBrokersDown
-            | Code::BrokerDestroy
-            | Code::DestroyBroker
-            | Code::Resolve
+        Code::TIMED_OUT
+            | Code::TIMED_OUT_QUEUE
+            | Code::BROKER_TRANSPORT_FAILURE
+            | Code::ALL_BROKERS_DOWN
+            | Code::BROKER_DESTROY
+            | Code::DESTROY_BROKER
+            | Code::RESOLVE
             | Code::SSL
-            | Code::Authentication
+            | Code::AUTHENTICATION
     )
 }
 
@@ -25,53 +24,68 @@ pub fn is_silence(code: Code) -> bool {
 pub fn is_moving(code: Code) -> bool {
     matches!(
         code,
-        Code::NotCoordinator | Code::CoordinatorNotAvailable | Code::CoordinatorLoadInProgress
+        Code::NOT_COORDINATOR
+            | Code::COORDINATOR_NOT_AVAILABLE
+            | Code::COORDINATOR_LOAD_IN_PROGRESS
     )
 }
 
+/// The partition has moved or gone, which the next description of its topic will show.
+pub fn is_wrong_leader(code: Code) -> bool {
+    matches!(code, Code::NOT_LEADER_FOR_PARTITION | Code::LEADER_NOT_AVAILABLE)
+        || is_missing_topic(code)
+}
+
+/// A name that Kafka does not allow, such as `.`, is that of no topic.
 pub fn is_missing_topic(code: Code) -> bool {
-    matches!(code, Code::UnknownTopicOrPartition | Code::UnknownTopicId | Code::UnknownPartition)
+    matches!(
+        code,
+        Code::INVALID_TOPIC
+            | Code::UNKNOWN_TOPIC_OR_PARTITION
+            | Code::UNKNOWN_TOPIC_ID
+            | Code::UNKNOWN_PARTITION
+    )
 }
 
 pub fn about_group(code: Code, group: &str, operation: &str, client: &Context) -> Problem {
     match code {
-        Code::GroupAuthorizationFailed => client.access().denied(operation, "group", group),
-        Code::UnknownMemberId
-        | Code::IllegalGeneration
-        | Code::RebalanceInProgress
-        | Code::StaleMemberEpoch
-        | Code::NonEmptyGroup
-        | Code::GroupSubscribedToTopic => Problem::new(
+        Code::GROUP_AUTHORIZATION_FAILED => client.access().denied(operation, "group", group),
+        Code::UNKNOWN_MEMBER_ID
+        | Code::ILLEGAL_GENERATION
+        | Code::REBALANCE_IN_PROGRESS
+        | Code::STALE_MEMBER_EPOCH
+        | Code::NON_EMPTY_GROUP
+        | Code::GROUP_SUBSCRIBED_TO_TOPIC => Problem::new(
             Reason::GroupConflict,
             format!("group {group} has live members"),
             "Choose another name with --group, or stop those consumers",
         ),
-        Code::GroupIdNotFound => Problem::new(
+        Code::GROUP_ID_NOT_FOUND => Problem::new(
             Reason::GroupConflict,
             format!("group {group} is not a consumer group"),
             "Choose another name with --group",
         ),
-        Code::OffsetMetadataTooLarge => Problem::new(
+        Code::OFFSET_METADATA_TOO_LARGE => Problem::new(
             Reason::KafkaDenied,
             format!("the broker refused the metadata of a commit to group {group}"),
             "Set the broker's offset.metadata.max.bytes to 126 or more",
         ),
-        Code::InvalidCommitOffsetSize => Problem::new(
+        Code::INVALID_COMMIT_OFFSET_SIZE => Problem::new(
             Reason::KafkaDenied,
             format!("the broker refused a commit to group {group} as too large"),
             "Set max.message.bytes of the topic __consumer_offsets to Kafka's default or more",
         ),
-        _ => unavailable(&format!("Kafka cannot serve group {group}: {code}")),
+        _ => other(&format!("Kafka cannot serve group {group}"), code),
     }
 }
 
 /// `first_partition` is the lowest that has the error: 0 if it is about the whole topic.
 pub fn about_topic(code: Code, topic: &str, first_partition: i32, client: &Context) -> Problem {
-    if code == Code::TopicAuthorizationFailed {
+    if code == Code::TOPIC_AUTHORIZATION_FAILED {
         return client.access().denied("Read", "topic", topic);
     }
     if !is_missing_topic(code) {
-        return unavailable(&format!("Kafka cannot serve topic {topic}: {code}"));
+        return other(&format!("Kafka cannot serve topic {topic}"), code);
     }
     missing_partition(topic, first_partition)
 }
@@ -84,6 +98,22 @@ pub fn missing_partition(topic: &str, first_partition: i32) -> Problem {
     let next = "Check that this is the job's cluster. If the source is not Kafka, or reads another \
                 cluster, leave it out with exclude_sources";
     Problem::new(Reason::TopicMissing, what, next)
+}
+
+/// For a code that means nothing special to the caller.
+pub fn other(what: &str, code: Code) -> Problem {
+    let (why, next) = match code {
+        Code::UNSUPPORTED_FEATURE | Code::UNSUPPORTED_VERSION => (
+            "the broker is too old for the request".into(),
+            "Upgrade the brokers. Deleting a group's offsets takes Kafka 2.4, and all else 2.2",
+        ),
+        _ if code.is_known() => return unavailable(&format!("{what}: {code}")),
+        _ => (
+            code.to_string(),
+            "Look for the cause in the broker's log. Kafka's protocol guide lists the codes",
+        ),
+    };
+    Problem::new(Reason::KafkaUnavailable, format!("{what}: {why}"), next)
 }
 
 pub fn unavailable(what: &str) -> Problem {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use rdkafka::types::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::time::{Instant, sleep};
 
 use super::api::{Committed, Group, GroupOffsets, Refused};
 use super::client::Client;
+use super::code::Code;
 use super::connection::Connection;
 use super::errors;
 use super::ffi::{Described, Reply, Request, Row};
@@ -50,7 +50,7 @@ impl MemberlessGroup {
         };
         match self.ask(send).await {
             Ok(mut reply) => Ok(reply.described.pop().unwrap_or_default()),
-            Err(Code::GroupIdNotFound) => Ok(Described::default()),
+            Err(Code::GROUP_ID_NOT_FOUND) => Ok(Described::default()),
             Err(code) => Err(self.explain(code, "Read")),
         }
     }
@@ -60,9 +60,9 @@ impl MemberlessGroup {
     where
         F: Future<Output = Result<Reply, Code>>,
     {
-        self.connection.reach().await.map_err(|_| Code::AllBrokersDown)?;
+        self.connection.reach().await.map_err(|_| Code::ALL_BROKERS_DOWN)?;
         let deadline = Instant::now() + SEARCH_FOR;
-        let mut failure = Code::AllBrokersDown;
+        let mut failure = Code::ALL_BROKERS_DOWN;
         loop {
             let order = {
                 let brokers = self.connection.brokers.lock();
@@ -88,7 +88,7 @@ impl MemberlessGroup {
                 {
                     return Err(failure);
                 }
-                if failure == Code::CoordinatorLoadInProgress {
+                if failure == Code::COORDINATOR_LOAD_IN_PROGRESS {
                     self.coordinator = Some(broker);
                     break;
                 }
@@ -165,7 +165,7 @@ impl Group for MemberlessGroup {
 /// Kafka reports the group's errors on each partition, among those of the topics.
 fn group_error(reply: Reply) -> Result<Reply, Code> {
     let is_about_topic =
-        |code| errors::is_missing_topic(code) || code == Code::TopicAuthorizationFailed;
+        |code| errors::is_missing_topic(code) || code == Code::TOPIC_AUTHORIZATION_FAILED;
     let error = reply.rows.iter().filter_map(|row| row.error).find(|code| !is_about_topic(*code));
     error.map_or(Ok(reply), Err)
 }

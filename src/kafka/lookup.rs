@@ -6,36 +6,41 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::api::{Answer, Answers, Asked, Question};
 use super::client::Client;
+use super::code::Code;
 use super::connection::Connection;
+use super::errors;
 use super::ffi::{Isolation, Request};
 use crate::offsets::Partition;
 
 /// librdkafka's work for one request grows with the square of its size.
 pub const PARTITIONS_PER_REQUEST: usize = 200;
 
+/// A partition may be in a request only once.
+pub type Questions = BTreeMap<Partition, Question>;
+
 /// Sends one request at a time, and gives up at the first that fails.
 pub async fn ask_leader(connection: &Connection, leader: i32, questions: Vec<Asked>) -> Answers {
     let (stable, others): (Vec<_>, Vec<_>) =
         questions.into_iter().partition(|(_, question)| *question == Question::LastStable);
     let mut answers = Answers::default();
-    for (questions, isolation) in
-        [(stable, Isolation::ReadCommitted), (others, Isolation::ReadUncommitted)]
+    for request in
+        [stable, others].into_iter().flat_map(|it| into_requests(it, PARTITIONS_PER_REQUEST))
     {
-        for request in into_requests(questions) {
-            let send = |client: &Client| {
-                client.send(&Request::ListOffsets(&partition_list(&request), isolation), leader)
-            };
-            let rows = match connection.ask(leader, send).await {
-                Ok(reply) => reply.rows,
+        let outcomes = match send(connection, leader, &request).await {
+            Ok(outcomes) => outcomes,
+            Err(code) => {
+                answers.problem = Some(connection.explain_about_topics(code));
+                break;
+            }
+        };
+        for (asked, outcome) in outcomes {
+            match outcome {
+                Ok(answer) => _ = answers.found.insert(asked, answer),
+                Err(code) if errors::is_wrong_leader(code) => {}
                 Err(code) => {
-                    answers.problem = Some(connection.explain_about_topics(code));
-                    return answers;
-                }
-            };
-            for row in rows.into_iter().filter(|row| row.error.is_none()) {
-                if let Some(&question) = request.get(&row.partition) {
-                    let answer = Answer { offset: row.offset, timestamp: row.timestamp };
-                    answers.found.insert((row.partition, question), answer);
+                    let (topic, index) = (&asked.0.topic, asked.0.index);
+                    let problem = || errors::about_topic(code, topic, index, connection.context());
+                    answers.problem.get_or_insert_with(problem);
                 }
             }
         }
@@ -43,7 +48,28 @@ pub async fn ask_leader(connection: &Connection, leader: i32, questions: Vec<Ask
     answers
 }
 
-fn partition_list(request: &BTreeMap<Partition, Question>) -> TopicPartitionList {
+/// One request. Either all of its questions are for the last stable offset, or none is.
+pub async fn send(
+    connection: &Connection,
+    leader: i32,
+    request: &Questions,
+) -> Result<Vec<(Asked, Result<Answer, Code>)>, Code> {
+    let isolation = match request.values().next() {
+        Some(Question::LastStable) => Isolation::ReadCommitted,
+        _ => Isolation::ReadUncommitted,
+    };
+    let send = |client: &Client| {
+        client.send(&Request::ListOffsets(&partition_list(request), isolation), leader)
+    };
+    let outcomes = connection.ask(leader, send).await?.rows.into_iter().filter_map(|row| {
+        let question = *request.get(&row.partition)?;
+        let answer = Answer { offset: row.offset, timestamp: row.timestamp };
+        Some(((row.partition, question), row.error.map_or(Ok(answer), Err)))
+    });
+    Ok(outcomes.collect())
+}
+
+fn partition_list(request: &Questions) -> TopicPartitionList {
     let mut list = TopicPartitionList::with_capacity(request.len());
     for (partition, question) in request {
         let offset = match *question {
@@ -57,13 +83,12 @@ fn partition_list(request: &BTreeMap<Partition, Question>) -> TopicPartitionList
     list
 }
 
-/// A request may name a partition only once. The questions come sorted.
-fn into_requests(questions: Vec<Asked>) -> Vec<BTreeMap<Partition, Question>> {
+/// The questions come sorted.
+pub fn into_requests(questions: Vec<Asked>, most: usize) -> Vec<Questions> {
     let mut requests = Vec::<BTreeMap<_, _>>::new();
     let mut first_with_room = 0;
     for about_one in questions.chunk_by(|a, b| a.0 == b.0) {
-        while requests.get(first_with_room).is_some_and(|full| full.len() == PARTITIONS_PER_REQUEST)
-        {
+        while requests.get(first_with_room).is_some_and(|full| full.len() == most) {
             first_with_room += 1;
         }
         requests.resize_with(requests.len().max(first_with_room + about_one.len()), BTreeMap::new);
@@ -89,7 +114,7 @@ mod tests {
             times.map(move |time| (Partition::new("orders", index), Question::From(time)))
         };
         let questions: Vec<_> = (0..450).flat_map(about).collect();
-        let requests = into_requests(questions.clone());
+        let requests = into_requests(questions.clone(), PARTITIONS_PER_REQUEST);
         assert!(requests.len() <= 6);
         assert!(requests.iter().all(|request| request.len() <= PARTITIONS_PER_REQUEST));
         let sent: BTreeSet<_> = requests.into_iter().flatten().collect();

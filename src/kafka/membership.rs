@@ -8,16 +8,19 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::types::RDKafkaErrorCode as Code;
 use tokio::sync::{oneshot, watch};
 
 use super::brokers::partition_for;
-use super::client::{self, REQUEST_TIMEOUT};
-use super::errors;
+use super::client::{self, Purpose};
+use super::code::Code;
 use super::security::{self, ClientSettings, Context};
+use super::{errors, ffi};
 use crate::problem::{Problem, Reason};
 
 const POLL: Duration = Duration::from_millis(100);
+const LEAVE_WITHIN: Duration = Duration::from_secs(4);
+/// Short whatever `request.timeout.ms` says, since no loss of partitions is seen meanwhile.
+const COUNT_WITHIN: Duration = Duration::from_secs(2);
 const REFUSAL_LIFE: Duration = Duration::from_secs(3600);
 const RECOUNT_EVERY: Duration = Duration::from_secs(10);
 
@@ -47,6 +50,7 @@ impl Membership {
     pub fn join(settings: &ClientSettings, group: &str, topic: &str) -> Result<Self, Problem> {
         let consumer = client::consumer(
             settings,
+            Purpose::Member,
             group,
             &[
                 // Moves only the partitions that must move.
@@ -89,7 +93,7 @@ impl Membership {
 
     pub async fn leave(self) {
         drop(self.share);
-        let _ = tokio::time::timeout(REQUEST_TIMEOUT, self.has_left).await;
+        let _ = tokio::time::timeout(LEAVE_WITHIN, self.has_left).await;
     }
 }
 
@@ -142,14 +146,16 @@ impl Member {
     fn refusal(&self, code: Code) -> Option<Problem> {
         let Self { consumer, group, .. } = self;
         match code {
-            Code::GroupAuthorizationFailed => {
+            Code::GROUP_AUTHORIZATION_FAILED => {
                 Some(consumer.context().access().denied("Read", "group", group))
             }
-            Code::InconsistentGroupProtocol | Code::InvalidSessionTimeout => Some(Problem::new(
-                Reason::GroupConflict,
-                format!("the replicas cannot join group {group}: {code}"),
-                "Set replicas.group to a group that nothing else uses. Brokers must allow a session.timeout.ms of 8000",
-            )),
+            Code::INCONSISTENT_GROUP_PROTOCOL | Code::INVALID_SESSION_TIMEOUT => {
+                Some(Problem::new(
+                    Reason::GroupConflict,
+                    format!("the replicas cannot join group {group}: {code}"),
+                    "Set replicas.group to a group that nothing else uses. Brokers must allow a session.timeout.ms of 8000",
+                ))
+            }
             _ => None,
         }
     }
@@ -161,13 +167,11 @@ impl Member {
                 errors::unavailable("the replicas' cluster did not answer in time")
             })
         };
-        let metadata =
-            consumer.fetch_metadata(Some(topic), REQUEST_TIMEOUT / 2).map_err(|_| silence())?;
+        let metadata = ffi::metadata(consumer.client(), topic, COUNT_WITHIN).ok_or_else(silence)?;
         consumer.context().connected();
-        let found = metadata.topics().first().ok_or_else(silence)?;
-        match found.error().map(Into::into) {
-            None => Ok(found.partitions().len()),
-            Some(code) if errors::is_missing_topic(code) => Err(Problem::new(
+        match metadata.leaders {
+            Ok(leaders) => Ok(leaders.len()),
+            Err(code) if errors::is_missing_topic(code) => Err(Problem::new(
                 Reason::TopicMissing,
                 format!(
                     "the cluster has no topic {topic}, so the replicas of {group} cannot share their work"
@@ -176,7 +180,7 @@ impl Member {
                     "Create it: kafka-topics.sh --bootstrap-server BROKER --create --topic {topic} --partitions 12"
                 ),
             )),
-            Some(code) => Err(errors::about_topic(code, topic, 0, consumer.context())),
+            Err(code) => Err(errors::about_topic(code, topic, 0, consumer.context())),
         }
     }
 }

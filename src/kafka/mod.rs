@@ -2,13 +2,17 @@
 
 mod api;
 mod brokers;
+mod by_time;
 mod client;
 mod cluster;
+mod code;
 mod connection;
+mod describe;
 mod errors;
 #[allow(unsafe_code)]
 mod ffi;
 mod group;
+mod leader_outages;
 mod logs;
 mod lookup;
 mod membership;

@@ -1,12 +1,13 @@
 //! Finds out how old the waiting records are.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::search::{Point, Search, Step};
+use super::search::{Clues, Point, Search, Step};
 use super::time::Millis;
 use crate::kafka::{Logs, Question};
 use crate::offsets::{Offsets, Partition};
@@ -14,7 +15,13 @@ use crate::offsets::{Offsets, Partition};
 /// A lookup by time can touch a broker's disk, so a cluster gets at most 2,000 a second.
 const TIME_PER_LOOKUP: Duration = Duration::from_micros(500);
 /// Far more than a search takes, unless the log changes under it.
-const MOST_ROUNDS: usize = 40;
+const MOST_ROUNDS: usize = 60;
+/// Searches among old records take turns, so that they hold up no healthy job's figures. A pass
+/// starts this many at once, and starts no more after this long.
+const OLD_SEARCHES_AT_ONCE: usize = 40;
+const TIME_FOR_OLD_SEARCHES: Duration = Duration::from_secs(2);
+/// How long a search rests when another would most likely find the same.
+const REST_SECONDS: f64 = 30.0;
 
 /// What was found for one query.
 #[derive(Debug)]
@@ -24,11 +31,17 @@ pub struct Ages {
     findings: Vec<(Partition, Finding)>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Finding {
     /// The generation of the topic that this is true of.
     generation: u32,
     oldest: Oldest,
+    /// The last record that was dated. It outlasts `oldest`, as a clue for the next search.
+    record: Option<Point>,
+    /// When a search last came to an end.
+    searched_at: Millis,
+    /// That search found that the timestamps say nothing.
+    is_undatable: bool,
 }
 
 /// The oldest unfinished record.
@@ -45,15 +58,50 @@ pub enum Oldest {
 impl Ages {
     #[cfg(test)]
     pub fn of(taken_at: Millis, found: Vec<(Partition, Oldest)>) -> Self {
-        let finding = |(partition, oldest)| (partition, Finding { generation: 0, oldest });
+        let finding = |(partition, oldest)| (partition, Finding { oldest, ..Finding::default() });
         Self { taken_at, findings: found.into_iter().map(finding).collect() }
     }
 
     /// `generation` is the topic's present one.
     pub fn oldest(&self, partition: &Partition, generation: u32) -> Oldest {
-        let index = self.findings.binary_search_by(|(known, _)| known.cmp(partition));
-        let finding = index.ok().map(|index| self.findings[index].1);
-        finding.filter(|it| it.generation == generation).map(|it| it.oldest).unwrap_or_default()
+        self.finding(partition, generation).map(|finding| finding.oldest).unwrap_or_default()
+    }
+
+    fn finding(&self, partition: &Partition, generation: u32) -> Option<Finding> {
+        let index = self.findings.binary_search_by(|(known, _)| known.cmp(partition)).ok()?;
+        Some(self.findings[index].1).filter(|finding| finding.generation == generation)
+    }
+}
+
+impl Finding {
+    /// For a partition where records wait from `target` to `end`. Keeps of `oldest` what can stand
+    /// in for the target, and gives the clues for a search if one is due.
+    fn review(&mut self, target: i64, end: i64, now: Millis) -> Option<Clues> {
+        let rested = now.seconds_since(self.searched_at);
+        let mut clues = Clues { record: self.record, ..Clues::default() };
+        match std::mem::take(&mut self.oldest) {
+            Oldest::Dated(record) if record.offset == target => {
+                self.oldest = Oldest::Dated(record);
+                return None;
+            }
+            // It overstates the age by about the time since its search, which must stay a small part.
+            Oldest::Dated(record)
+                if record.offset < target && rested < now.seconds_since(record.time) / 10.0 =>
+            {
+                self.oldest = Oldest::Dated(record);
+                // A search is only right to a hundredth of the age.
+                let has_barely_moved = target - record.offset < (end - record.offset) / 100;
+                if has_barely_moved && rested < REST_SECONDS {
+                    return None;
+                }
+            }
+            Oldest::NotYetWritten(end) if end.offset <= target => clues.start_near = Some(end.time),
+            _ if self.is_undatable && rested < REST_SECONDS => return None,
+            // The last dated record may be days old, so the search starts at the present.
+            Oldest::Unknown => clues.start_near = Some(now),
+            _ => {}
+        }
+        Some(clues)
     }
 }
 
@@ -75,69 +123,145 @@ pub async fn measure(subjects: &[Subject]) -> Vec<Ages> {
     for (subject, ages) in subjects.iter().zip(&mut all) {
         let offsets = subject.offsets.values();
         for ((partition, finding), &finished) in ages.findings.iter_mut().zip(offsets) {
-            let target = finished.max(subject.logs.start(partition).unwrap_or(0));
-            let known = match std::mem::take(&mut finding.oldest) {
-                Oldest::Dated(point) => Some(point),
-                _ => None,
-            };
-            let Some(end) = subject.logs.end(partition) else { continue };
-            if end.offset <= target {
-                let time = Millis(now.0 - end.asked_at.elapsed().as_millis() as i64);
-                finding.oldest = Oldest::NotYetWritten(Point { offset: target, time });
-            } else if let Some(known) = known.filter(|known| known.offset == target) {
-                finding.oldest = Oldest::Dated(known);
-            } else if cluster.may_search_by_time() {
-                let search = Search::new(target, end.offset, known, now);
-                searches.push(Open { partition, target, search, oldest: &mut finding.oldest });
+            let start = subject.logs.start(partition);
+            let target = finished.max(start.unwrap_or(0));
+            match subject.logs.end(partition) {
+                Some(end) if end.offset <= target => {
+                    let time = Millis(now.0 - end.asked_at.elapsed().as_millis() as i64);
+                    finding.oldest = Oldest::NotYetWritten(Point { offset: target, time });
+                }
+                Some(end) if subject.logs.may_search_by_time() => {
+                    let Some(clues) = finding.review(target, end.offset, now) else { continue };
+                    let clues = Clues { is_first: start == Some(target), ..clues };
+                    let search = Search::new(target, end.offset, clues, now);
+                    searches.push(Open { partition, target, search, finding });
+                }
+                _ => finding.oldest = Oldest::Unknown,
             }
         }
     }
-    run_searches(cluster, searches).await;
+    // A first pass has no figures to keep fresh, and `lag` makes no second one.
+    let may_defer = subjects.iter().any(|subject| subject.before.is_some());
+    run_in_turns(cluster, searches, may_defer, now).await;
     all
 }
 
 fn carry_over(Subject { offsets, logs, before, .. }: &Subject, now: Millis) -> Ages {
     let findings = offsets.keys().map(|partition| {
         let generation = logs.generation(&partition.topic);
-        let oldest = before.as_ref().map(|before| before.oldest(partition, generation));
-        (partition.clone(), Finding { generation, oldest: oldest.unwrap_or_default() })
+        let known = before.as_ref().and_then(|before| before.finding(partition, generation));
+        (partition.clone(), known.unwrap_or(Finding { generation, ..Finding::default() }))
     });
     Ages { taken_at: now, findings: findings.collect() }
 }
 
+/// A search that has a question left.
 struct Open<'a> {
     partition: &'a Partition,
     target: i64,
     search: Search,
-    oldest: &'a mut Oldest,
+    finding: &'a mut Finding,
+}
+
+/// Which records a question may be about.
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    Recent,
+    Any,
 }
 
 impl Open<'_> {
-    fn question(&self) -> Option<(Partition, Question)> {
+    fn question(&self, reach: Reach) -> Option<(Partition, Question)> {
         let Step::Ask(time) = self.search.step() else { return None };
-        Some((self.partition.clone(), Question::From(time.0)))
+        let question = Question::From(time.0);
+        (reach == Reach::Any || !question.is_old()).then(|| (self.partition.clone(), question))
+    }
+
+    /// Whether the search has ended. If so, its result is noted.
+    fn conclude(&mut self, now: Millis) -> bool {
+        let record = match self.search.step() {
+            Step::Ask(_) => return false,
+            Step::Found(time) => Some(Point { offset: self.target, time }),
+            Step::Unknowable => None,
+        };
+        *self.finding = Finding {
+            generation: self.finding.generation,
+            oldest: record.map_or(Oldest::Unknown, Oldest::Dated),
+            record,
+            searched_at: now,
+            is_undatable: record.is_none(),
+        };
+        true
     }
 }
 
-async fn run_searches(cluster: &Logs, mut searches: Vec<Open<'_>>) {
+/// First all searches among recent records, then the others, from the one that has waited longest.
+async fn run_in_turns(cluster: &Logs, mut searches: Vec<Open<'_>>, may_defer: bool, now: Millis) {
+    run(cluster, &mut searches, Reach::Recent, now).await;
+    searches.sort_by_key(|open| Reverse(open.finding.searched_at));
+    let deadline = Instant::now() + TIME_FOR_OLD_SEARCHES;
+    while !searches.is_empty() && (!may_defer || Instant::now() < deadline) {
+        let mut turn = searches.split_off(searches.len().saturating_sub(OLD_SEARCHES_AT_ONCE));
+        run(cluster, &mut turn, Reach::Any, now).await;
+    }
+}
+
+/// Leaves the searches whose next question is out of reach. One that gets no answer is given up.
+async fn run(cluster: &Logs, searches: &mut Vec<Open<'_>>, reach: Reach, now: Millis) {
     for _ in 0..MOST_ROUNDS {
-        let questions: BTreeSet<_> = searches.iter().filter_map(Open::question).collect();
+        searches.retain_mut(|open| !open.conclude(now));
+        let questions: BTreeSet<_> =
+            searches.iter().filter_map(|open| open.question(reach)).collect();
+        if questions.is_empty() {
+            return;
+        }
         let rested = Instant::now() + TIME_PER_LOOKUP * questions.len() as u32;
         let answers = cluster.look_up(questions).await;
         searches.retain_mut(|open| {
-            match open.question().map(|question| answers.get(&question)) {
-                Some(Some(&answer)) => open.search.hear(answer),
-                Some(None) => return false,
-                None => {}
-            }
-            if let Step::Found(time) = open.search.step() {
-                *open.oldest = Oldest::Dated(Point { offset: open.target, time });
-            }
-            open.question().is_some()
+            let Some(question) = open.question(reach) else { return true };
+            answers.get(&question).map(|&answer| open.search.hear(answer)).is_some()
         });
         sleep_until(rested).await;
-        if searches.is_empty() {
-            return;
-        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOW: Millis = Millis(1_800_000_000_000);
+
+    fn ago(seconds: i64) -> Millis {
+        Millis(NOW.0 - seconds * 1000)
+    }
+
+    /// For a job that stood at offset 0 of 3,600 records when that record was found to be an hour
+    /// old. Gives whether a search is due, and whether that finding is shown meanwhile.
+    fn review(target: i64, searched_seconds_ago: i64) -> (bool, bool) {
+        let record = Point { offset: 0, time: ago(3600) };
+        let (oldest, searched_at) = (Oldest::Dated(record), ago(searched_seconds_ago));
+        let mut finding = Finding { oldest, searched_at, ..Finding::default() };
+        (finding.review(target, 3600, NOW).is_some(), finding.oldest == oldest)
+    }
+
+    #[test]
+    fn a_job_that_has_not_moved_or_barely_is_not_searched_for_again() {
+        assert_eq!(review(0, 3000), (false, true));
+        assert_eq!(review(20, 20), (false, true));
+        assert_eq!(review(20, 40), (true, true));
+        assert_eq!(review(1000, 5), (true, true));
+    }
+
+    #[test]
+    fn an_age_that_no_search_renews_is_withdrawn() {
+        assert_eq!(review(400, 400), (true, false));
+    }
+
+    #[test]
+    fn what_was_known_before_a_partition_caught_up_guides_the_next_search() {
+        let record = Some(Point { offset: 3, time: ago(9000) });
+        let oldest = Oldest::NotYetWritten(Point { offset: 8, time: ago(4) });
+        let clues = Finding { oldest, record, ..Finding::default() }.review(8, 9, NOW).unwrap();
+        assert_eq!((clues.record, clues.start_near), (record, Some(ago(4))));
     }
 }

@@ -4,6 +4,9 @@
 //! lies at or before our offset exactly as long as T does not exceed the newest timestamp up to
 //! there, so the answers narrow a bracket around it. Where timestamps are out of order, or
 //! compaction has removed the record, that newest timestamp stands in for the record's own.
+//!
+//! The search works back from the present. A question about time T reads the segment that holds
+//! T, so a job that is up to date never makes a broker read an old one.
 
 use super::time::Millis;
 use crate::kafka::Answer;
@@ -12,6 +15,8 @@ use crate::kafka::Answer;
 const CLOCK_SLACK_MS: i64 = 5_000;
 /// The search ends when the bracket is this narrow, or a hundredth of the age.
 const PRECISION_MS: i64 = 1_000;
+/// Where a search starts if nothing is known. A job that is up to date stands later than this.
+const FIRST_AGE_MS: i64 = 15_000;
 
 /// A record that an earlier answer or search found.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,30 +33,55 @@ pub enum Step {
     Unknowable,
 }
 
+/// What is known before a search. All of it only saves lookups.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Clues {
+    /// The last record that was dated on this partition.
+    pub record: Option<Point>,
+    /// A likelier time than that of the record, such as the last at which nothing waited.
+    pub start_near: Option<Millis>,
+    /// The log starts at the target.
+    pub is_first: bool,
+}
+
 #[derive(Debug)]
 pub struct Search {
     target: i64,
+    end: i64,
     now: Millis,
     /// The answer is no earlier than this.
     low: Option<Point>,
+    /// The same, but maybe much older. It becomes `low` only if the search gets that far back.
+    floor: Option<Point>,
     /// The answer is earlier than this.
     high: Point,
     should_halve: bool,
+    /// Each step back multiplies the age by at least this.
+    least_factor: f64,
     step: Step,
 }
 
 impl Search {
-    /// `target` lies before `end`. `known` is the last answer on this partition.
-    pub fn new(target: i64, end: i64, known: Option<Point>, now: Millis) -> Self {
+    /// `target` lies before `end`.
+    pub fn new(target: i64, end: i64, clues: Clues, now: Millis) -> Self {
+        let floor = clues.record.filter(|record| record.offset < target && record.time <= now);
         let mut search = Self {
             target,
+            end,
             now,
-            low: known.filter(|known| known.offset < target && known.time <= now),
+            low: floor.filter(|_| clues.start_near.is_none()),
+            floor,
             high: Point { offset: end, time: Millis(now.0 + CLOCK_SLACK_MS) },
             should_halve: false,
+            least_factor: 1.5,
             step: Step::Unknowable,
         };
-        search.step = search.plan();
+        search.step = match (search.low, clues.start_near) {
+            _ if clues.is_first => Step::Ask(Millis(0)),
+            (Some(low), _) => search.narrow(low),
+            (None, Some(time)) => search.go_back_to(time.0.min(now.0) - CLOCK_SLACK_MS),
+            (None, None) => search.go_back_to(now.0 - FIRST_AGE_MS),
+        };
         search
     }
 
@@ -64,7 +94,7 @@ impl Search {
         let (time, spread_before) = (Millis(timestamp), self.spread());
         let is_record = offset >= 0 && time >= asked;
         // The log's first record is the oldest unfinished one, if the target is gone.
-        let is_hit = offset == self.target || (self.low.is_none() && offset > self.target);
+        let is_hit = offset == self.target || (asked.0 == 0 && offset > self.target);
         if is_record && (is_hit || offset < self.target) {
             if time.0 >= self.now.0 + CLOCK_SLACK_MS {
                 self.step = Step::Unknowable;
@@ -75,7 +105,7 @@ impl Search {
                 return;
             }
             self.low = Some(Point { offset, time });
-        } else if self.low.is_none() {
+        } else if asked.0 == 0 {
             self.step = Step::Unknowable;
             return;
         } else {
@@ -84,11 +114,34 @@ impl Search {
         }
         // Interpolation is quick on an even log; halving bounds the work on any other.
         self.should_halve = !self.should_halve && self.spread() > spread_before / 2.0;
-        self.step = self.plan();
+        self.step = match self.low {
+            Some(low) => self.narrow(low),
+            None => self.go_further_back(),
+        };
     }
 
-    fn plan(&self) -> Step {
-        let Some(low) = self.low else { return Step::Ask(Millis(0)) };
+    /// Aims at where the target lies if records came as fast before `high` as they have since.
+    fn go_further_back(&mut self) -> Step {
+        let (needed, seen) = (self.end - self.target, self.end - self.high.offset);
+        let factor = if seen > 0 {
+            (1.05 * needed as f64 / seen as f64).clamp(self.least_factor, 16.0)
+        } else {
+            8.0
+        };
+        // A small step that falls short is followed by a larger one, which bounds their number.
+        if factor <= 2.0 * self.least_factor {
+            self.least_factor = (2.0 * self.least_factor).min(16.0);
+        }
+        let age = (self.now.0 - self.high.time.0) as f64 * factor;
+        self.go_back_to(self.now.0 - age as i64)
+    }
+
+    fn go_back_to(&mut self, time: i64) -> Step {
+        self.low = self.floor.filter(|floor| floor.time.0 >= time);
+        self.low.map_or(Step::Ask(Millis(time.max(0))), |low| self.narrow(low))
+    }
+
+    fn narrow(&self, low: Point) -> Step {
         let (from, to) = (low.time.0, self.high.time.0);
         let precision = PRECISION_MS.max((self.now.0 - to) / 100);
         if to - from <= precision {
@@ -127,14 +180,17 @@ mod tests {
 
     const NOW: i64 = 1_800_000_000_000;
 
-    /// Searches a log of offsets and timestamps, as a broker would answer. Also counts the lookups.
-    fn search(log: &[(i64, i64)], target: i64, known: Option<Point>) -> (Option<i64>, usize) {
-        let mut search = Search::new(target, log.last().unwrap().0 + 1, known, Millis(NOW));
-        for lookups in 0..100 {
+    /// Searches a log of offsets and timestamps, as a broker would answer. Also gives the times
+    /// that it was asked about.
+    fn trace(log: &[(i64, i64)], target: i64, clues: Clues) -> (Option<i64>, Vec<i64>) {
+        let mut search = Search::new(target, log.last().unwrap().0 + 1, clues, Millis(NOW));
+        let mut asked = Vec::new();
+        while asked.len() < 100 {
             match search.step() {
-                Step::Found(time) => return (Some(time.0), lookups),
-                Step::Unknowable => return (None, lookups),
+                Step::Found(time) => return (Some(time.0), asked),
+                Step::Unknowable => return (None, asked),
                 Step::Ask(from) => {
+                    asked.push(from.0);
                     let found = log.iter().find(|record| record.1 >= from.0);
                     let (offset, timestamp) = found.copied().unwrap_or((-1, -1));
                     search.hear(Answer { offset, timestamp });
@@ -144,18 +200,54 @@ mod tests {
         panic!("the search does not end");
     }
 
+    /// Counts the lookups.
+    fn search(log: &[(i64, i64)], target: i64, record: Option<Point>) -> (Option<i64>, usize) {
+        let (found, asked) = trace(log, target, Clues { record, ..Clues::default() });
+        (found, asked.len())
+    }
+
+    fn even_log() -> Vec<(i64, i64)> {
+        (0..100_000).map(|n| (n, NOW - 10_000_000 + n * 100)).collect()
+    }
+
     fn point(offset: i64, time: i64) -> Option<Point> {
         Some(Point { offset, time: Millis(time) })
     }
 
     #[test]
-    fn an_even_log_takes_three_lookups_at_most_and_two_from_the_last_answer() {
-        let log: Vec<_> = (0..100_000).map(|n| (n, NOW - 10_000_000 + n * 100)).collect();
+    fn an_even_log_takes_six_lookups_at_most_and_two_from_the_last_answer() {
+        let log = even_log();
         for target in [1, 500, 64_000, 99_900, 99_999] {
-            assert!(search(&log, target, None).1 <= 3, "{target}");
+            assert!(search(&log, target, None).1 <= 6, "{target}");
             let (offset, time) = log[(target as usize).saturating_sub(50)];
             assert!(search(&log, target, point(offset, time)).1 <= 2, "{target}");
         }
+    }
+
+    #[test]
+    fn no_question_is_about_a_time_much_before_the_target() {
+        let log = even_log();
+        for target in [50_000, 90_000, 99_000, 99_990] {
+            let oldest = trace(&log, target, Clues::default()).1.into_iter().min().unwrap();
+            let age = NOW - log[target as usize].1;
+            assert!(NOW - oldest <= FIRST_AGE_MS.max(age * 3 / 2), "{target}");
+        }
+    }
+
+    #[test]
+    fn the_first_record_after_a_lull_takes_one_recent_lookup() {
+        let log = [(0, NOW - 900_000_000), (1, NOW - 800_000_000), (2, NOW - 2000)];
+        let record = point(0, log[0].1);
+        let clues = Clues { record, start_near: Some(Millis(NOW - 4000)), is_first: false };
+        assert_eq!(trace(&log, 2, clues), (Some(NOW - 2000), vec![NOW - 9000]));
+    }
+
+    #[test]
+    fn the_first_record_of_a_log_stands_in_for_a_target_that_is_gone() {
+        let log = [(7, NOW - 900_000), (8, NOW - 2000)];
+        assert_eq!(search(&log, 3, None).0, Some(NOW - 900_000));
+        let clues = Clues { is_first: true, ..Clues::default() };
+        assert_eq!(trace(&log, 3, clues), (Some(NOW - 900_000), vec![0]));
     }
 
     #[test]
@@ -199,15 +291,18 @@ mod tests {
         #[test]
         fn any_log_gives_its_newest_timestamp_up_to_the_target_in_few_lookups(
             log in any_log(), place: prop::sample::Index, earlier: prop::sample::Index, is_warm: bool,
+            start_age in prop::option::of(0..10_000_000_i64),
         ) {
             let index = place.index(log.len());
             let before = log[earlier.index(index + 1)].0;
             let known = point(before, search(&log, before, None).0.unwrap()).filter(|_| is_warm);
-            let (found, lookups) = search(&log, log[index].0, known);
+            let start_near = start_age.map(|ago| Millis(NOW - ago));
+            let (found, asked) = trace(&log, log[index].0, Clues { record: known, start_near, is_first: false });
+            let lookups = asked.len();
             let truth = log[..=index].iter().map(|record| record.1).max().unwrap();
             let error = truth - found.unwrap();
             prop_assert!((0..=PRECISION_MS.max((NOW - truth) / 100)).contains(&error), "{error} ms off");
-            prop_assert!(lookups <= 25, "{lookups} lookups");
+            prop_assert!(lookups <= 35, "{lookups} lookups");
         }
     }
 }

@@ -6,13 +6,14 @@ use parking_lot::Mutex;
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::error::KafkaError;
 
 use super::diagnosis::{Failure, Symptom};
 use super::login::{Login, Renewal, Renewed, Token};
 use super::redact::Redactor;
 use super::tls::Tls;
 use super::{Access, ClientSettings};
+use crate::kafka::code::Code;
 use crate::kafka::ffi;
 use crate::problem::{Problem, Reason};
 
@@ -24,13 +25,14 @@ pub struct Context {
     tls: Option<Tls>,
     login: Option<Login>,
     configured_secrets: Redactor,
-    /// Held while a renewal blocks, so apart from `state`, which the async threads read.
+    /// Held while a renewal blocks, so apart from `health`, which the async threads read.
     renewal: Mutex<Renewal>,
-    state: Mutex<State>,
+    health: Mutex<Health>,
 }
 
+/// How the connections and the login have fared.
 #[derive(Default)]
-struct State {
+struct Health {
     has_worked: bool,
     connection: Option<Explained>,
     /// Why there is no token or ticket, which explains more than the refusals that follow.
@@ -51,9 +53,9 @@ struct Explained {
 /// error if one of them was one.
 ///
 /// Either can block for seconds, so call this from a plain thread, over and over.
-pub fn poll(client: &BaseConsumer<Context>, timeout: Duration) -> Option<RDKafkaErrorCode> {
+pub fn poll(client: &BaseConsumer<Context>, timeout: Duration) -> Option<Code> {
     client.context().renew_if_due(client);
-    client.poll(timeout)?.err()?.rdkafka_error_code()
+    ffi::poll(client.client(), timeout)
 }
 
 impl ClientSettings {
@@ -82,40 +84,42 @@ impl ClientSettings {
 impl Context {
     pub(super) fn new(settings: ClientSettings) -> Self {
         let ClientSettings { bootstrap_server, tls, login, redactor, .. } = settings;
-        let state = Mutex::new(State { redactor: redactor.clone(), ..State::default() });
+        let health = Mutex::new(Health { redactor: redactor.clone(), ..Health::default() });
         Self {
             bootstrap_server,
             tls,
             login,
             configured_secrets: redactor,
             renewal: Mutex::default(),
-            state,
+            health,
         }
     }
 
     /// Why the newest connection attempts failed, if no broker has answered since.
     pub fn diagnosis(&self) -> Option<Problem> {
-        let state = self.state.lock();
-        state.renewal.as_ref().or(state.connection.as_ref().map(|last| &last.problem)).cloned()
+        let health = self.health.lock();
+        health.renewal.as_ref().or(health.connection.as_ref().map(|last| &last.problem)).cloned()
     }
 
     /// Notes that a broker answered.
     pub fn connected(&self) {
-        let mut state = self.state.lock();
-        state.has_worked = true;
-        state.connection = None;
-        state.renewal = None;
+        let mut health = self.health.lock();
+        health.has_worked = true;
+        health.connection = None;
+        health.renewal = None;
     }
 
     /// Whether a broker took the connection, and only then turned the client down.
     pub fn was_turned_down(&self) -> bool {
-        let state = self.state.lock();
-        state.connection.as_ref().is_some_and(|last| last.problem.reason == Reason::KafkaLogin)
+        let health = self.health.lock();
+        health.connection.as_ref().is_some_and(|last| last.problem.reason == Reason::KafkaLogin)
     }
 
     pub fn access(&self) -> Access {
         let user = match &self.login {
-            Some(login) => login.user().map(str::to_owned).or(self.state.lock().token_user.clone()),
+            Some(login) => {
+                login.user().map(str::to_owned).or(self.health.lock().token_user.clone())
+            }
             None => Some(self.tls.as_ref().and_then(Tls::subject).unwrap_or("ANONYMOUS").into()),
         };
         let uses_iam = matches!(self.login, Some(Login::MskIam(_)));
@@ -136,17 +140,17 @@ impl Context {
         match outcome {
             Ok(valid_until) => {
                 tracing::debug!(mechanism = login.name(), "login renewed");
-                let mut state = self.state.lock();
-                state.renewal = None;
+                let mut health = self.health.lock();
+                health.renewal = None;
                 if renewal.is_failing() {
-                    state.connection = None;
+                    health.connection = None;
                 }
                 renewal.succeeded(now, valid_until);
             }
             Err(problem) => {
                 let problem = Problem { what: self.clean(&problem.what), ..problem };
                 if !renewal.is_valid(now) && !login.has_ticket() {
-                    self.state.lock().renewal = Some(problem);
+                    self.health.lock().renewal = Some(problem);
                 } else if !renewal.is_failing() {
                     let reason = problem.reason.as_str();
                     tracing::warn!(reason, "the login still holds, but was not renewed: {problem}");
@@ -158,11 +162,11 @@ impl Context {
 
     fn use_token(&self, client: &BaseConsumer<Self>, token: Token) -> Result<(), Problem> {
         let Token { value, expires_at, user, extensions } = token;
-        let mut state = self.state.lock();
-        state.redactor = self.configured_secrets.clone();
-        state.redactor.add(value.expose());
-        state.token_user.clone_from(&user);
-        drop(state);
+        let mut health = self.health.lock();
+        health.redactor = self.configured_secrets.clone();
+        health.redactor.add(value.expose());
+        health.token_user.clone_from(&user);
+        drop(health);
 
         let since_epoch = expires_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let millis = i64::try_from(since_epoch.as_millis()).unwrap_or(i64::MAX);
@@ -183,26 +187,26 @@ impl Context {
             return;
         }
         let (has_worked, redactor) = {
-            let mut state = self.state.lock();
+            let mut health = self.health.lock();
             // The same trouble on the next broker is not news, and must not be logged as if it were.
-            if let Some(last) = state.connection.as_mut().filter(|last| last.is_like(failure)) {
+            if let Some(last) = health.connection.as_mut().filter(|last| last.is_like(failure)) {
                 last.seen_at = Instant::now();
                 return;
             }
-            (state.has_worked, state.redactor.clone())
+            (health.has_worked, health.redactor.clone())
         };
         let problem =
             failure.explain(self.tls.as_ref(), self.login.as_ref(), has_worked, &redactor);
-        let mut state = self.state.lock();
-        if state.connection.as_ref().is_none_or(|last| !last.outranks(&problem)) {
+        let mut health = self.health.lock();
+        if health.connection.as_ref().is_none_or(|last| !last.outranks(&problem)) {
             let (broker, symptom) = (failure.broker.to_owned(), failure.symptom);
-            state.connection =
+            health.connection =
                 Some(Explained { broker, symptom, problem, seen_at: Instant::now() });
         }
     }
 
     fn clean(&self, text: &str) -> String {
-        self.state.lock().redactor.clean(text)
+        self.health.lock().redactor.clean(text)
     }
 }
 
@@ -233,6 +237,7 @@ impl ClientContext for Context {
         }
     }
 
+    /// rdkafka calls this while it closes the client. Its default would log the reason unredacted.
     fn error(&self, _: KafkaError, reason: &str) {
         tracing::debug!("librdkafka: {}", self.clean(reason));
     }

@@ -1,0 +1,159 @@
+//! Calls on a consumer itself. rdkafka's own `poll` and `fetch_metadata` must not be used, since
+//! they read a broker's error code as an enum.
+
+use std::ffi::CString;
+use std::ptr;
+use std::time::{Duration, Instant};
+
+use rdkafka::ClientContext;
+use rdkafka::bindings::*;
+use rdkafka::client::Client;
+use rdkafka::config::RDKafkaLogLevel;
+
+use super::raw::{self, items, text};
+use crate::kafka::code::Code;
+
+/// The brokers, and one topic.
+pub struct Metadata {
+    /// Each one's id and address.
+    pub brokers: Vec<(i32, String)>,
+    /// The leader of each partition, in order.
+    pub leaders: Result<Vec<i32>, Code>,
+}
+
+/// Asks any broker, and blocks until it answers.
+pub fn metadata<C: ClientContext>(
+    client: &Client<C>,
+    topic: &str,
+    timeout: Duration,
+) -> Option<Metadata> {
+    let (client, name) = (client.native_ptr(), CString::new(topic).ok()?);
+    let mut found = ptr::null();
+    // SAFETY: both results are checked before use, and each is destroyed after its last use.
+    unsafe {
+        let topic = rd_kafka_topic_new(client, name.as_ptr(), ptr::null_mut());
+        if topic.is_null() {
+            return None;
+        }
+        let error = raw::fetch_metadata(client, 0, topic, &mut found, timeout.as_millis() as i32);
+        rd_kafka_topic_destroy(topic);
+        if error != 0 {
+            return None;
+        }
+        let brokers = items((*found).brokers, (*found).broker_cnt as usize).iter();
+        let brokers = brokers.map(|it| (it.id, format!("{}:{}", text(it.host), it.port))).collect();
+        let leaders = match (*found).topic_cnt {
+            0 => Err(Code::BAD_MESSAGE),
+            _ => leaders((*found).topics),
+        };
+        rd_kafka_metadata_destroy(found);
+        Some(Metadata { brokers, leaders })
+    }
+}
+
+unsafe fn leaders(topic: *const rd_kafka_metadata_topic_t) -> Result<Vec<i32>, Code> {
+    // SAFETY: the topic is alive. No reference is made to anything that holds an error code.
+    unsafe {
+        raw::error_field(&raw const (*topic).err).map_or(Ok(()), Err)?;
+        let partitions = (0..(*topic).partition_cnt as usize).map(|n| (*topic).partitions.add(n));
+        let mut leaders: Vec<_> = partitions.map(|it| ((*it).id, (*it).leader)).collect();
+        leaders.sort_unstable();
+        Ok(leaders.into_iter().map(|(_, leader)| leader).collect())
+    }
+}
+
+/// Serves the events of a consumer that has a `group.id`, until a rebalance, an error or the
+/// end of `timeout`. Log lines go to its context, and records are dropped.
+pub fn poll<C: ClientContext>(client: &Client<C>, timeout: Duration) -> Option<Code> {
+    let deadline = Instant::now() + timeout;
+    loop {
+        let wait = deadline.saturating_duration_since(Instant::now()).as_millis() as i32;
+        // SAFETY: the client is alive. The event is checked for null, each accessor is called on
+        // the type of event that it is made for, and nothing that points into it outlives it.
+        let (kind, error) = unsafe {
+            let queue = rd_kafka_queue_get_consumer(client.native_ptr());
+            assert!(!queue.is_null(), "the consumer has no group.id");
+            let event = rd_kafka_queue_poll(queue, wait);
+            rd_kafka_queue_destroy(queue);
+            if event.is_null() {
+                return None;
+            }
+            let (kind, error) = (rd_kafka_event_type(event), raw::event_error(event));
+            match kind {
+                RD_KAFKA_EVENT_LOG => log(client, event),
+                RD_KAFKA_EVENT_ERROR => {
+                    let reason = text(rd_kafka_event_error_string(event));
+                    client.context().log(RDKafkaLogLevel::Error, "ERROR", reason.trim());
+                }
+                RD_KAFKA_EVENT_REBALANCE => rebalance(client.native_ptr(), event),
+                _ => {}
+            }
+            rd_kafka_event_destroy(event);
+            (kind, error)
+        };
+        if kind == RD_KAFKA_EVENT_ERROR {
+            return error;
+        }
+        if kind == RD_KAFKA_EVENT_REBALANCE || wait == 0 {
+            return None;
+        }
+    }
+}
+
+unsafe fn log<C: ClientContext>(client: &Client<C>, event: *mut rd_kafka_event_t) {
+    const SYSLOG_DEBUG: i32 = 7;
+    let (mut facility, mut line, mut level) = (ptr::null(), ptr::null(), 0);
+    // SAFETY: the event is a live log event, and owns both strings.
+    let (facility, line) = unsafe {
+        rd_kafka_event_log(event, &mut facility, &mut line, &mut level);
+        (text(facility), text(line))
+    };
+    let level = if level < SYSLOG_DEBUG { RDKafkaLogLevel::Info } else { RDKafkaLogLevel::Debug };
+    client.context().log(level, facility.trim(), line.trim());
+}
+
+/// librdkafka waits for the application to take up, or give up, what the coordinator has decided.
+unsafe fn rebalance(client: *mut rd_kafka_t, event: *mut rd_kafka_event_t) {
+    // SAFETY: the event is a live rebalance event, and owns the list.
+    unsafe {
+        let partitions = rd_kafka_event_topic_partition_list(event);
+        let is_gain = raw::event_error(event) == Some(Code::ASSIGN_PARTITIONS);
+        if text(rd_kafka_rebalance_protocol(client)) != "COOPERATIVE" {
+            rd_kafka_assign(client, if is_gain { partitions } else { ptr::null() });
+        } else if is_gain {
+            rd_kafka_error_destroy(rd_kafka_incremental_assign(client, partitions));
+        } else {
+            rd_kafka_error_destroy(rd_kafka_incremental_unassign(client, partitions));
+        }
+    }
+}
+
+/// rdkafka's own token callback cannot pass SASL extensions.
+pub fn set_oauth_token<C: ClientContext>(
+    client: &Client<C>,
+    token: &str,
+    expires_at_ms: i64,
+    principal: &str,
+    extensions: &[(String, String)],
+) -> Result<(), String> {
+    let c_string = |text: &str| CString::new(text).map_err(|_| "a NUL character in the token");
+    let (token, principal) = (c_string(token)?, c_string(principal)?);
+    let pairs = extensions.iter().flat_map(|(key, value)| [c_string(key), c_string(value)]);
+    let pairs = pairs.collect::<Result<Vec<_>, _>>()?;
+    let mut pointers: Vec<_> = pairs.iter().map(|text| text.as_ptr()).collect();
+    let mut error = [0; 256];
+    // SAFETY: every string outlives the call, which copies them and ends `error` with a NUL.
+    unsafe {
+        let result = rd_kafka_oauthbearer_set_token(
+            client.native_ptr(),
+            token.as_ptr(),
+            expires_at_ms,
+            principal.as_ptr(),
+            pointers.as_mut_ptr(),
+            pointers.len(),
+            error.as_mut_ptr(),
+            error.len(),
+        );
+        Code::new(result as i32).map_or(Ok(()), |_| Err(text(error.as_ptr())))
+    }
+}
