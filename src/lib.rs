@@ -9,6 +9,8 @@ mod clock;
 mod config;
 mod credentials;
 mod daemon;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod http;
 mod kafka;
 mod listener;
