@@ -1,5 +1,7 @@
 //! A job with waiting records, and a daemon for it.
 
+use std::process::Command;
+
 use crate::support::checkpoint::Checkpoint;
 use crate::support::daemon::{self, Daemon};
 use crate::support::kafka::{Group, Kafka};
@@ -44,11 +46,15 @@ impl Job {
 
     /// A daemon that listens. `cluster_keys` are variables for the cluster's table.
     pub fn watch(&self, bootstrap: &str, cluster_keys: &[(&str, &str)]) -> Site {
+        Site::of(Daemon::spawn(&mut self.command(bootstrap, cluster_keys)))
+    }
+
+    pub fn command(&self, bootstrap: &str, cluster_keys: &[(&str, &str)]) -> Command {
         let mut command =
             daemon::command(&["run", self.checkpoint.location(), "--listen", "127.0.0.1:0"]);
         for (key, value) in cluster_keys.iter().chain(&[("BOOTSTRAP_SERVER", bootstrap)]) {
             command.env(format!("SPARK_OFFSET_SYNC__CLUSTERS__MAIN__{key}"), value);
         }
-        Site::of(Daemon::spawn(&mut command))
+        command
     }
 }

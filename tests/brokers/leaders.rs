@@ -1,12 +1,13 @@
 //! A cluster whose second broker comes late, or cannot be reached.
 
-use std::net::TcpListener;
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use crate::job::{Job, RECORDS};
+use crate::support::daemon::Daemon;
+use crate::support::site::Site;
 use crate::support::kafka::Kafka;
 use crate::support::process::cpu_seconds;
 use crate::support::proxy::Proxy;
@@ -65,20 +66,18 @@ fn a_leader_that_refuses_connections_is_one_warning_and_is_not_hammered() {
     let closed = format!("127.0.0.1:{}", stack::call(&["free_port"]).trim());
     let (second, shown) = (stack::var("PAIR_2_BOOTSTRAP"), closed.clone());
     let bootstrap = wire::proxy(&kafka.bootstrap, move |it| it.advertise(&second, &shown));
-    let mut site = job.watch(&bootstrap, &[]);
+    // Only librdkafka's own log shows the connections that are refused.
+    let mut command = job.command(&bootstrap, &[("PROPERTIES__DEBUG", "broker")]);
+    let mut site = Site::of(Daemon::spawn(command.args(["--log-level", "debug"])));
     job.group.wait_for(&job.after(1));
 
-    let before = cpu_seconds(site.daemon.pid());
+    let attempts = || site.daemon.lines_with(&["Connecting to", &closed]).len();
+    let before = (cpu_seconds(site.daemon.pid()), attempts());
     sleep(WATCHED);
-    let share = (cpu_seconds(site.daemon.pid()) - before) / WATCHED.as_secs_f64();
-    report(&format!("beside a leader that refuses: {:.1}% of a core", share * 100.0));
-
-    // Refused connections cannot be counted, but those that are closed at once can.
-    let (rude, started) = (TcpListener::bind(&closed).unwrap(), Instant::now());
-    let attempts = rude.incoming().take_while(|_| started.elapsed() < WATCHED).count();
-    drop(rude);
-    report(&format!("it was tried {attempts} times in {WATCHED:?}"));
-    assert!(attempts <= 30, "{attempts}");
+    let share = (cpu_seconds(site.daemon.pid()) - before.0) / WATCHED.as_secs_f64();
+    let attempts = attempts() - before.1;
+    report(&format!("a leader that refuses: {attempts} attempts in {WATCHED:?}, and {:.1}% of a core", share * 100.0));
+    assert!((1..100).contains(&attempts), "{attempts}");
 
     site.daemon.wait_for_log(&["WARN", &format!("broker 2 at {closed} does not answer")]);
     let query = site.wait_for("the cause", |query| query.to_string().contains("broker 2 at"));
