@@ -1,7 +1,6 @@
 //! Pure parsers for the three kinds of file that hold a query's position.
 
 use std::collections::HashSet;
-use std::convert::identity;
 use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
@@ -30,22 +29,23 @@ pub fn offsets_file(bytes: &[u8]) -> Result<OffsetsFile, Damage> {
         other => return Err(Damage::UnknownVersion(other.into())),
     };
     let planned_at = lines.next().and_then(batch_timestamp);
-    let mut names = HashSet::new();
-    let sources = lines.enumerate().map(|(index, line)| {
+    let (mut sources, mut names) = (Vec::new(), HashSet::new());
+    for (index, line) in lines.enumerate() {
+        let on_line = |damage| match damage {
+            Damage::Cut(why) => Damage::Cut(format!("on line {}, {why}", index + 3)),
+            other => Damage::Invalid(format!("on line {}, {other}", index + 3)),
+        };
         let source = if named {
             named_source(line, &mut names)
         } else {
             SourceOffset::parse(line).map(|offset| Source { name: index.to_string(), offset })
         };
-        source.map_err(|damage| match damage {
-            Damage::Cut(why) => Damage::Cut(format!("on line {}, {why}", index + 3)),
-            other => Damage::Invalid(format!("on line {}, {other}", index + 3)),
-        })
-    });
-    let sources = Source::collect(sources, identity)?;
+        source.map_err(on_line)?.add_to(&mut sources)?;
+    }
     if sources.is_empty() {
         return Err(Damage::Cut("it ends before the first source's line".into()));
     }
+    sources.shrink_to_fit();
     Ok(OffsetsFile { lists_every_source: !named, planned_at, sources })
 }
 

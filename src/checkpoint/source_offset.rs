@@ -62,26 +62,17 @@ impl SourceOffset {
 }
 
 impl Source {
-    /// Collects the sources of one batch, and stops reading them as soon as they pass a limit.
-    pub fn collect<E>(
-        read: impl Iterator<Item = Result<Self, E>>,
-        past_limit: fn(Damage) -> E,
-    ) -> Result<Vec<Self>, E> {
-        let (mut sources, mut partitions) = (Vec::new(), 0);
-        for source in read {
-            if sources.len() == MOST_SOURCES {
-                let why = format!("it is over the limit of {MOST_SOURCES} sources");
-                return Err(past_limit(Damage::Invalid(why)));
-            }
-            let source = source?;
-            partitions += source.offset.kafka().map_or(0, |offsets| offsets.len());
-            if partitions > MOST_PARTITIONS {
-                return Err(past_limit(too_many_partitions()));
-            }
-            sources.push(source);
+    /// Adds it to the other sources of its batch, unless that takes them past a limit.
+    pub fn add_to(self, batch: &mut Vec<Self>) -> Result<(), Damage> {
+        if batch.len() >= MOST_SOURCES {
+            return Err(Damage::Invalid(format!("it is over the limit of {MOST_SOURCES} sources")));
         }
-        sources.shrink_to_fit();
-        Ok(sources)
+        let all = batch.iter().chain([&self]).filter_map(|source| source.offset.kafka());
+        if all.map(|offsets| offsets.len()).sum::<usize>() > MOST_PARTITIONS {
+            return Err(too_many_partitions());
+        }
+        batch.push(self);
+        Ok(())
     }
 }
 
@@ -213,8 +204,6 @@ impl<'de, F: FnMut(&str, &str) -> ControlFlow<B>, B> Visitor<'de> for Walk<'_, F
 
 #[cfg(test)]
 mod tests {
-    use std::convert::identity;
-
     use super::*;
     use crate::offsets::of;
 
@@ -265,15 +254,18 @@ mod tests {
     }
 
     #[test]
-    fn sources_are_not_read_on_past_a_limit_that_they_share() {
-        let endless =
-            |offset: SourceOffset| std::iter::repeat(Ok(Source { name: String::new(), offset }));
-        let most = Source::collect(endless(SourceOffset::Other).take(MOST_SOURCES), identity);
-        assert_eq!(most.unwrap().len(), MOST_SOURCES);
-        let refusal = Source::collect(endless(SourceOffset::Other), identity).unwrap_err();
-        assert_eq!(refusal.to_string(), "it is over the limit of 1000 sources");
+    fn the_sources_of_a_batch_share_the_limits() {
         let narrow = SourceOffset::parse(&wide("", 200)).unwrap();
-        assert_eq!(Source::collect(endless(narrow), identity), Err(too_many_partitions()));
+        for (offset, most, limit) in
+            [(SourceOffset::Other, 1000, "1000 sources"), (narrow, 500, "100000 partitions")]
+        {
+            let (source, mut batch) = (Source { name: String::new(), offset }, Vec::new());
+            let refusal = (0..2000).find_map(|_| source.clone().add_to(&mut batch).err()).unwrap();
+            assert_eq!(
+                (batch.len(), refusal.to_string()),
+                (most, format!("it is over the limit of {limit}"))
+            );
+        }
     }
 
     #[test]

@@ -155,13 +155,14 @@ impl Progress {
         }
         let planned_at = time("progress.started_at", self.started_at, now)?;
         let batch_duration = self.duration_ms.map(|millis| Duration::from_millis(millis.into()));
-        let sources = self.sources.into_iter().enumerate().map(|(index, source)| {
+        let mut sources = Vec::new();
+        for (index, source) in self.sources.iter().enumerate() {
             let offset = source
                 .offset()
                 .map_err(|why| format!("progress.sources[{index}].end_offset: {why}"))?;
-            Ok(Source { name: index.to_string(), offset })
-        });
-        let sources = Source::collect(sources, |limit| format!("progress.sources: {limit}"))?;
+            let source = Source { name: index.to_string(), offset };
+            source.add_to(&mut sources).map_err(|limit| format!("progress.sources: {limit}"))?;
+        }
         let finished_at = Some(planned_at + batch_duration.unwrap_or_default());
         let batch = Batch { id: self.batch, planned_at, finished_at, sources };
         let rate = |rate: Option<f64>| rate.filter(|rate| *rate >= 0.0);

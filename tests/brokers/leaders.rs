@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 
 use crate::job::{Job, RECORDS};
 use crate::support::daemon::Daemon;
-use crate::support::site::Site;
 use crate::support::kafka::Kafka;
 use crate::support::process::cpu_seconds;
 use crate::support::proxy::Proxy;
+use crate::support::site::Site;
 use crate::support::{report, stack, unique};
 use crate::wire;
 
@@ -76,7 +76,10 @@ fn a_leader_that_refuses_connections_is_one_warning_and_is_not_hammered() {
     sleep(WATCHED);
     let share = (cpu_seconds(site.daemon.pid()) - before.0) / WATCHED.as_secs_f64();
     let attempts = attempts() - before.1;
-    report(&format!("a leader that refuses: {attempts} attempts in {WATCHED:?}, and {:.1}% of a core", share * 100.0));
+    report(&format!(
+        "a leader that refuses: {attempts} attempts in {WATCHED:?}, and {:.1}% of a core",
+        share * 100.0
+    ));
     assert!((1..100).contains(&attempts), "{attempts}");
 
     site.daemon.wait_for_log(&["WARN", &format!("broker 2 at {closed} does not answer")]);
