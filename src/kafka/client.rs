@@ -24,12 +24,10 @@ const POLL: Duration = Duration::from_millis(500);
 /// What a client is used for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
-    /// Commits, and the questions that a broker answers from memory.
+    /// Commits, being a member, and the questions that a broker answers from memory.
     Prompt,
     /// Lookups by time, which may read a disk or remote storage.
     ByTime,
-    /// Being a member of a group.
-    Member,
 }
 
 impl Purpose {
@@ -62,9 +60,6 @@ pub fn consumer(
         ("socket.timeout.ms", &socket),
         ("api.version.request.timeout.ms", &greeting),
         ("socket.connection.setup.timeout.ms", &setup),
-        // When it connects on demand, librdkafka skips its backoff for an admin request that waits.
-        // A broker that refuses connections then gets thousands a second.
-        ("enable.sparse.connections", if purpose == Purpose::Prompt { "false" } else { "true" }),
     ];
     settings.create_client(&[&common, more].concat())
 }

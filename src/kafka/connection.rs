@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::net::TcpStream;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
@@ -18,6 +19,8 @@ use crate::problem::{Problem, Reason};
 
 const REFRESH_EVERY: Duration = Duration::from_secs(60);
 const REFRESH_AT_MOST_EVERY: Duration = Duration::from_millis(500);
+/// How long a silent broker's port has to refuse a connection, and the pause if it does.
+const PROBE_TIME: Duration = Duration::from_millis(500);
 
 pub struct Connection {
     client: Client,
@@ -60,7 +63,12 @@ impl Connection {
     {
         let window = self.brokers.lock().window(broker).ok_or(Code::BROKER_DESTROY)?;
         let _place = window.acquire().await.map_err(|_| Code::BROKER_DESTROY)?;
-        let reply = send(&self.client).await;
+        let reply = if self.is_still_refusing(broker).await {
+            sleep(PROBE_TIME).await;
+            Err(Code::BROKER_TRANSPORT_FAILURE)
+        } else {
+            send(&self.client).await
+        };
         if reply.as_ref().is_err_and(|code| errors::is_silence(*code)) {
             self.brokers.lock().fell_silent(broker);
             self.refresh_soon();
@@ -69,6 +77,17 @@ impl Connection {
             self.client.context().connected();
         }
         reply
+    }
+
+    /// While a request waits for a broker that refuses connections, librdkafka reconnects without
+    /// any pause. So a broker that fell silent gets no request until its port is open.
+    async fn is_still_refusing(&self, broker: i32) -> bool {
+        let address = {
+            let brokers = self.brokers.lock();
+            brokers.address(broker).filter(|_| !brokers.is_answering(broker)).map(str::to_owned)
+        };
+        let Some(address) = address else { return false };
+        matches!(timeout(PROBE_TIME, TcpStream::connect(address)).await, Ok(Err(_)))
     }
 
     pub fn context(&self) -> &Context {

@@ -50,7 +50,7 @@ impl Membership {
     pub fn join(settings: &ClientSettings, group: &str, topic: &str) -> Result<Self, Problem> {
         let consumer = client::consumer(
             settings,
-            Purpose::Member,
+            Purpose::Prompt,
             group,
             &[
                 // Moves only the partitions that must move.

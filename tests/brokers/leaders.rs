@@ -71,6 +71,8 @@ fn a_leader_that_refuses_connections_is_one_warning_and_is_not_hammered() {
     let mut site = Site::of(Daemon::spawn(command.args(["--log-level", "debug"])));
     job.group.wait_for(&job.after(1));
 
+    // The first request finds out the hard way.
+    site.daemon.wait_for_log(&["WARN", &format!("broker 2 at {closed} does not answer")]);
     let attempts = || site.daemon.lines_with(&["Connecting to", &closed]).len();
     let before = (cpu_seconds(site.daemon.pid()), attempts());
     sleep(WATCHED);
@@ -80,9 +82,8 @@ fn a_leader_that_refuses_connections_is_one_warning_and_is_not_hammered() {
         "a leader that refuses: {attempts} attempts in {WATCHED:?}, and {:.1}% of a core",
         share * 100.0
     ));
-    assert!((1..100).contains(&attempts), "{attempts}");
+    assert!(before.1 > 0 && attempts < 100, "{attempts} attempts after the first {}", before.1);
 
-    site.daemon.wait_for_log(&["WARN", &format!("broker 2 at {closed} does not answer")]);
     let query = site.wait_for("the cause", |query| query.to_string().contains("broker 2 at"));
     assert!(
         query["partitions"][0]["latest"] == RECORDS && query["lag_records"].is_null(),
