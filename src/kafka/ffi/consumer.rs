@@ -83,7 +83,7 @@ pub fn poll<C: ClientContext>(client: &Client<C>, timeout: Duration) -> Option<C
                 RD_KAFKA_EVENT_LOG => log(client, event),
                 RD_KAFKA_EVENT_ERROR => {
                     let reason = text(rd_kafka_event_error_string(event));
-                    client.context().log(RDKafkaLogLevel::Error, "ERROR", reason.trim());
+                    client.context().log(RDKafkaLogLevel::Error, "EVENT", reason.trim());
                 }
                 RD_KAFKA_EVENT_REBALANCE => rebalance(client.native_ptr(), event),
                 _ => {}
