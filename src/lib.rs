@@ -3,8 +3,6 @@
 
 mod checkpoint;
 mod cli;
-#[cfg(test)]
-#[allow(dead_code)]
 mod clock;
 mod config;
 mod credentials;
@@ -16,9 +14,12 @@ mod kafka;
 mod listener;
 mod offsets;
 mod pacing;
+mod panics;
 mod problem;
 mod report;
 mod secret;
+#[cfg(test)]
+mod simulation;
 mod store;
 mod task;
 mod text;

@@ -31,6 +31,26 @@ pub enum Reason {
     JobFailed,
     /// The group belongs to someone else.
     GroupConflict,
+    /// Kafka deleted records before the job finished them.
+    RecordsLost,
+    /// Kafka will soon delete records that the job has not finished.
+    LossNear,
+    /// A topic has gained partitions that no batch names yet.
+    PartitionsAdded,
+    /// An open transaction keeps the job from reading on.
+    OpenTransaction,
+    /// The job is further behind in time than `max_lag` allows.
+    MaxLagExceeded,
+    /// The job retired while records waited for it.
+    RetiredWithLag,
+    /// Another daemon commits the same query to the same group.
+    SecondDaemon,
+    /// A release is finishing batches while another one holds the group.
+    Challenger,
+    /// The evidence does not tell which cluster the job reads.
+    ClusterUnknown,
+    /// The daemon has a bug.
+    Internal,
 }
 
 impl Reason {
@@ -43,6 +63,11 @@ impl Reason {
                 | Self::CheckpointMissing
                 | Self::CheckpointInvalid
         )
+    }
+
+    /// Whether it usually passes without anyone doing anything.
+    pub fn is_outage(self) -> bool {
+        matches!(self, Self::StoreUnavailable | Self::KafkaUnavailable)
     }
 
     pub fn as_str(self) -> &'static str {
@@ -59,6 +84,16 @@ impl Reason {
             Self::PastLogEnd => "past_log_end",
             Self::JobFailed => "job_failed",
             Self::GroupConflict => "group_conflict",
+            Self::RecordsLost => "records_lost",
+            Self::LossNear => "loss_near",
+            Self::PartitionsAdded => "partitions_added",
+            Self::OpenTransaction => "open_transaction",
+            Self::MaxLagExceeded => "max_lag_exceeded",
+            Self::RetiredWithLag => "retired_with_lag",
+            Self::SecondDaemon => "second_daemon",
+            Self::Challenger => "challenger",
+            Self::ClusterUnknown => "cluster_unknown",
+            Self::Internal => "internal",
         }
     }
 }
@@ -115,6 +150,16 @@ mod tests {
             (PastLogEnd, "past_log_end"),
             (JobFailed, "job_failed"),
             (GroupConflict, "group_conflict"),
+            (RecordsLost, "records_lost"),
+            (LossNear, "loss_near"),
+            (PartitionsAdded, "partitions_added"),
+            (OpenTransaction, "open_transaction"),
+            (MaxLagExceeded, "max_lag_exceeded"),
+            (RetiredWithLag, "retired_with_lag"),
+            (SecondDaemon, "second_daemon"),
+            (Challenger, "challenger"),
+            (ClusterUnknown, "cluster_unknown"),
+            (Internal, "internal"),
         ] {
             assert_eq!(reason.as_str(), name);
         }

@@ -13,6 +13,26 @@ pub fn printable(text: &str) -> String {
     out
 }
 
+/// Such as `1 topic` or `2 topics`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first few items with commas between them, and how many more there are.
+pub fn few(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let mut items = items.into_iter();
+    let shown: Vec<_> = items.by_ref().take(10).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// In whole seconds, such as `1h 5m 3s`.
+pub fn duration(duration: std::time::Duration) -> String {
+    humantime::format_duration(std::time::Duration::from_secs(duration.as_secs())).to_string()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

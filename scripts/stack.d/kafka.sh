@@ -93,6 +93,7 @@ kafka_tool() {
     acls) class=org.apache.kafka.tools.AclCommand ;;
     configs) class=org.apache.kafka.tools.ConfigCommand ;;
     console-consumer) class=org.apache.kafka.tools.consumer.ConsoleConsumer ;;
+    console-share-consumer) class=org.apache.kafka.tools.consumer.ConsoleShareConsumer ;;
     consumer-groups) class=org.apache.kafka.tools.consumer.group.ConsumerGroupCommand ;;
     get-offsets) class=org.apache.kafka.tools.GetOffsetShell ;;
     leader-election) class=org.apache.kafka.tools.LeaderElectionCommand ;;

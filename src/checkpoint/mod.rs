@@ -2,7 +2,9 @@
 
 mod files;
 mod format;
+mod history;
 mod misplaced;
+mod omissions;
 mod poller;
 mod reader;
 mod selection;
@@ -10,12 +12,16 @@ mod source_offset;
 #[cfg(test)]
 mod tests;
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
+pub use history::KeptBatch;
+pub use omissions::Omission;
 pub use poller::{Hints, LIST_EVERY, Poller};
 pub use reader::Reader;
 pub use selection::{Selection, TopicPatterns};
 pub use source_offset::SourceOffset;
+
+use crate::offsets::Offsets;
 
 /// What a checkpoint says at one moment.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,8 +32,10 @@ pub struct Checkpoint {
     pub finished: Option<Batch>,
     /// The newest batch that is not finished.
     pub planned: Option<Batch>,
-    /// Where batch 0 starts. Empty once a batch has finished.
+    /// Where sources start that no finished batch has read yet.
     pub initial: Vec<Source>,
+    /// Partitions that recent batches name and the newest finished one does not.
+    pub omissions: Vec<Omission>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,6 +56,18 @@ pub struct Source {
     pub offset: SourceOffset,
 }
 
+impl Batch {
+    pub fn kafka_source(&self, name: &str) -> Option<&Offsets> {
+        self.sources.iter().find(|source| source.name == name)?.offset.kafka()
+    }
+
+    /// The Kafka sources of `next` for which this batch has no offsets.
+    fn sources_started_by<'a>(&self, next: &'a Self) -> impl Iterator<Item = &'a Source> {
+        let sources = next.sources.iter().filter(|source| source.offset.kafka().is_some());
+        sources.filter(|source| self.kafka_source(&source.name).is_none())
+    }
+}
+
 impl Checkpoint {
     /// How far the job has got with finished work.
     pub fn position(&self) -> &[Source] {
@@ -58,12 +78,32 @@ impl Checkpoint {
         self.finished.as_ref().map(|batch| batch.id)
     }
 
-    /// When the job last left a trace.
+    /// When the job last planned a batch, or else started. A copy or restore does not change that.
     pub fn last_active(&self) -> Option<SystemTime> {
-        let finished = self.finished.as_ref().and_then(|batch| batch.finished_at);
-        let planned = self.planned.as_ref().map(|batch| batch.planned_at);
-        finished.max(planned).or(self.created_at)
+        let batches = self.finished.iter().chain(&self.planned);
+        batches.map(|batch| batch.planned_at).max().or(self.created_at)
     }
+
+    /// When the newest finished batch finished, as far as its file's time can be believed.
+    pub fn finished_at(&self, now: SystemTime) -> Option<SystemTime> {
+        let batch = self.finished.as_ref()?;
+        let next = self.planned.as_ref().map(|next| next.planned_at);
+        Some(believable_finish(batch.finished_at?, batch.planned_at, next, now))
+    }
+}
+
+/// A file's time changes with every copy, so it counts only between the batch's own timestamp and
+/// the next batch's, or the present.
+fn believable_finish(
+    file_time: SystemTime,
+    planned_at: SystemTime,
+    next_planned_at: Option<SystemTime>,
+    now: SystemTime,
+) -> SystemTime {
+    // Cut off at the present, a date far ahead would make a dead job seem to have just finished.
+    const MOST_CLOCK_SKEW: Duration = Duration::from_mins(15);
+    let file_time = if file_time > now + MOST_CLOCK_SKEW { planned_at } else { file_time };
+    file_time.min(next_planned_at.unwrap_or(now)).max(planned_at).min(now)
 }
 
 /// Why a file cannot be read as Spark wrote it.

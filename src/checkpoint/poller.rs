@@ -8,17 +8,20 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::reader::{Reader, Shape};
+use super::reader::{Listed, Reader, Shape};
 use super::{Batch, Checkpoint, Source};
 use crate::problem::{Problem, Reason};
 
 pub const LIST_EVERY: Duration = Duration::from_secs(300);
 /// On a disk, a look costs no money.
-const LOCAL_POLLS_PER_CHECK: u8 = 6;
+const CHECK_ON_DISK_EVERY: Duration = Duration::from_secs(24);
 const SHORTEST_SUSPICIOUS_SILENCE: Duration = Duration::from_secs(15);
 
+/// A copy or a mount can show a new commit file before its offsets file. NFS does so for a minute.
+const OFFSETS_PATIENCE: Duration = Duration::from_secs(60);
+
 /// What the caller knows that the checkpoint may not show yet.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Hints {
     /// A file was seen to arrive, or a listener reported a batch.
     pub expects_news: bool,
@@ -37,7 +40,8 @@ struct Known {
     moved_at: Instant,
     /// With records waiting, a silence of this length calls for a listing.
     suspicious_silence: Duration,
-    polls_since_check: u8,
+    checked_at: Instant,
+    awaits_offsets_since: Option<Instant>,
 }
 
 enum Probe {
@@ -79,6 +83,7 @@ impl Poller {
             }
             (Some(mut known), Probe::Finished(batch, planned)) => {
                 (known.checkpoint.finished, known.checkpoint.planned) = (Some(batch), planned);
+                known.checkpoint.initial.clear();
                 known.note_move();
                 known
             }
@@ -102,6 +107,15 @@ impl Poller {
             Err(problem) if problem.reason == Reason::CheckpointInvalid => Probe::Unclear,
             probe => probe?,
         };
+        // Only a listing finds where a source starts.
+        let starts_a_source = |last: &Batch, next| last.sources_started_by(next).next().is_some();
+        match &probe {
+            Probe::Planned(next) if starts_a_source(finished, next) => return Ok(Probe::Unclear),
+            Probe::Finished(last, Some(next)) if starts_a_source(last, next) => {
+                return Ok(Probe::Unclear);
+            }
+            _ => {}
+        }
         if !matches!(probe, Probe::Nothing) {
             return Ok(probe);
         }
@@ -109,8 +123,10 @@ impl Poller {
             known.suspicious_silence = known.moved_at.elapsed() * 2;
             return Ok(Probe::Unclear);
         }
-        known.polls_since_check = (known.polls_since_check + 1) % LOCAL_POLLS_PER_CHECK;
-        let checks = known.polls_since_check == 0 && self.reader.is_local();
+        let checks = self.reader.is_local() && known.checked_at.elapsed() >= CHECK_ON_DISK_EVERY;
+        if checks {
+            known.checked_at = Instant::now();
+        }
         if hints.expects_news
             || (checks && self.reader.finished_at(finished.id).await? != finished.finished_at)
         {
@@ -140,15 +156,28 @@ impl Poller {
     }
 
     async fn list(&self, before: Option<Known>) -> Result<Known, Problem> {
-        let (checkpoint, shape) = self.reader.read_with_shape().await?;
+        let listed = self.reader.list(before.as_ref().map(|it| &it.checkpoint)).await?;
         let now = Instant::now();
+        let (checkpoint, shape) = match listed {
+            Listed::Whole(checkpoint, shape) => (*checkpoint, shape),
+            Listed::CommitWithoutOffsets(id) => {
+                let before = before.filter(|known| known.checkpoint.finished_id() < Some(id));
+                let waiting = before.and_then(|mut known| {
+                    known.is_regular = false;
+                    let since = *known.awaits_offsets_since.get_or_insert(now);
+                    (now < since + OFFSETS_PATIENCE).then_some(known)
+                });
+                return waiting.ok_or_else(|| self.reader.commit_without_offsets(id));
+            }
+        };
         let mut known = before.unwrap_or_else(|| Known {
             checkpoint: checkpoint.clone(),
             is_regular: false,
             listed_at: now,
             moved_at: now,
             suspicious_silence: SHORTEST_SUSPICIOUS_SILENCE,
-            polls_since_check: fastrand::u8(..LOCAL_POLLS_PER_CHECK),
+            awaits_offsets_since: None,
+            checked_at: now,
         });
         let (from, to) = (known.checkpoint.finished_id(), checkpoint.finished_id());
         if from != to {
@@ -160,6 +189,7 @@ impl Poller {
             checkpoint,
             is_regular: shape == Shape::Regular && !is_racing,
             listed_at: Instant::now(),
+            awaits_offsets_since: None,
             ..known
         })
     }

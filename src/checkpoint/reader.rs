@@ -1,12 +1,15 @@
 //! Finds the newest finished batch while Spark adds and purges files.
 
+use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use futures::future::try_join_all;
 
 use super::files::{Files, Log, damaged};
 use super::format::{self, OffsetsFile};
+use super::omissions::{Omission, missing_from};
 use super::{Batch, Checkpoint, Damage, Source, SourceOffset, misplaced};
+use crate::clock;
 use crate::problem::{Problem, Reason};
 use crate::store::{Location, Store};
 
@@ -16,15 +19,12 @@ const LISTINGS: usize = 5;
 /// A purged log with fewer batches than this may lose one between two polls.
 const SAFE_RETENTION: usize = 20;
 
+/// Bounds the search for the last batch that named a partition.
+const MOST_BATCHES_BACK: usize = 100;
+const FEW_BATCHES: usize = 10;
+
 pub struct Reader {
     files: Files,
-}
-
-/// The times of a finished batch whose file has not been read.
-pub struct PastTimes {
-    pub id: u64,
-    pub planned_at: Option<SystemTime>,
-    pub finished_at: SystemTime,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,9 +34,14 @@ pub(super) enum Shape {
     Irregular,
 }
 
-struct Logs {
-    offsets: Log,
-    finished: Log,
+pub(super) enum Listed {
+    Whole(Box<Checkpoint>, Shape),
+    CommitWithoutOffsets(u64),
+}
+
+pub(super) struct Logs {
+    pub offsets: Log,
+    pub finished: Log,
     shape: Shape,
 }
 
@@ -46,30 +51,37 @@ impl Reader {
     }
 
     pub async fn read(&self) -> Result<Checkpoint, Problem> {
-        Ok(self.read_with_shape().await?.0)
+        match self.list(None).await? {
+            Listed::Whole(checkpoint, _) => Ok(*checkpoint),
+            Listed::CommitWithoutOffsets(id) => Err(self.commit_without_offsets(id)),
+        }
     }
 
-    pub(super) async fn read_with_shape(&self) -> Result<(Checkpoint, Shape), Problem> {
+    /// What was `known` of the checkpoint before only saves requests.
+    pub(super) async fn list(&self, known: Option<&Checkpoint>) -> Result<Listed, Problem> {
         let mut logs = self.logs().await?;
         for _ in 1..LISTINGS {
-            if let Some(checkpoint) = self.read_listed(&logs).await? {
-                return Ok((checkpoint, logs.shape));
+            if let Some(checkpoint) = self.read_listed(&logs, known).await? {
+                return Ok(Listed::Whole(checkpoint.into(), logs.shape));
             }
             let before = std::mem::replace(&mut logs, self.logs().await?);
             if before.finished.last_key_value() == logs.finished.last_key_value() {
                 break;
             }
         }
-        let checkpoint =
-            self.read_listed(&logs).await?.ok_or_else(|| self.commit_without_offsets(&logs))?;
-        Ok((checkpoint, logs.shape))
+        Ok(match self.read_listed(&logs, known).await? {
+            Some(checkpoint) => Listed::Whole(checkpoint.into(), logs.shape),
+            None => {
+                Listed::CommitWithoutOffsets(logs.finished.into_keys().max().unwrap_or_default())
+            }
+        })
     }
 
     /// The checkpoint with just this batch, finished or not.
     pub async fn read_batch(&self, id: u64) -> Result<Checkpoint, Problem> {
         let logs = self.logs().await?;
         let checkpoint = self.identity(&logs).await?;
-        let Some(batch) = self.checked_batch(id, &logs).await? else {
+        let Some((batch, _)) = self.checked_batch(id, &logs).await? else {
             let next = match (logs.offsets.first_key_value(), logs.offsets.last_key_value()) {
                 (Some((first, _)), Some((last, _))) => {
                     format!("Its batches run from {first} to {last}")
@@ -85,37 +97,12 @@ impl Reader {
         })
     }
 
-    /// Every finished batch that Spark has kept, oldest first, with the sources of the newest
-    /// `depth` where they can be read.
-    pub async fn history(
-        &self,
-        depth: usize,
-    ) -> Result<Vec<(PastTimes, Option<Vec<Source>>)>, Problem> {
+    /// What can be told of a damaged checkpoint: its id, and when Spark last wrote to it.
+    pub async fn read_despite_damage(&self) -> Result<Checkpoint, Problem> {
         let logs = self.logs().await?;
-        let first_read = logs.finished.len().saturating_sub(depth);
-        let mut history = Vec::with_capacity(logs.finished.len());
-        for (index, (&id, &finished_at)) in logs.finished.iter().enumerate() {
-            let file = if index < first_read { Ok(None) } else { self.offsets_file(id).await };
-            let sources = match file {
-                Ok(file) => file.map(|(file, _)| file.sources),
-                Err(problem) if problem.reason == Reason::CheckpointInvalid => None,
-                Err(problem) => return Err(problem),
-            };
-            let planned_at = logs.offsets.get(&id).copied();
-            history.push((PastTimes { id, planned_at, finished_at }, sources));
-        }
-        Ok(history)
-    }
-
-    /// When Spark last wrote a batch, or else started. Works on a damaged checkpoint too.
-    pub async fn last_active(&self) -> Result<SystemTime, Problem> {
-        let logs = self.logs().await?;
-        match logs.offsets.values().chain(logs.finished.values()).max() {
-            Some(&written_at) => Ok(written_at),
-            None => {
-                Ok(self.files.written_at(&["metadata"]).await?.unwrap_or(SystemTime::UNIX_EPOCH))
-            }
-        }
+        let identity = self.identity(&logs).await.unwrap_or_default();
+        let written_at = logs.offsets.values().next_back().copied();
+        Ok(Checkpoint { created_at: written_at.or(identity.created_at), ..identity })
     }
 
     /// One offsets file, whether or not its batch has finished.
@@ -136,11 +123,11 @@ impl Reader {
     }
 
     pub(super) fn is_local(&self) -> bool {
-        self.files.location.local_path().is_some()
+        self.files.location.is_local()
     }
 
     /// Commits come first: Spark writes them second, so each has its offsets in the later listing.
-    async fn logs(&self) -> Result<Logs, Problem> {
+    pub(super) async fn logs(&self) -> Result<Logs, Problem> {
         let mut finished = self.files.log("commits").await?;
         let offsets = self.files.log("offsets").await?;
         let shape = shape(&offsets, &finished);
@@ -152,14 +139,25 @@ impl Reader {
     }
 
     /// `None` if the newest finished batch has no offsets file.
-    async fn read_listed(&self, logs: &Logs) -> Result<Option<Checkpoint>, Problem> {
+    async fn read_listed(
+        &self,
+        logs: &Logs,
+        known: Option<&Checkpoint>,
+    ) -> Result<Option<Checkpoint>, Problem> {
         let mut checkpoint = self.identity(logs).await?;
         let finished_id = logs.finished.keys().next_back().copied();
         if let Some(id) = finished_id {
-            checkpoint.finished = self.checked_batch(id, logs).await?;
-            if checkpoint.finished.is_none() {
+            let Some((batch, previous)) = self.checked_batch(id, logs).await? else {
                 return Ok(None);
+            };
+            let lost_nothing = known.is_some_and(|known| {
+                let is_kept = |before| missing_from(&batch, before).is_empty();
+                known.omissions.is_empty() && known.finished.as_ref().is_some_and(is_kept)
+            });
+            if !lost_nothing {
+                checkpoint.omissions = self.omissions(&batch, previous, logs).await?;
             }
+            checkpoint.finished = Some(batch);
         }
         let planned_id =
             logs.offsets.keys().next_back().copied().filter(|id| Some(*id) > finished_id);
@@ -176,7 +174,7 @@ impl Reader {
             };
         }
         match (finished_id, planned_id) {
-            (Some(_), _) => {}
+            (Some(_), _) => checkpoint.initial = self.initial_of_late_sources(&checkpoint).await?,
             (None, None | Some(0)) => {
                 checkpoint.initial = self.initial(checkpoint.planned.as_ref()).await?
             }
@@ -200,19 +198,67 @@ impl Reader {
         }
     }
 
-    /// A file cut between two lines still parses, so it is compared with the one before it.
-    async fn checked_batch(&self, id: u64, logs: &Logs) -> Result<Option<Batch>, Problem> {
+    /// The batch, and the one before it if that can be read. A file cut between two lines still
+    /// parses, so the two are compared.
+    async fn checked_batch(
+        &self,
+        id: u64,
+        logs: &Logs,
+    ) -> Result<Option<(Batch, Option<Batch>)>, Problem> {
         let Some((file, written_at)) = self.offsets_file(id).await? else { return Ok(None) };
-        if file.lists_every_source
-            && let Some((&before, _)) = logs.offsets.range(..id).next_back()
-            && let Ok(Some((earlier, _))) = self.offsets_file(before).await
-            && earlier.sources.len() > file.sources.len()
+        let mut read = BTreeMap::new();
+        let before = logs.offsets.range(..id).next_back().map(|(before, _)| *before);
+        self.read_into(&mut read, Vec::from_iter(before)).await?;
+        let previous = read.into_values().next();
+        if let Some(previous) = previous.as_ref().filter(|_| file.lists_every_source)
+            && previous.sources.len() > file.sources.len()
         {
-            let (has, had) = (file.sources.len(), earlier.sources.len());
+            let (has, had, before) = (file.sources.len(), previous.sources.len(), previous.id);
             let cut = Damage::Cut(format!("it has {has} of the {had} sources of batch {before}"));
             return Err(damaged(&self.files.at(&["offsets", &id.to_string()]), &cut));
         }
-        Ok(Some(batch(id, file, written_at, logs.finished.get(&id).copied())))
+        Ok(Some((batch(id, file, written_at, logs.finished.get(&id).copied()), previous)))
+    }
+
+    /// Looks back over the batches whose partitions still count. If there are many, those between
+    /// the two ends are read only if an end shows that something is missing.
+    async fn omissions(
+        &self,
+        newest: &Batch,
+        previous: Option<Batch>,
+        logs: &Logs,
+    ) -> Result<Vec<Omission>, Problem> {
+        let earlier = logs.finished.range(..newest.id).rev().take(MOST_BATCHES_BACK);
+        let mut ids = Vec::new();
+        for (&id, &finished_at) in earlier {
+            ids.push(id);
+            if finished_at <= clock::wall() - Omission::GRACE {
+                break;
+            }
+        }
+        let previous = previous.filter(|previous| logs.finished.contains_key(&previous.id));
+        let mut read: BTreeMap<_, _> = previous.map(|it| (it.id, it)).into_iter().collect();
+        let first_read = if ids.len() <= FEW_BATCHES { 0 } else { ids.len() - 1 };
+        self.read_into(&mut read, ids[first_read..].to_vec()).await?;
+        if read.values().all(|earlier| missing_from(newest, earlier).is_empty()) {
+            return Ok(Vec::new());
+        }
+        self.read_into(&mut read, ids).await?;
+        Ok(Omission::among(&Vec::from_iter([newest].into_iter().chain(read.values().rev()))))
+    }
+
+    /// A source can get its first offsets in a later batch than the others.
+    async fn initial_of_late_sources(&self, it: &Checkpoint) -> Result<Vec<Source>, Problem> {
+        let (Some(finished), Some(planned)) = (&it.finished, &it.planned) else {
+            return Ok(Vec::new());
+        };
+        let late: Vec<_> = finished.sources_started_by(planned).map(|it| &it.name).collect();
+        if late.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut initial = self.initial(Some(planned)).await?;
+        initial.retain(|source| late.contains(&&source.name));
+        Ok(initial)
     }
 
     async fn offsets_file(&self, id: u64) -> Result<Option<(OffsetsFile, SystemTime)>, Problem> {
@@ -239,14 +285,12 @@ impl Reader {
         Ok(sources)
     }
 
-    fn commit_without_offsets(&self, logs: &Logs) -> Problem {
-        let id = logs.finished.keys().next_back().copied().unwrap_or_default().to_string();
+    pub(super) fn commit_without_offsets(&self, id: u64) -> Problem {
+        let id = id.to_string();
+        let file = self.files.at(&["offsets", &id]);
         Problem::new(
             Reason::CheckpointInvalid,
-            format!(
-                "{} is missing, though batch {id} is committed",
-                self.files.at(&["offsets", &id])
-            ),
+            format!("{file} is missing, though batch {id} is committed"),
             format!(
                 "Restore the file. If it was deleted to rewind the job, commits/{id} must go too"
             ),

@@ -216,3 +216,19 @@ async fn whatever_the_pace_of_batches_each_poll_agrees_with_a_fresh_listing() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_driver_clock_that_is_behind_the_stores_lengthens_no_batch_and_costs_two_reads() {
+    crate::clock::simulate();
+    let job = Job::with([]);
+    for id in 0..50 {
+        let stamp = 1_000_000 + id * 600_000;
+        job.write(&format!("offsets/{id}"), &format!("v1\n{{\"batchTimestampMs\":{stamp}}}\n-"));
+        tokio::time::advance(POLL).await;
+        job.write(&format!("commits/{id}"), "v1\n{}");
+        tokio::time::advance(Duration::from_secs(600) - POLL).await;
+    }
+    let history = job.poller.reader.history(0).await.unwrap();
+    assert!(history.iter().all(|batch| batch.planned_at + POLL == batch.finished_at));
+    assert_eq!((history.len(), job.requests()), (50, (2, 2)));
+}

@@ -1,13 +1,14 @@
-//! `forget`: deletes a group that bears our mark.
+//! `forget`: deletes groups that bear our mark.
 
 use std::num::NonZeroU8;
 use std::process::ExitCode;
 
 use clap::Args;
+use tracing::error;
 
 use super::flags::ClusterFlags;
 use super::output;
-use crate::config::{self, GroupTemplate};
+use crate::config::{self, Template};
 use crate::kafka::{Cluster, Group};
 use crate::pacing::Mark;
 use crate::problem::{Problem, Reason};
@@ -15,20 +16,43 @@ use crate::text::printable;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The group's full name, such as spark-orders
-    #[arg(value_parser = group_name)]
-    group: String,
+    /// Each group's full name, such as spark-orders
+    #[arg(value_name = "GROUP", value_parser = group_name, required = true)]
+    groups: Vec<String>,
     #[command(flatten)]
     cluster: ClusterFlags,
 }
 
 fn group_name(text: &str) -> Result<String, String> {
-    GroupTemplate::parse(text).map(|_| text.into()).map_err(|problem| problem.what)
+    Template::parse_group(&text.replace(['{', '}'], "_"))
+        .map(|_| text.into())
+        .map_err(|problem| problem.what)
 }
 
-pub async fn run(Arguments { group: name, cluster }: Arguments) -> Result<ExitCode, Problem> {
-    let cluster = Cluster::new(&config::load_cluster(&cluster.into())?, &name, NonZeroU8::MIN)?;
-    let mut group = cluster.group(&name);
+/// A group that cannot be deleted does not keep the others from it.
+pub async fn run(Arguments { groups, cluster }: Arguments) -> Result<ExitCode, Problem> {
+    let cluster =
+        Cluster::new(&config::load_cluster(&cluster.into())?, &groups[0], NonZeroU8::MIN)?;
+    let mut failures = Vec::new();
+    for name in &groups {
+        match forget(&cluster, name).await {
+            Ok(()) => output::print(&format!("Deleted group {}.", printable(name))),
+            Err(problem) => failures.push(problem),
+        }
+    }
+    if failures.len() < groups.len() {
+        output::print(
+            "A running daemon that still reads a group's checkpoint will bring the group back. To prevent that, \
+             remove its query or add it to `exclude`, send the daemon SIGHUP, and forget the group after that.",
+        );
+    }
+    let last = failures.pop();
+    failures.iter().for_each(|problem| error!(reason = problem.reason.as_str(), "{problem}"));
+    last.map_or(Ok(ExitCode::SUCCESS), Err)
+}
+
+async fn forget(cluster: &Cluster, name: &str) -> Result<(), Problem> {
+    let mut group = cluster.group(name);
     let held = group.offsets().await?;
     if held.is_empty() {
         return Err(Problem::new(
@@ -46,12 +70,5 @@ pub async fn run(Arguments { group: name, cluster }: Arguments) -> Result<ExitCo
             "If you are sure that nothing resumes from it, use kafka-consumer-groups.sh --delete",
         ));
     }
-    group.delete().await?;
-    output::print(&format!(
-        "Deleted group {}.\n\
-         A running daemon that still reads this checkpoint will bring the group back. To prevent that, \
-         remove its query or add it to `exclude`, send the daemon SIGHUP, and forget the group after that.",
-        printable(&name)
-    ));
-    Ok(ExitCode::SUCCESS)
+    group.delete().await
 }

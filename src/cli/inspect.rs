@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::flags::ConfigFlag;
 use super::output::{self, timestamp};
 use crate::checkpoint::{Batch, Checkpoint, Reader, Selection, Source, SourceOffset};
+use crate::clock;
 use crate::config;
 use crate::offsets::by_topic;
 use crate::problem::{Problem, Reason};
@@ -19,12 +20,12 @@ pub struct Arguments {
     /// The job's checkpointLocation
     checkpoint: String,
     /// Show this batch in place of the newest
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", env = "SPARK_OFFSET_SYNC_BATCH")]
     batch: Option<u64>,
     /// Show only this source: its name, or its place from 0
-    #[arg(long, value_name = "N|NAME")]
+    #[arg(long, value_name = "N|NAME", env = "SPARK_OFFSET_SYNC_SOURCE")]
     source: Option<String>,
-    #[arg(long, default_value = "table")]
+    #[arg(long, default_value = "table", env = "SPARK_OFFSET_SYNC_FORMAT")]
     format: Format,
     #[command(flatten)]
     config: ConfigFlag,
@@ -48,6 +49,8 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
         Some(id) => reader.read_batch(id).await?,
         None => reader.read().await?,
     };
+    let finished_at = checkpoint.finished_at(clock::wall());
+    checkpoint.finished.iter_mut().for_each(|batch| batch.finished_at = finished_at);
     if let Some(name) = &arguments.source {
         keep_source(&mut checkpoint, name).map_err(|problem| problem.within(&location))?;
     }

@@ -1,4 +1,4 @@
-//! `lag`: where each job stands, from its checkpoint and the log. It never touches a group.
+//! `lag`: where each job stands, from its checkpoint and the log. It never writes to a group.
 
 use std::io::{IsTerminal, stdout};
 use std::process::ExitCode;
@@ -15,7 +15,7 @@ use unicode_width::UnicodeWidthStr;
 use super::flags::QueryFlags;
 use super::{lag_table, output};
 use crate::config::Config;
-use crate::daemon::Daemon;
+use crate::daemon::{Daemon, RealConnector};
 use crate::problem::Problem;
 use crate::report::{Choice, QueryState, Report, Reporter};
 use crate::task::Mode;
@@ -29,13 +29,13 @@ pub struct Arguments {
     #[command(flatten)]
     queries: QueryFlags,
     /// A table for people, or one line of JSON
-    #[arg(long, default_value = "table")]
+    #[arg(long, default_value = "table", env = "SPARK_OFFSET_SYNC_FORMAT")]
     format: Format,
     /// Add a table with a row for each partition, which JSON always has
-    #[arg(long)]
+    #[arg(long, env = "SPARK_OFFSET_SYNC_PARTITIONS")]
     partitions: bool,
     /// Print again every 2 seconds, until interrupted
-    #[arg(long)]
+    #[arg(long, env = "SPARK_OFFSET_SYNC_WATCH")]
     watch: bool,
 }
 
@@ -47,14 +47,15 @@ enum Format {
 
 pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
     let Arguments { queries, format, partitions, watch } = arguments;
-    let daemon = Daemon::new(Config::load(&queries.into())?, Mode::Observe)?;
+    let daemon =
+        Daemon::new(Config::load(&queries.into())?, Mode::Observe, RealConnector::default())?;
     let reporter = Reporter::new(daemon.registry());
     let render = |report: Report| match format {
         Format::Table => lag_table::render(&report, partitions),
         Format::Json => Arc::new(report).json(Choice::default()).collect(),
     };
     if !watch {
-        let report = reporter.report_once(daemon.once().await).await;
+        let report = reporter.report_once(daemon.once().await.statuses).await;
         let has_failed = report.queries.iter().any(|query| query.state == QueryState::Failing);
         log_news(&report);
         output::print(&render(report));
@@ -85,12 +86,18 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
 fn log_news(report: &Report) {
     for query in &report.queries {
         let published = &query.facts.published;
-        let logged: Vec<_> = published.problem.iter().chain(&published.warnings).collect();
+        let logged: Vec<_> =
+            published.problem.as_deref().into_iter().chain(&published.warnings).collect();
         for problem in query.problem.iter().chain(&query.warnings) {
             if !logged.contains(&problem) {
                 let reason = problem.reason.as_str();
-                warn!(query = %printable(&published.name), reason, "{problem}");
+                warn!(query = %printable(&published.identity.name), reason, "{problem}");
             }
+        }
+        if let Some(diagnosis) =
+            query.diagnosis.as_ref().filter(|it| Some(*it) != published.diagnosis.as_ref())
+        {
+            warn!(query = %printable(&published.identity.name), "{}", diagnosis.next);
         }
     }
 }

@@ -39,7 +39,7 @@ fn query_row(query: &QueryStatus) -> Vec<String> {
     };
 
     vec![
-        facts.published.name.clone(),
+        facts.published.identity.name.clone(),
         match &query.problem {
             Some(problem) => format!("failing:{}", problem.reason.as_str()),
             None => query.state.as_str().into(),
@@ -52,8 +52,8 @@ fn query_row(query: &QueryStatus) -> Vec<String> {
         or(NONE, last_batch.map(|(id, _)| id)),
         or(NONE, last_batch.and_then(|(_, finished_at)| finished_at).map(age)),
         or(NONE, facts.planned_batch().map(|(_, planned_at)| age(planned_at))),
-        or(NONE, facts.published.group.as_ref()),
-        facts.published.cluster.clone(),
+        or(NONE, facts.published.identity.group.as_ref()),
+        facts.published.identity.cluster.clone(),
     ]
 }
 
@@ -62,7 +62,7 @@ fn partition_rows(query: &QueryStatus) -> impl Iterator<Item = Vec<String>> {
         let figures = row.figures;
 
         vec![
-            query.facts.published.name.clone(),
+            query.facts.published.identity.name.clone(),
             row.topic.to_string(),
             row.partition.to_string(),
             or(UNKNOWN, row.earliest),
@@ -73,7 +73,7 @@ fn partition_rows(query: &QueryStatus) -> impl Iterator<Item = Vec<String>> {
             or(UNKNOWN, figures.lag_seconds.map(span)),
             or(UNKNOWN, margin(&figures)),
             or(UNKNOWN, figures.lost_records),
-            or(NONE, query.facts.published.group.as_ref()),
+            or(NONE, query.facts.published.identity.group.as_ref()),
         ]
     })
 }
@@ -81,12 +81,10 @@ fn partition_rows(query: &QueryStatus) -> impl Iterator<Item = Vec<String>> {
 /// What the table has no room for: each problem in full, a line each.
 pub fn notes(report: &Report) -> String {
     let notes = report.queries.iter().flat_map(|query| {
-        let name = printable(&query.facts.published.name);
-        query
-            .problem
-            .iter()
-            .chain(&query.warnings)
-            .map(move |problem| format!("{name}: {problem}\n"))
+        let name = printable(&query.facts.published.identity.name);
+        let diagnosis = query.diagnosis.iter().map(|it| format!("{}. {}", it.message, it.next));
+        let problems = query.problem.iter().chain(&query.warnings).map(ToString::to_string);
+        diagnosis.chain(problems).map(move |note| format!("{name}: {note}\n"))
     });
     notes.collect()
 }

@@ -50,7 +50,7 @@ enum Format {
 }
 
 impl Arguments {
-    pub fn start(&self) {
+    pub fn start(&self, silences_tasks: bool) {
         let level = match self.log_level {
             Level::Error => LevelFilter::ERROR,
             Level::Warn => LevelFilter::WARN,
@@ -59,8 +59,13 @@ impl Arguments {
             Level::Trace => LevelFilter::TRACE,
         };
         // Libraries stay silent at every level: their messages can hold credentials.
-        let ours = tracing_subscriber::registry()
-            .with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level));
+        let of_tasks =
+            if silences_tasks && level <= LevelFilter::INFO { LevelFilter::OFF } else { level };
+        let targets = Targets::new()
+            .with_target(env!("CARGO_CRATE_NAME"), level)
+            .with_target(concat!(env!("CARGO_CRATE_NAME"), "::task"), of_tasks)
+            .with_target(concat!(env!("CARGO_CRATE_NAME"), "::daemon"), of_tasks);
+        let ours = tracing_subscriber::registry().with(targets);
         let lines = tracing_subscriber::fmt::layer()
             .with_writer(stderr)
             .with_target(false)

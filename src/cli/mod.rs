@@ -3,6 +3,7 @@
 mod check;
 mod flags;
 mod forget;
+mod groups;
 mod inspect;
 mod lag;
 mod lag_table;
@@ -11,11 +12,13 @@ mod manual;
 mod output;
 mod run;
 mod systemd;
+mod variables;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use crate::panics;
 use crate::problem::{Problem, Reason};
 
 /// `EX_CONFIG`, which tells systemd that a restart will not help.
@@ -47,7 +50,9 @@ enum Command {
     Check(check::Arguments),
     /// Show what a checkpoint says, without reaching Kafka
     Inspect(inspect::Arguments),
-    /// Delete a consumer group that this program wrote
+    /// List the groups that this program wrote, and those that are left over
+    Groups(groups::Arguments),
+    /// Delete consumer groups that this program wrote
     Forget(forget::Arguments),
     /// Write man pages and shell completions
     #[command(hide = true)]
@@ -56,13 +61,23 @@ enum Command {
 
 /// Runs the program with the process's arguments.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    cli.logging.start();
+    let matches = variables::make_lenient(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    // These commands print what the tasks would log.
+    cli.logging.start(matches!(cli.command, Command::Check(_) | Command::Groups(_)));
+    let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
+    for note in variables::near_misses(&Cli::command(), names) {
+        tracing::warn!("{}", crate::text::printable(&note));
+    }
+    panics::install_hook();
     // Keeps OpenSSL from cleaning up at exit under librdkafka's running threads.
     openssl::init();
     // The work is waiting, so two threads are enough on a machine of any size.
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .thread_name(panics::ASYNC_THREAD)
+        .enable_all()
+        .build();
     let runtime = runtime.expect("threads can be started");
     let outcome = runtime.block_on(async {
         match cli.command {
@@ -70,6 +85,7 @@ pub fn main() -> ExitCode {
             Command::Lag(arguments) => lag::run(arguments).await,
             Command::Check(arguments) => check::run(arguments).await,
             Command::Inspect(arguments) => inspect::run(arguments).await,
+            Command::Groups(arguments) => groups::run(arguments).await,
             Command::Forget(arguments) => forget::run(arguments).await,
             Command::Manual(arguments) => manual::run(arguments, &Cli::command()),
         }

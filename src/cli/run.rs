@@ -1,6 +1,7 @@
 //! `run`: the daemon.
 
 use std::net::SocketAddr;
+use std::panic::catch_unwind;
 use std::process::ExitCode;
 
 use clap::Args;
@@ -11,8 +12,9 @@ use tracing::info;
 use super::flags::QueryFlags;
 use super::systemd;
 use crate::config::{Config, Flags, parse_listen};
-use crate::daemon::Daemon;
+use crate::daemon::{Daemon, RealConnector};
 use crate::http::Server;
+use crate::panics;
 use crate::problem::Problem;
 use crate::task::Mode;
 
@@ -21,10 +23,10 @@ pub struct Arguments {
     #[command(flatten)]
     queries: QueryFlags,
     /// Sync each query once and exit; with 1 if any failed
-    #[arg(long)]
+    #[arg(long, env = "SPARK_OFFSET_SYNC_ONCE")]
     once: bool,
     /// Log what would be committed, and commit nothing
-    #[arg(long)]
+    #[arg(long, env = "SPARK_OFFSET_SYNC_DRY_RUN")]
     dry_run: bool,
     /// Overwrite someone else's offsets in the group, at start only
     #[arg(long, env = "SPARK_OFFSET_SYNC_TAKE_OVER")]
@@ -39,7 +41,10 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
     let flags = Flags { take_over, listen, ..queries.into() };
     let mode = if dry_run { Mode::DryRun } else { Mode::Commit };
     if once {
-        let statuses = Daemon::new(Config::load(&flags)?, mode)?.once().await;
+        let statuses = Daemon::new(Config::load(&flags)?, mode, RealConnector::default())?
+            .once()
+            .await
+            .statuses;
         let has_failed = statuses.iter().any(|(_, status)| status.problem.is_some());
         return Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS });
     }
@@ -49,7 +54,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
             .map(|kind| signal(kind).expect("signals can be caught"));
     let config = Config::load(&flags)?;
     let server = Server::bind(&config).await?;
-    let daemon = Daemon::new(config, mode)?;
+    let daemon = Daemon::new(config, mode, RealConnector::default())?;
     let _serving = server.map(|server| server.serve(daemon.registry()));
     info!(version = env!("CARGO_PKG_VERSION"), "started");
     systemd::ready(daemon.registry());
@@ -72,7 +77,9 @@ fn reloads(mut hangup: Signal, flags: Flags) -> mpsc::Receiver<Result<Config, Pr
         while hangup.recv().await.is_some() {
             let (flags, sender) = (flags.clone(), sender.clone());
             let _ = tokio::task::spawn_blocking(move || {
-                systemd::while_reloading(|| sender.blocking_send(Config::load(&flags)).is_ok())
+                let load =
+                    || catch_unwind(|| Config::load(&flags)).unwrap_or_else(|_| Err(panics::bug()));
+                systemd::while_reloading(|| sender.blocking_send(load()).is_ok())
             })
             .await;
         }

@@ -1,5 +1,6 @@
 //! Keeps systemd informed, for `Type=notify`. Outside systemd, nothing here does anything.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -7,7 +8,9 @@ use std::time::Duration;
 use sd_notify::NotifyState;
 use tracing::debug;
 
-use crate::task::{Registry, Status};
+use crate::problem::Reason;
+use crate::report::{QueryState, Reporter};
+use crate::task::Registry;
 use crate::text::printable;
 
 const STATUS_INTERVAL: Duration = Duration::from_secs(5);
@@ -24,14 +27,19 @@ pub fn ready(registry: Arc<Registry>) {
     notify(&[NotifyState::Ready]);
     let watchdog = sd_notify::watchdog_enabled();
     let pause = watchdog.map_or(STATUS_INTERVAL, |limit| STATUS_INTERVAL.min(limit / 3));
+    let reporter = Reporter::new(registry.clone());
     tokio::spawn(async move {
         loop {
             if watchdog.is_some() && registry.is_alive() {
                 notify(&[NotifyState::Watchdog]);
             }
-            let statuses: Vec<_> =
-                registry.statuses().into_iter().map(|(_, status)| status).collect();
-            let mut line = status_line(&statuses);
+            let mut line = {
+                let report = reporter.report();
+                let failing = report.queries.first().and_then(|it| {
+                    Some((&*it.facts.published.identity.name, it.problem.as_ref()?.reason))
+                });
+                status_line(&report.counts(), failing)
+            };
             if registry.was_reload_refused.load(Ordering::Relaxed) {
                 line += ". The last reload was refused: see the journal";
             }
@@ -61,51 +69,30 @@ fn notify(states: &[NotifyState]) {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum State {
-    Starting,
-    Syncing,
-    Retired,
-    Stalled,
-    Failing,
-}
+/// A job that works and one that has caught up are alike here, so that the line holds still.
+const WORDS: [(&str, &[QueryState]); 6] = [
+    ("syncing", &[QueryState::Running, QueryState::CaughtUp]),
+    ("starting", &[QueryState::Waiting]),
+    ("without a Kafka source", &[QueryState::NoKafkaSource]),
+    ("retired", &[QueryState::Retired]),
+    ("stalled", &[QueryState::Stalled]),
+    ("failing", &[QueryState::Failing]),
+];
 
-impl State {
-    const NAMES: [(Self, &str); 5] = [
-        (Self::Syncing, "syncing"),
-        (Self::Starting, "starting"),
-        (Self::Retired, "retired"),
-        (Self::Stalled, "stalled"),
-        (Self::Failing, "failing"),
-    ];
-
-    fn of(status: &Status) -> Self {
-        if status.problem.is_some() {
-            Self::Failing
-        } else if status.is_retired {
-            Self::Retired
-        } else if status.pace.is_some_and(|pace| pace.is_stalled) {
-            Self::Stalled
-        } else if status.last_success.is_some() {
-            Self::Syncing
-        } else {
-            Self::Starting
-        }
-    }
-}
-
-fn status_line(statuses: &[Status]) -> String {
-    if statuses.is_empty() {
+fn status_line(
+    states: &BTreeMap<QueryState, usize>,
+    first_failure: Option<(&str, Reason)>,
+) -> String {
+    if states.values().all(|count| *count == 0) {
         return "No queries".into();
     }
-    let counts = State::NAMES.iter().filter_map(|(state, name)| {
-        let count = statuses.iter().filter(|status| State::of(status) == *state).count();
-        (count > 0).then(|| format!("{count} {name}"))
+    let counts = WORDS.iter().filter_map(|(word, meant)| {
+        let count: usize = meant.iter().filter_map(|state| states.get(state)).sum();
+        (count > 0).then(|| format!("{count} {word}"))
     });
-    let first_failure = statuses.iter().find_map(|status| {
-        let reason = status.problem.as_ref()?.reason.as_str();
-        let name: String = printable(&status.name).chars().take(MAX_NAME_CHARS).collect();
-        Some(format!(" ({name}: {reason})"))
+    let first_failure = first_failure.map(|(name, reason)| {
+        let name: String = printable(name).chars().take(MAX_NAME_CHARS).collect();
+        format!(" ({name}: {})", reason.as_str())
     });
     let counts = counts.collect::<Vec<_>>().join(", ");
     format!("Queries: {counts}{}", first_failure.unwrap_or_default())
@@ -113,44 +100,24 @@ fn status_line(statuses: &[Status]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::time::SystemTime;
-
     use super::*;
-    use crate::problem::{Problem, Reason};
-    use crate::task::Pace;
-
-    fn syncing() -> Status {
-        Status { last_success: Some(SystemTime::UNIX_EPOCH), ..Status::default() }
-    }
-
-    fn failing(name: &str) -> Status {
-        let problem = Problem::new(Reason::StoreDenied, "denied", "Ask");
-        Status { name: name.into(), problem: Some(problem), ..syncing() }
-    }
 
     #[test]
     fn the_status_line_counts_each_state_and_names_the_first_failure() {
-        let pace = Pace { stall_after: Duration::ZERO, is_stalled: true };
-        let statuses = [
-            failing("orders"),
-            syncing(),
-            Status::default(),
-            Status { pace: Some(pace), ..syncing() },
-            Status { is_retired: true, ..syncing() },
-            failing("clicks"),
-            syncing(),
-        ];
+        let one_of_each = QueryState::ALL.map(|state| (state, 1)).into();
         assert_eq!(
-            status_line(&statuses),
-            "Queries: 2 syncing, 1 starting, 1 retired, 1 stalled, 2 failing (orders: store_denied)"
+            status_line(&one_of_each, Some(("orders", Reason::StoreDenied))),
+            "Queries: 2 syncing, 1 starting, 1 without a Kafka source, 1 retired, 1 stalled, 1 failing (orders: store_denied)"
         );
-        assert_eq!(status_line(&[syncing()]), "Queries: 1 syncing");
-        assert_eq!(status_line(&[]), "No queries");
+        assert_eq!(status_line(&[(QueryState::CaughtUp, 1)].into(), None), "Queries: 1 syncing");
+        assert_eq!(status_line(&[(QueryState::CaughtUp, 0)].into(), None), "No queries");
     }
 
     #[test]
     fn a_folder_name_can_neither_add_a_notification_nor_overflow_one() {
-        let line = status_line(&[failing(&format!("a\nSTOPPING=1{}", "注".repeat(5000)))]);
+        let name = format!("a\nSTOPPING=1{}", "注".repeat(5000));
+        let line =
+            status_line(&[(QueryState::Failing, 1)].into(), Some((&name, Reason::StoreDenied)));
         assert!(line.contains(r"(a\nSTOPPING=1注") && line.len() < 512, "{line}");
     }
 }

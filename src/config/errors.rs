@@ -5,9 +5,10 @@ use std::path::Path;
 
 use config::ConfigError;
 
-use super::file::VARIABLE_PREFIX;
 use crate::problem::Problem;
 
+/// Kubernetes never puts two underscores in the variables that it injects, so these can be strict.
+pub const VARIABLE_PREFIX: &str = "SPARK_OFFSET_SYNC__";
 const SEE_EXAMPLE: &str = "The example configuration shows every key";
 
 /// Where settings came from.

@@ -6,15 +6,14 @@ use std::path::{Path, PathBuf};
 
 use config::{Environment, FileFormat};
 use serde::Deserialize;
+use serde_json::json;
 
-use super::errors::Origins;
+use super::errors::{Origins, VARIABLE_PREFIX};
 use super::values::{Interval, List, Listen, Properties};
+use crate::kafka::security::ClientSettings;
 use crate::problem::Problem;
 use crate::secret::Secret;
-use crate::store::{StoreSettings, Stores};
-
-/// Kubernetes never puts two underscores in the variables that it injects, so these can be strict.
-pub const VARIABLE_PREFIX: &str = "SPARK_OFFSET_SYNC__";
+use crate::store::{Pattern, StoreSettings, Stores};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -25,6 +24,7 @@ pub struct File {
     pub clusters: BTreeMap<String, ClusterTable>,
     pub stores: BTreeMap<String, StoreSettings>,
     pub queries: BTreeMap<String, QueryTable>,
+    pub overrides: BTreeMap<String, QueryTable>,
     pub replicas: Option<ReplicasTable>,
     pub listener: Option<ListenerTable>,
     #[serde(skip)]
@@ -46,11 +46,14 @@ pub struct ClusterTable {
 #[serde(default, deny_unknown_fields)]
 pub struct QueryTable {
     pub checkpoint: Option<String>,
-    pub cluster: Option<String>,
+    pub cluster: Option<List>,
     pub group: Option<String>,
+    pub labels: BTreeMap<String, String>,
     pub take_over: Option<bool>,
     pub poll_interval: Option<Interval>,
     pub stall_after: Option<Interval>,
+    pub max_lag: Option<Interval>,
+    pub count_added_partitions: Option<bool>,
     pub sources: Option<List>,
     pub exclude_sources: Option<List>,
     pub topics: Option<List>,
@@ -78,13 +81,45 @@ pub struct ListenerTable {
     pub max_queries: Option<NonZeroU32>,
 }
 
+impl QueryTable {
+    /// As the inside of an inline table, without `checkpoint`.
+    pub fn keys_as_text(&self) -> String {
+        let list = |list: &Option<List>| json!(list.as_ref().map(|list| &list.0));
+        let interval =
+            |it: Option<Interval>| json!(it.map(|it| humantime::format_duration(it.0).to_string()));
+        let keys = [
+            ("cluster", list(&self.cluster)),
+            ("group", json!(self.group)),
+            ("take_over", json!(self.take_over)),
+            ("poll_interval", interval(self.poll_interval)),
+            ("stall_after", interval(self.stall_after)),
+            ("max_lag", interval(self.max_lag)),
+            ("count_added_partitions", json!(self.count_added_partitions)),
+            ("sources", list(&self.sources)),
+            ("exclude_sources", list(&self.exclude_sources)),
+            ("topics", list(&self.topics)),
+            ("exclude_topics", list(&self.exclude_topics)),
+            ("exclude", list(&self.exclude)),
+            ("max_depth", json!(self.max_depth)),
+            ("rescan_interval", interval(self.rescan_interval)),
+            ("retire_after", interval(self.retire_after)),
+            ("newest_wins", json!(self.newest_wins)),
+        ];
+        let keys = keys.into_iter().filter(|(_, value)| !value.is_null());
+        let labels =
+            self.labels.iter().map(|(name, text)| format!(", labels.{name} = {}", json!(text)));
+        keys.map(|(key, value)| format!(", {key} = {value}")).chain(labels).collect()
+    }
+}
+
 impl File {
     pub fn load(path: Option<&Path>) -> Result<Self, Problem> {
         let variables = std::env::vars_os()
             .map(|(name, value)| {
                 (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned())
             })
-            .filter(|(name, _)| name.starts_with(VARIABLE_PREFIX));
+            // Helm renders a value that is not set as an empty one.
+            .filter(|(name, value)| name.starts_with(VARIABLE_PREFIX) && !is_unset(name, value));
         let text = path.map(read).transpose()?.unwrap_or_default();
         Self::parse(path, &text, variables.collect())
     }
@@ -117,7 +152,47 @@ impl File {
         Stores::new(&self.stores).map_err(|problem| self.origins.in_file(problem))
     }
 
-    /// A checkpoint does not name its cluster, so only a single one goes without saying.
+    pub fn client_settings(&self, cluster: &str) -> Result<ClientSettings, Problem> {
+        let ClusterTable { bootstrap_server, command_config, properties, .. } =
+            &self.clusters[cluster];
+        ClientSettings::resolve(
+            bootstrap_server.as_deref(),
+            command_config.as_deref(),
+            &properties.0,
+        )
+        .map_err(|problem| self.locate(problem, &format!("clusters.{cluster}")))
+    }
+
+    /// `name` is the table's, such as `queries.orders`.
+    pub fn checkpoint_of(&self, table: &QueryTable, name: &str) -> Result<Pattern, Problem> {
+        let next = "Set it to the job's checkpointLocation, or to a glob";
+        let text =
+            table.checkpoint.as_deref().ok_or_else(|| Problem::configuration("is missing", next));
+        text.and_then(Pattern::parse)
+            .map_err(|problem| self.locate(problem, &format!("{name}.checkpoint")))
+    }
+
+    pub fn clusters_named(&self, mut names: Vec<String>) -> Result<Vec<String>, Problem> {
+        // A name may itself hold a comma.
+        if self.clusters.contains_key(&names.join(",")) {
+            return Ok(vec![names.join(",")]);
+        }
+        if names.is_empty() {
+            return Err(Problem::configuration("names no cluster", "Name one, or remove the key"));
+        }
+        names.sort();
+        names.dedup();
+        names.iter().map(|name| self.cluster_named(Some(name))).collect()
+    }
+
+    /// For what needs exactly one cluster, and has no evidence to go by.
+    pub fn default_cluster(&self) -> Result<String, Problem> {
+        let names =
+            self.defaults.cluster.clone().map(|names| self.clusters_named(names.0)).transpose()?;
+        self.cluster_named(names.filter(|names| names.len() == 1).as_ref().map(|names| &*names[0]))
+    }
+
+    /// Only a single cluster goes without saying.
     pub fn cluster_named(&self, name: Option<&str>) -> Result<String, Problem> {
         let known: Vec<_> = self.clusters.keys().map(String::as_str).collect();
         let what = match (name, &known[..]) {
@@ -131,6 +206,11 @@ impl File {
             format!("Set `cluster` or --cluster to one of: {}", known.join(", ")),
         ))
     }
+}
+
+/// An empty Kafka property is passed on, so that an empty `security.protocol` cannot mean plaintext.
+fn is_unset(name: &str, value: &str) -> bool {
+    value.is_empty() && !name.contains("__PROPERTIES__")
 }
 
 fn read(path: &Path) -> Result<String, Problem> {

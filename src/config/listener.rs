@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::file::{File, ListenerTable, QueryTable};
-use super::query::{Layers, RETIRE_AFTER};
-use super::{Flags, Rules};
+use super::file::{File, ListenerTable};
+use super::flags::Flags;
+use super::layer::{RETIRE_AFTER, Rules};
+use super::query::SharedLayers;
 use crate::problem::Problem;
 use crate::secret::Secret;
 
@@ -23,7 +24,12 @@ pub struct Listener {
     pub retire_after: Duration,
 }
 
-pub fn resolve(table: &ListenerTable, flags: &Flags, file: &File) -> Result<Listener, Problem> {
+pub fn resolve(
+    table: &ListenerTable,
+    flags: &Flags,
+    file: &File,
+    shared: &SharedLayers,
+) -> Result<Listener, Problem> {
     let refuse = |key, what, next| file.locate(Problem::configuration(what, next), key);
     if file.replicas.is_some() {
         let what = "cannot be combined with [replicas], since an event reaches only one of them";
@@ -44,11 +50,14 @@ pub fn resolve(table: &ListenerTable, flags: &Flags, file: &File) -> Result<List
         let what = "the token must be at least 16 ASCII characters, without spaces";
         refuse("listener.token", what, "Make one with: openssl rand -hex 24")
     })?;
-    let defaults = Layers { flags, name: None, table: &QueryTable::default(), file };
+    if table.commit_unwatched {
+        file.default_cluster()
+            .map_err(|problem| file.locate(problem, "listener.commit_unwatched"))?;
+    }
     Ok(Listener {
         token,
         max_queries: table.max_queries.map_or(MAX_QUERIES, |limit| limit.get() as usize),
-        unwatched: table.commit_unwatched.then(|| defaults.rules()).transpose()?,
+        unwatched: table.commit_unwatched.then(|| Arc::new(shared.rules())),
         retire_after: file.defaults.retire_after.map_or(RETIRE_AFTER, |interval| interval.0),
     })
 }

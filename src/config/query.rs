@@ -1,176 +1,262 @@
-//! One query's settings, with flags and defaults applied.
+//! One `[queries.NAME]` table or command-line checkpoint, and the overrides that apply within it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::Flags;
-use super::file::{File, QueryTable};
-use super::group_name::{GroupTemplate, name_from_path};
-use super::values::{Interval, List};
-use crate::checkpoint::{Selection, TopicPatterns};
+use super::file::File;
+use super::flags::Flags;
+use super::layer::{Layer, Rules};
+use super::names::{Names, job_from_path, name_from_path};
 use crate::problem::Problem;
-use crate::store::{Exclusions, Pattern};
+use crate::store::{self, Bounds, Location, Match, Pattern};
 
-const POLL_INTERVAL: Duration = Duration::from_secs(5);
-const RESCAN_INTERVAL: Duration = Duration::from_secs(60);
-pub const RETIRE_AFTER: Duration = Duration::from_secs(7 * 86_400);
 const MAX_DEPTH: u8 = 4;
 
 /// One checkpoint, or a glob over many.
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub struct Query {
     /// The table's name, or one from the path. A glob's matches have names of their own.
     pub name: String,
-    pub checkpoint: Pattern,
-    pub exclude: Exclusions,
-    pub max_depth: usize,
-    pub rescan_interval: Duration,
-    /// Only a glob's matches retire: a checkpoint given by name is meant to be alive.
-    pub retire_after: Option<Duration>,
-    pub newest_wins: bool,
+    pub checkpoint: Arc<Pattern>,
+    /// The rules of a checkpoint that no override covers.
     pub rules: Arc<Rules>,
+    /// The table's keys as TOML, so that a warning can print them as an override.
+    pub keys_as_text: String,
+    /// For a checkpoint on the command line: the file's queries, whose settings it gets wherever
+    /// they cover it.
+    pub stands_in_for: Vec<Arc<Query>>,
+    /// What `{job}` is where no wildcard gives it.
+    job: String,
+    own: Layer,
+    shared: Arc<SharedLayers>,
 }
 
-/// How a query is committed, wherever its position comes from.
-#[derive(Debug, PartialEq)]
-pub struct Rules {
-    pub cluster: String,
-    pub group: GroupTemplate,
-    pub take_over: bool,
-    pub poll_interval: Duration,
-    pub stall_after: Option<Duration>,
-    pub selection: Selection,
+/// The layers above and below every query's own.
+#[derive(Debug)]
+pub struct SharedLayers {
+    flags: Layer,
+    /// The most specific comes first.
+    pub overrides: Vec<Override>,
+    defaults: Layer,
 }
 
-/// A query's table, between the flags and the defaults.
-pub(super) struct Layers<'a> {
-    pub flags: &'a Flags,
-    /// `None` for a query from the command line.
-    pub name: Option<&'a str>,
-    pub table: &'a QueryTable,
-    pub file: &'a File,
+#[derive(Debug)]
+pub struct Override {
+    pub name: String,
+    pub checkpoint: Pattern,
+    layer: Layer,
 }
 
-impl Layers<'_> {
-    pub fn query(&self) -> Result<Arc<Query>, Problem> {
-        let missing = || {
-            Problem::configuration(
-                "is missing",
-                "Set it to the job's checkpointLocation, or to a glob",
-            )
-        };
-        let checkpoint =
-            self.table.checkpoint.as_deref().ok_or_else(missing).and_then(Pattern::parse);
-        let checkpoint = checkpoint.map_err(|problem| self.locate(problem, "checkpoint", true))?;
-        let rules = self.rules()?;
-        let newest_wins = self.get(|table| &table.newest_wins).unwrap_or_default();
-        let name = match self.name.map(Into::into).or_else(|| name_from_path(checkpoint.root())) {
+impl SharedLayers {
+    pub fn new(flags: &Flags, file: &File) -> Result<Arc<Self>, Problem> {
+        if file.defaults.checkpoint.is_some() {
+            let problem =
+                Problem::configuration("is not a default", "Move it to a [queries.NAME] table");
+            return Err(file.locate(problem, "defaults.checkpoint"));
+        }
+        let mut overrides = Vec::new();
+        for (name, table) in &file.overrides {
+            let key = format!("overrides.{name}");
+            let checkpoint = file.checkpoint_of(table, &key)?;
+            overrides.push(Override {
+                name: name.clone(),
+                checkpoint,
+                layer: Layer::of_table(table, &key, file)?,
+            });
+        }
+        overrides.sort_by_key(|it| std::cmp::Reverse(it.checkpoint.specificity()));
+        let mut defaults = Layer::of_table(&file.defaults, "defaults", file)?;
+        defaults.clusters.get_or_insert_with(|| file.clusters.keys().cloned().collect());
+        Ok(Arc::new(Self { flags: Layer::of_flags(flags)?, overrides, defaults }))
+    }
+
+    /// For a query that has no table and no checkpoint.
+    pub fn rules(&self) -> Rules {
+        Rules::from_layers(&[&self.flags, &self.defaults], false)
+    }
+}
+
+impl Query {
+    /// The file's queries or, in their place, the checkpoints on the command line.
+    pub fn all(
+        flags: &Flags,
+        file: &File,
+        shared: &Arc<SharedLayers>,
+    ) -> Result<Vec<Arc<Self>>, Problem> {
+        let mut configured = Vec::new();
+        for (name, table) in &file.queries {
+            let key = format!("queries.{name}");
+            let (checkpoint, own) =
+                (file.checkpoint_of(table, &key)?, Layer::of_table(table, &key, file)?);
+            let query = Self {
+                keys_as_text: table.keys_as_text(),
+                ..Self::new(Some(name), checkpoint, own, shared)?
+            };
+            query.refuse_missing_wildcards().map_err(|problem| file.locate(problem, &key))?;
+            configured.push(Arc::new(query));
+        }
+        if flags.checkpoints.is_empty() {
+            return Ok(configured);
+        }
+        let mut chosen = Vec::<Arc<Self>>::new();
+        for checkpoint in &flags.checkpoints {
+            let pattern = Pattern::parse(checkpoint)?;
+            let is_it = |query: &&Arc<Self>| *query.checkpoint == pattern;
+            if !chosen.iter().any(|query| is_it(&query)) {
+                chosen.extend(configured.iter().filter(is_it).cloned());
+            }
+            if !chosen.iter().any(|query| is_it(&query)) {
+                chosen.push(Arc::new(Self::on_command_line(pattern, &configured, shared)?));
+            }
+        }
+        Ok(chosen)
+    }
+
+    pub fn rules_for(&self, location: &Location) -> Arc<Rules> {
+        let layers = self.layers_for(location);
+        if layers.len() == 3 {
+            return self.rules.clone();
+        }
+        Arc::new(Rules::from_layers(&layers, self.checkpoint.is_glob()))
+    }
+
+    pub fn names_for(&self, found: &Match, rules: &Rules, topics: Option<String>) -> Names {
+        if self.checkpoint.is_glob() {
+            return Names::of_match(found, &self.name, rules.newest_wins, topics);
+        }
+        Names { job: Some(self.job.clone()), topics, ..Names::plain(&self.name) }
+    }
+
+    /// The match that a scan would make of a checkpoint at this location.
+    pub fn match_path(&self, location: &Location) -> Option<Match> {
+        store::match_path(&self.checkpoint, self, location)
+    }
+
+    /// Every cluster that one of this query's checkpoints may be given.
+    pub fn clusters(&self) -> Vec<&String> {
+        let root = self.checkpoint.root();
+        let overrides =
+            self.shared.overrides.iter().filter(|it| it.checkpoint.root().overlaps(root));
+        let overridden = overrides.flat_map(|it| it.layer.clusters.iter().flatten());
+        let inherited = self.stands_in_for.iter().flat_map(|query| query.clusters());
+        self.rules.clusters.iter().chain(overridden).chain(inherited).collect()
+    }
+
+    pub fn overrides(&self) -> &[Override] {
+        &self.shared.overrides
+    }
+
+    fn new(
+        name: Option<&str>,
+        checkpoint: Pattern,
+        own: Layer,
+        shared: &Arc<SharedLayers>,
+    ) -> Result<Self, Problem> {
+        let rules =
+            Rules::from_layers(&[&shared.flags, &own, &shared.defaults], checkpoint.is_glob());
+        let job = name.map(Into::into).or_else(|| job_from_path(checkpoint.root()));
+        let name = match name.map(Into::into).or_else(|| name_from_path(checkpoint.root())) {
             Some(name) => name,
-            None if !rules.group.needs_name() => rules.group.render(""),
-            None if checkpoint.is_glob() && !newest_wins => checkpoint.to_string(),
+            None if !rules.group.needs_name() => {
+                rules.group.render(&Names::plain("")).unwrap_or_else(|| checkpoint.to_string())
+            }
+            None if checkpoint.is_glob() && !rules.newest_wins => checkpoint.to_string(),
             None => {
                 let what = format!("the path {checkpoint} leaves no name for the group");
                 return Err(Problem::configuration(what, "Name the group with --group"));
             }
         };
-        let retire_after = self.interval(|table| &table.retire_after).unwrap_or(RETIRE_AFTER);
-        Ok(Arc::new(Query {
+        Ok(Self {
+            job: job.unwrap_or_else(|| name.clone()),
             name,
-            exclude: self.parsed(
-                "exclude",
-                |table| &table.exclude,
-                |list| Exclusions::new(&list.unwrap_or_default().0),
-            )?,
-            max_depth: self.get(|table| &table.max_depth).unwrap_or(MAX_DEPTH).into(),
-            rescan_interval: self
-                .interval(|table| &table.rescan_interval)
-                .unwrap_or(RESCAN_INTERVAL),
-            retire_after: checkpoint.is_glob().then_some(retire_after),
-            checkpoint,
-            newest_wins,
-            rules,
-        }))
+            checkpoint: Arc::new(checkpoint),
+            rules: Arc::new(rules),
+            keys_as_text: String::new(),
+            stands_in_for: Vec::new(),
+            own,
+            shared: shared.clone(),
+        })
     }
 
-    pub fn rules(&self) -> Result<Arc<Rules>, Problem> {
-        let flags = self.flags;
-        let topics = |list: Option<List>| TopicPatterns::new(&list.unwrap_or_default().0);
-        let template = |text: Option<String>| {
-            GroupTemplate::parse(text.as_deref().unwrap_or(GroupTemplate::DEFAULT))
+    fn on_command_line(
+        checkpoint: Pattern,
+        configured: &[Arc<Self>],
+        shared: &Arc<SharedLayers>,
+    ) -> Result<Self, Problem> {
+        let (root, is_glob) = (checkpoint.root(), checkpoint.is_glob());
+        let may_cover = |query: &&Arc<Self>| match is_glob {
+            true => query.checkpoint.root().overlaps(root),
+            false => query.match_path(root).is_some(),
         };
-        Ok(Arc::new(Rules {
-            cluster: self.parsed(
-                "cluster",
-                |table| &table.cluster,
-                |name| self.file.cluster_named(name.as_deref()),
-            )?,
-            group: match &flags.group {
-                Some(text) => {
-                    GroupTemplate::parse(text).map_err(|problem| problem.within("--group"))?
-                }
-                None => self.parsed("group", |table| &table.group, template)?,
-            },
-            take_over: flags.take_over || self.get(|table| &table.take_over).unwrap_or_default(),
-            poll_interval: flags
-                .poll_interval
-                .or(self.interval(|table| &table.poll_interval))
-                .unwrap_or(POLL_INTERVAL),
-            stall_after: flags.stall_after.or(self.interval(|table| &table.stall_after)),
-            selection: Selection {
-                sources: self.get(|table| &table.sources).unwrap_or_default().0,
-                exclude_sources: self.get(|table| &table.exclude_sources).unwrap_or_default().0,
-                topics: self.parsed("topics", |table| &table.topics, topics)?,
-                exclude_topics: self.parsed(
-                    "exclude_topics",
-                    |table| &table.exclude_topics,
-                    topics,
-                )?,
-            },
-        }))
-    }
-
-    fn get<T: Clone>(&self, field: fn(&QueryTable) -> &Option<T>) -> Option<T> {
-        field(self.table).as_ref().or(field(&self.file.defaults).as_ref()).cloned()
-    }
-
-    fn interval(&self, field: fn(&QueryTable) -> &Option<Interval>) -> Option<Duration> {
-        self.get(field).map(|interval| interval.0)
-    }
-
-    fn parsed<T: Clone, U>(
-        &self,
-        key: &str,
-        field: fn(&QueryTable) -> &Option<T>,
-        parse: impl Fn(Option<T>) -> Result<U, Problem>,
-    ) -> Result<U, Problem> {
-        let is_own = field(self.table).is_some() || field(&self.file.defaults).is_none();
-        parse(self.get(field)).map_err(|problem| self.locate(problem, key, is_own))
-    }
-
-    fn locate(&self, problem: Problem, key: &str, is_own: bool) -> Problem {
-        match self.name {
-            Some(name) if is_own => self.file.locate(problem, &format!("queries.{name}.{key}")),
-            None if is_own => problem,
-            _ => self.file.locate(problem, &format!("defaults.{key}")),
+        let stands_in_for: Vec<_> = configured.iter().filter(may_cover).cloned().collect();
+        // A path that a glob covers needs no name and no cluster of its own.
+        let query = match stands_in_for.first().filter(|_| !is_glob) {
+            Some(glob) => Self::new(Some(&glob.name), checkpoint, glob.own.clone(), shared)?,
+            None => Self::new(None, checkpoint, Layer::default(), shared)?,
+        };
+        if stands_in_for.is_empty() {
+            query.refuse_missing_wildcards()?;
         }
+        Ok(Self { stands_in_for, ..query })
+    }
+
+    fn refuse_missing_wildcards(&self) -> Result<(), Problem> {
+        let has = self.checkpoint.wildcard_count();
+        let overrides = self.overrides().iter().filter(|it| {
+            self.match_path(it.checkpoint.root()).is_some()
+                || self.checkpoint.is_glob()
+                    && self.checkpoint.root().contains(it.checkpoint.root())
+        });
+        let needs =
+            overrides.map(|it| it.layer.wildcards_needed()).chain([self.own.wildcards_needed()]);
+        // A label in the defaults may well be meant for the globs alone.
+        let needs = needs.fold(self.rules.group.wildcards_needed(), usize::max);
+        if needs <= has {
+            return Ok(());
+        }
+        Err(Problem::configuration(
+            format!("{{{needs}}} stands for a wildcard that {} does not have", self.checkpoint),
+            "Count the glob's wildcards from 1, or use {job}",
+        ))
+    }
+
+    fn layers_for(&self, location: &Location) -> Vec<&Layer> {
+        let SharedLayers { flags, defaults, .. } = &*self.shared;
+        let overrides = self.covering(location).map(|it| &it.layer);
+        [flags].into_iter().chain(overrides).chain([&self.own, defaults]).collect()
+    }
+
+    fn covering(&self, location: &Location) -> impl Iterator<Item = &Override> {
+        self.shared.overrides.iter().filter(|it| it.checkpoint.covers(location))
     }
 }
 
-impl Query {
-    /// With `newest_wins`, the last wildcard stands for the release, so it is not part of the name.
-    pub fn name_of_match(&self, wildcard_parts: &[String]) -> String {
-        let kept = wildcard_parts.len().saturating_sub(self.newest_wins.into());
-        if kept == 0 { self.name.clone() } else { wildcard_parts[..kept].join(".") }
+impl Bounds for Query {
+    fn max_depth(&self, folder: &Location) -> usize {
+        self.layers_for(folder).iter().find_map(|layer| layer.max_depth).unwrap_or(MAX_DEPTH).into()
+    }
+
+    fn excludes(&self, folder: &Location) -> bool {
+        let overrides = self.covering(folder).map(|it| (&it.layer, it.checkpoint.root()));
+        let inherited =
+            [&self.own, &self.shared.defaults].map(|layer| (layer, self.checkpoint.root()));
+        let mut layers = overrides.chain(inherited);
+        layers.find_map(|(layer, root)| Some(layer.exclude.as_ref()?.excludes(root, folder)))
+            == Some(true)
     }
 }
 
 /// A glob's matches are not known yet, so they are checked as they are found.
-pub(super) fn refuse_shared_groups(queries: &[Arc<Query>]) -> Result<(), Problem> {
-    let mut owners = HashMap::new();
-    for query in queries.iter().filter(|query| !query.checkpoint.is_glob()) {
-        let group = query.rules.group.render(&query.name);
-        if let Some(first) = owners.insert((&query.rules.cluster, group.clone()), &query.checkpoint)
+pub fn refuse_shared_groups(queries: &[Arc<Query>]) -> Result<(), Problem> {
+    let mut owners = std::collections::HashMap::new();
+    for query in queries.iter().filter(|it| !it.checkpoint.is_glob() && it.stands_in_for.is_empty())
+    {
+        let found = Match::exactly(query.checkpoint.root().clone());
+        let rules = query.rules_for(&found.location);
+        let Some(group) = rules.group.render_group(&query.names_for(&found, &rules, None)) else {
+            continue;
+        };
+        if let Some(first) =
+            owners.insert((rules.clusters.clone(), group.clone()), &query.checkpoint)
         {
             return Err(Problem::configuration(
                 format!("{first} and {} would share the group {group}", query.checkpoint),

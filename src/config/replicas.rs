@@ -1,7 +1,7 @@
 //! The `[replicas]` table.
 
 use super::file::{File, ReplicasTable};
-use super::{GroupTemplate, client_settings};
+use super::template::Template;
 use crate::kafka::security::ClientSettings;
 use crate::offsets::is_topic_name;
 use crate::problem::Problem;
@@ -26,11 +26,14 @@ pub fn resolve(table: &ReplicasTable, file: &File) -> Result<Replicas, Problem> 
         return Err(file.locate(problem, "replicas.topic"));
     }
     let group = table.group.as_deref().unwrap_or(REPLICAS_GROUP);
-    GroupTemplate::parse(group).map_err(|problem| file.locate(problem, "replicas.group"))?;
-    let cluster = file.cluster_named(table.cluster.as_deref().or(file.defaults.cluster.as_deref()));
+    Template::parse_group(group).map_err(|problem| file.locate(problem, "replicas.group"))?;
+    let cluster = table
+        .cluster
+        .as_deref()
+        .map_or_else(|| file.default_cluster(), |name| file.cluster_named(Some(name)));
     let cluster = cluster.map_err(|problem| file.locate(problem, "replicas.cluster"))?;
     Ok(Replicas {
-        client: client_settings(file, &cluster)?,
+        client: file.client_settings(&cluster)?,
         cluster,
         topic: table.topic.clone(),
         group: group.into(),

@@ -1,10 +1,12 @@
 use std::path::Path;
+use std::time::Duration;
 
 use super::*;
+use crate::store::{Bounds, Location};
 
 const CLUSTER: &str = "[clusters.main]\nbootstrap_server = '127.0.0.1:1'\n";
 
-fn load_with(flags: &Flags, text: &str, variables: &[(&str, &str)]) -> Result<Config, Problem> {
+pub fn load_with(flags: &Flags, text: &str, variables: &[(&str, &str)]) -> Result<Config, Problem> {
     let variables = variables
         .iter()
         .map(|(name, value)| (format!("SPARK_OFFSET_SYNC__{name}"), (*value).into()));
@@ -12,8 +14,12 @@ fn load_with(flags: &Flags, text: &str, variables: &[(&str, &str)]) -> Result<Co
 }
 
 /// With one cluster.
-pub fn from_text(text: &str) -> Config {
+fn from_text(text: &str) -> Config {
     load_with(&Flags::default(), &format!("{CLUSTER}{text}"), &[]).unwrap()
+}
+
+fn at(text: &str) -> Location {
+    Location::parse(text).unwrap()
 }
 
 fn error(text: &str) -> String {
@@ -28,7 +34,7 @@ fn flags_beat_variables_which_beat_the_query_which_beats_the_defaults() {
     let variable = [("QUERIES__A__POLL_INTERVAL", "3s")];
     let flags = Flags { poll_interval: Some(Duration::from_secs(4)), ..Flags::default() };
     let seconds = |flags, text, variables| {
-        load_with(flags, text, variables).unwrap().queries[0].rules.poll_interval.as_secs()
+        load_with(flags, text, variables).unwrap().queries[0].rules.busy_poll_interval().as_secs()
     };
     let none = Flags::default();
     assert_eq!(seconds(&none, &text, &[]), 1);
@@ -48,7 +54,12 @@ fn variables_alone_are_a_whole_configuration() {
     ];
     let query = &load_with(&Flags::default(), "", &variables).unwrap().queries[0];
     assert_eq!(
-        (&*query.name, &*query.rules.cluster, query.rules.take_over, query.max_depth),
+        (
+            &*query.name,
+            &*query.rules.clusters[0],
+            query.rules.take_over,
+            query.max_depth(&at("/data"))
+        ),
         ("orders", "main", true, 2)
     );
     assert_eq!(query.rules.selection.sources, ["0", "2"]);
@@ -126,8 +137,25 @@ fn each_mistake_names_the_file_and_the_key() {
         ),
         ("[queries.a]\ngroup = 'g'".into(), "sync.toml: queries.a.checkpoint: is missing"),
         (
-            format!("{query}[clusters.a]\n[clusters.b]"),
-            "sync.toml: queries.a.cluster: several clusters",
+            format!("{query}[clusters.a]\n[clusters.b]\n[replicas]\ntopic = 't'"),
+            "sync.toml: replicas.cluster: several clusters",
+        ),
+        (
+            format!("{query}labels.my-team = 'x'"),
+            "sync.toml: queries.a.labels.my-team: Prometheus does not take",
+        ),
+        (
+            format!("{query}labels.__name = 'x'"),
+            "sync.toml: queries.a.labels.__name: Prometheus does not take",
+        ),
+        (format!("{query}labels.group = 'x'"), "sync.toml: queries.a.labels.group: the metrics"),
+        (
+            format!("{query}labels.team = '{{1}}'"),
+            "sync.toml: queries.a: {1} stands for a wildcard",
+        ),
+        (
+            format!("{query}[overrides.x]\nmax_lag = '1h'"),
+            "sync.toml: overrides.x.checkpoint: is missing",
         ),
         (
             "[clusters.a.properties]\n'sasl.password' = { env = 'NOT_SET_ANYWHERE' }".into(),
@@ -162,4 +190,30 @@ fn no_error_quotes_a_value() {
         let message = error(text);
         assert!(message.starts_with("sync.toml: ") && !message.contains("hunter2"), "{message}");
     }
+}
+
+#[test]
+fn for_each_key_the_most_specific_override_wins_and_the_rest_is_inherited() {
+    let config = from_text(
+        "[queries.lake]\ncheckpoint = '/lake/*/**'\ngroup = 'g-{job}'\nlabels = { team = '{1}', tier = 'low' }\n\
+         [overrides.a]\ncheckpoint = '/lake/finance/**'\nstall_after = '26h'\nmax_lag = '30h'\nexclude = 'tmp'\nmax_depth = 9\n\
+         [overrides.b]\ncheckpoint = '/lake/finance/ledger'\nstall_after = '1h'\nlabels.tier = 'top'",
+    );
+    let lake = &config.queries[0];
+    let hours = |path| {
+        let rules = lake.rules_for(&at(path));
+        assert_eq!((&rules.group, rules.labels.len()), (&lake.rules.group, 2));
+        [rules.stall_after, rules.max_lag].map(|it| it.map(|it| it.as_secs() / 3600))
+    };
+    assert_eq!(hours("/lake/growth/clicks"), [None, None]);
+    assert_eq!(hours("/lake/finance/taxes"), [Some(26), Some(30)]);
+    assert_eq!(hours("/lake/finance/ledger/v2"), [Some(1), Some(30)]);
+    assert_eq!(
+        lake.rules_for(&at("/lake/finance/ledger")).labels["tier"],
+        Template::parse("top").unwrap()
+    );
+
+    let is_matched = |path| lake.match_path(&at(path)).is_some();
+    assert!(is_matched("/lake/growth/tmp") && !is_matched("/lake/finance/tmp"));
+    assert!(is_matched("/lake/finance/a/b/c/d/e") && !is_matched("/lake/growth/a/b/c/d/e"));
 }

@@ -10,18 +10,16 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span, error_span, info, warn};
 
-use super::desired::{Desired, Unassigned};
+use super::desired::{Bystander, Desired};
+use super::permits::Permits;
 use super::services::Services;
+use crate::panics::end_process_on_panic;
 use crate::problem::Problem;
 use crate::store::{Stores, Watcher};
-use crate::task::Destination;
-use crate::task::assignment::{Assignment, Key};
-use crate::task::complaint::LoggedProblem;
-use crate::task::crowd::Gate;
-use crate::task::guard::Guard;
-use crate::task::runner::{Mode, Task};
-use crate::task::source::Source;
-use crate::task::status::{Post, Registry, Status};
+use crate::task::{
+    Assignment, Destination, Gate, Handover, Identity, Key, LoggedProblem, Mode, Origin,
+    Registration, Registry, Source, Standing, Status, TakeOverPermit, Task,
+};
 use crate::text::printable;
 
 /// Well within the 30 s that Kubernetes gives a pod, part of which the job has used.
@@ -38,9 +36,10 @@ pub struct Tasks {
     mode: Mode,
     life: Life,
     registry: Arc<Registry>,
+    /// Started with the first checkpoint on a disk.
     watcher: Option<Watcher>,
     running: BTreeMap<Key, Running>,
-    unassigned: BTreeMap<Unassigned, (Post, LoggedProblem)>,
+    bystanders: BTreeMap<Identity, (Registration, LoggedProblem)>,
     closing: CancellationToken,
 }
 
@@ -48,32 +47,36 @@ struct Running {
     assignment: Arc<Assignment>,
     destination: Arc<Destination>,
     stores: Arc<Stores>,
-    post: Post,
+    registration: Registration,
     stop: CancellationToken,
-    ended: Option<JoinHandle<Guard>>,
+    ended: JoinHandle<Handover>,
 }
 
 impl Tasks {
     pub fn new(mode: Mode, life: Life, registry: Arc<Registry>) -> Self {
-        let (running, unassigned) = Default::default();
+        let (running, bystanders) = Default::default();
         Self {
             mode,
             life,
             registry,
-            watcher: (life == Life::UntilStopped).then(Watcher::new),
+            watcher: None,
             running,
-            unassigned,
+            bystanders,
             closing: CancellationToken::new(),
         }
     }
 
-    pub fn reconcile(&mut self, desired: Desired, services: &Services) {
+    pub fn assignments(&self) -> impl Iterator<Item = &Arc<Assignment>> {
+        self.running.values().map(|running| &running.assignment)
+    }
+
+    pub fn reconcile(&mut self, desired: Desired, services: &Services, permits: &Permits) {
         for (_, gone) in self.running.extract_if(.., |key, _| !desired.tasks.contains_key(key)) {
             gone.stop.cancel();
-            span(&gone.assignment).in_scope(|| info!("no longer synced"));
+            span(&gone.assignment.identity).in_scope(|| info!("no longer synced"));
         }
-        let mut unassigned = desired.unassigned;
-        // One for each configured query, so that a frozen store holds back no other.
+        let mut bystanders = desired.bystanders;
+        // One for each root, so that a frozen store holds back no other.
         let mut gates = HashMap::<_, Gate>::new();
         for (key, assignment) in &desired.tasks {
             let destination = &services.destinations[&key.0];
@@ -86,22 +89,26 @@ impl Tasks {
                 continue;
             }
             let before = self.running.remove(key);
-            let gate = gates.entry(Arc::as_ptr(&assignment.rules)).or_default().clone();
-            match self.start(assignment, destination, &services.stores, before, gate) {
+            let gate = gates.entry(gate_key(assignment)).or_default().clone();
+            match self.start(assignment, services, before, gate, permits.of(assignment)) {
                 Ok(running) => drop(self.running.insert(key.clone(), running)),
-                Err(problem) => drop(unassigned.insert(assignment.as_ref().into(), problem)),
+                Err(problem) => drop(
+                    bystanders
+                        .insert(assignment.identity_without_group(), Bystander::Failing(problem)),
+                ),
             }
         }
-        self.report(unassigned);
+        self.show(bystanders);
     }
 
     /// Waits for tasks whose life is `Once`.
     pub async fn ended(&mut self) {
-        join_all(self.running.values_mut().filter_map(|running| running.ended.take())).await;
+        join_all(self.running.values_mut().map(|running| &mut running.ended)).await;
     }
 
     /// Lets each task sync one last time, but does not wait for a store or broker that hangs.
-    pub async fn close(&mut self) {
+    /// No task sends anything afterwards.
+    pub async fn close(mut self) {
         self.closing.cancel();
         if timeout(LAST_SYNC_LIMIT, self.ended()).await.is_err() {
             warn!(
@@ -111,100 +118,142 @@ impl Tasks {
     }
 
     fn start(
-        &self,
+        &mut self,
         assignment: &Arc<Assignment>,
-        destination: &Arc<Destination>,
-        stores: &Arc<Stores>,
+        services: &Services,
         before: Option<Running>,
         gate: Gate,
+        permit: TakeOverPermit,
     ) -> Result<Running, Problem> {
-        let (post, predecessor) = match before {
-            Some(before) => {
-                before.stop.cancel();
-                // What the guard knows holds for the same group, until the user asks to take it over.
-                let is_asked_anew =
-                    assignment.rules.take_over && !before.assignment.rules.take_over;
-                let keeps_guard = !is_asked_anew
-                    && before.destination.bootstrap_server == destination.bootstrap_server;
-                (before.post, before.ended.map(|ended| (ended, keeps_guard)))
-            }
-            None => (self.registry.post(Status::default()), None),
-        };
-        let Assignment { name, group, origin, rules } = &**assignment;
+        let (destination, stores) =
+            (&services.destinations[&assignment.identity.cluster], &services.stores);
+        let is_same_origin = before
+            .as_ref()
+            .is_some_and(|it| it.assignment.identity.checkpoint == assignment.identity.checkpoint);
+        let known = before
+            .as_ref()
+            .filter(|_| is_same_origin)
+            .and_then(|it| it.registration.status.lock().progress.clone());
+        if self.life == Life::UntilStopped && assignment.location().is_some_and(|it| it.is_local())
         {
-            let mut status = post.status.lock();
-            (status.name, status.cluster) = (name.clone(), rules.cluster.clone());
-            (status.group, status.checkpoint) = (Some(group.clone()), origin.to_string());
+            self.watcher.get_or_insert_default();
         }
+        // Made while the task before it still follows the listener, so that there is no gap.
+        let known_query_id = known.as_ref().and_then(|progress| progress.query_id.as_deref());
         let source = Source::new(
             assignment.clone(),
             stores,
             self.watcher.as_ref(),
-            self.registry.inbox.clone(),
-        )?;
+            &self.registry.inbox,
+            known_query_id,
+        );
+        before.iter().for_each(|before| before.stop.cancel());
+        let source = source?;
+
+        // What the guard knows holds for the same group on the same cluster.
+        let is_same_group = before
+            .as_ref()
+            .is_some_and(|it| it.destination.bootstrap_server == destination.bootstrap_server);
+        let (registration, predecessor) = match before {
+            Some(before) => (before.registration, Some(before.ended)),
+            None => (self.registry.register(), None),
+        };
+        registration.status.lock().identity = assignment.identity.clone();
+        let (status, registry) = (registration.status.clone(), self.registry.clone());
         // Boxed, since the future would hold it twice.
         let mut task = Box::new(Task::new(
             assignment.clone(),
             self.mode,
             source,
             destination.clone(),
-            post.status.clone(),
-            self.registry.clone(),
+            status,
+            registry,
         ));
         let (stop, closing) = (self.closing.child_token(), self.closing.clone());
         let (stopped, life) = (stop.clone(), self.life);
         let work = async move {
             // One writer at a time for a group.
-            if let Some((ended, keeps_guard)) = predecessor
-                && let Ok(guard) = ended.await
-                && keeps_guard
-            {
-                *task.guard() = guard;
-            }
+            let handover = match predecessor {
+                Some(ended) => ended.await.ok().filter(|_| is_same_group),
+                None => None,
+            };
+            task.take_on(handover.unwrap_or_default(), permit);
             match life {
                 Life::UntilStopped => stopped.run_until_cancelled(task.follow(&gate)).await,
-                Life::Once => stopped.run_until_cancelled(task.once()).await,
+                Life::Once => stopped.run_until_cancelled(task.once(&gate)).await,
             };
             if closing.is_cancelled() {
-                task.finish().await;
+                let _ = timeout(LAST_SYNC_LIMIT, task.finish()).await;
             }
-            std::mem::take(task.guard())
+            task.hand_over()
         };
-        let ended = Some(tokio::spawn(work.instrument(span(assignment))));
+        let ended = tokio::spawn(end_process_on_panic(work).instrument(span(&assignment.identity)));
         Ok(Running {
             assignment: assignment.clone(),
             destination: destination.clone(),
             stores: stores.clone(),
-            post,
+            registration,
             stop,
             ended,
         })
     }
 
-    fn report(&mut self, problems: BTreeMap<Unassigned, Problem>) {
-        let span = |item: &Unassigned| error_span!("sync", query = %printable(&item.name));
-        for (item, (_, mut complaint)) in
-            self.unassigned.extract_if(.., |item, _| !problems.contains_key(item))
+    fn show(&mut self, bystanders: BTreeMap<Identity, Bystander>) {
+        for (identity, (_, mut logged)) in
+            self.bystanders.extract_if(.., |it, _| !bystanders.contains_key(it))
         {
-            span(&item).in_scope(|| complaint.clear());
+            span(&identity).in_scope(|| logged.clear());
         }
-        for (item, problem) in problems {
-            let _in_span = span(&item).entered();
-            let Unassigned { name, cluster, checkpoint } = item.clone();
-            let new = || {
-                (
-                    self.registry.post(Status { name, cluster, checkpoint, ..Status::default() }),
-                    LoggedProblem::default(),
-                )
-            };
-            let (post, complaint) = self.unassigned.entry(item).or_insert_with(new);
-            post.status.lock().problem = Some(problem.clone());
-            complaint.fail(problem);
+        for (identity, bystander) in bystanders {
+            let _in_span = span(&identity).entered();
+            let mut status = Status { identity: Arc::new(identity.clone()), ..Status::default() };
+            let new = || (self.registry.register(), LoggedProblem::default());
+            let (registration, logged) = self.bystanders.entry(identity).or_insert_with(new);
+            match bystander {
+                Bystander::Failing(problem) => {
+                    status.problem = Some(Box::new(problem.clone()));
+                    logged.fail(problem);
+                }
+                Bystander::Challenger(problem) => {
+                    status.warnings.push(problem.clone());
+                    logged.warn(Some(problem));
+                }
+                Bystander::Waiting => logged.clear(),
+                Bystander::Resting(standing) => {
+                    logged.clear();
+                    status.standing = standing;
+                }
+            }
+            let before = std::mem::replace(&mut *registration.status.lock(), status.clone());
+            if let Standing::Superseded(by) = &status.standing
+                && before.standing != status.standing
+            {
+                info!(
+                    checkpoint = status.identity.checkpoint,
+                    "retired: it is superseded by {}",
+                    printable(by)
+                );
+            }
         }
     }
 }
 
+/// A task must not outlive the daemon that is its only way to be stopped.
+impl Drop for Tasks {
+    fn drop(&mut self) {
+        self.running.values().for_each(|running| running.ended.abort());
+    }
+}
+
+fn gate_key(assignment: &Assignment) -> Option<*const crate::store::Pattern> {
+    match &assignment.origin {
+        Origin::Checkpoint { found_by, .. } => Some(Arc::as_ptr(found_by)),
+        Origin::Listener { .. } => None,
+    }
+}
+
 /// At the level of errors, so that no log level hides which query a line is about.
-fn span(assignment: &Assignment) -> Span {
-    error_span!("sync", query = %printable(&assignment.name), group = %printable(&assignment.group))
+fn span(Identity { name, group, cluster, .. }: &Identity) -> Span {
+    let group = group.as_deref().map(|group| tracing::field::display(printable(group)));
+    error_span!("sync", query = %printable(name), group, cluster = %printable(cluster))
 }

@@ -1,5 +1,6 @@
 //! Rescans each glob on its own, so that a store that hangs holds up no other.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,50 +8,41 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::scan::Scan;
+use super::scan::{Scan, Scanner};
 use super::services::Services;
+use crate::listener::Inbox;
+use crate::panics::end_process_on_panic;
 use crate::store::Stores;
-use crate::task::status::Registry;
+use crate::task::NoOffsets;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Scans {
     /// In the order of the configuration's queries.
     pub latest: Vec<Scan>,
-    /// Globs that have not been scanned yet.
-    awaited: Vec<usize>,
+    /// Queries that have not been scanned yet.
+    awaited: BTreeSet<usize>,
     results: mpsc::Receiver<(usize, Scan)>,
     _scanners: JoinSet<()>,
 }
 
 impl Scans {
-    /// A glob keeps its matches from `before` until its first scan, so a reload leaves no gap.
-    pub fn start(services: &Services, registry: &Arc<Registry>, mut before: Vec<Scan>) -> Self {
+    /// `before` are the scans of the configuration that this one replaces.
+    pub fn start(services: &Services, inbox: &Arc<Inbox>, before: &[Scan]) -> Self {
         let (sender, results) = mpsc::channel(64);
-        let (mut latest, mut awaited, mut scanners) = (Vec::new(), Vec::new(), JoinSet::new());
-        before.retain(|scan| scan.query.checkpoint.is_glob());
-        for (index, query) in services.config.queries.iter().cloned().enumerate() {
-            if !query.checkpoint.is_glob() {
-                latest.push(Scan::fixed(query));
-                continue;
+        let (mut latest, mut awaited, mut scanners) = (Vec::new(), BTreeSet::new(), JoinSet::new());
+        let before: HashMap<_, _> = before.iter().map(|scan| (&scan.query.name, scan)).collect();
+        for (index, query) in services.config.queries.iter().enumerate() {
+            let before =
+                before.get(&query.name).filter(|it| it.query.checkpoint == query.checkpoint);
+            let scan = Scan::before_looking(query.clone(), before.copied());
+            if scan.needs_store() {
+                awaited.extend(before.is_none().then_some(index));
+                let (stores, inbox) = (services.stores.clone(), inbox.clone());
+                let rescan =
+                    rescan(index, Scanner::new(scan.clone()), stores, inbox, sender.clone());
+                scanners.spawn(end_process_on_panic(rescan));
             }
-            let is_same = |scan: &&Scan| {
-                scan.query.name == query.name && scan.query.checkpoint == query.checkpoint
-            };
-            let scan =
-                before.iter().find(is_same).map(|scan| scan.under(query.clone())).unwrap_or_else(
-                    || {
-                        awaited.push(index);
-                        Scan { query, found: Vec::new(), problem: None }
-                    },
-                );
-            scanners.spawn(rescan(
-                index,
-                scan.clone(),
-                services.stores.clone(),
-                registry.clone(),
-                sender.clone(),
-            ));
             latest.push(scan);
         }
         Self { latest, awaited, results, _scanners: scanners }
@@ -66,7 +58,7 @@ impl Scans {
             std::future::pending::<()>().await;
         }
         for (index, scan) in results {
-            self.awaited.retain(|awaited| *awaited != index);
+            self.awaited.remove(&index);
             self.latest[index] = scan;
         }
     }
@@ -74,22 +66,33 @@ impl Scans {
 
 async fn rescan(
     index: usize,
-    mut scan: Scan,
+    mut scanner: Scanner,
     stores: Arc<Stores>,
-    registry: Arc<Registry>,
+    inbox: Arc<Inbox>,
     results: mpsc::Sender<(usize, Scan)>,
 ) {
-    let (query, mut unknown_queries) = (scan.query.clone(), registry.inbox.unknown_queries());
+    let mut unknown_queries = inbox.unknown_queries();
+    let rules = scanner.latest.query.rules.clone();
+    let (mut sent, mut hurried_pause) = (None::<Scan>, rules.busy_poll_interval());
     loop {
-        let next = Scan::run(query.clone(), &stores, &scan.found, &registry.being_read()).await;
-        let is_news = !next.repeats(&scan);
-        scan = next;
-        if is_news && results.send((index, scan.clone())).await.is_err() {
+        // Boxed, so that a waiting scanner does not hold the memory of a working one.
+        Box::pin(scanner.scan(&stores)).await;
+        let scan = &scanner.latest;
+        let is_news = !sent.as_ref().is_some_and(|sent| scan.repeats(sent));
+        if is_news && results.send((index, sent.insert(scan.clone()).clone())).await.is_err() {
             return;
         }
-        // A root that is empty or down is looked at as often as a checkpoint would be.
-        let soonest = if scan.found.is_empty() { query.rules.poll_interval } else { Duration::MAX };
-        let pause = query.rescan_interval.min(soonest);
+        let intervals = scan.found.iter().map(|found| found.assignment.rules.rescan_interval);
+        let mut pause = intervals.fold(rules.rescan_interval, Duration::min);
+        // The first job, or a new one's first offsets, should show soon. The hurry wears off, since
+        // a glob may well stay without a match.
+        if scan.found.is_empty() || scan.nameless.values().any(|why| *why == Ok(NoOffsets::NotYet))
+        {
+            pause = pause.min(hurried_pause);
+            hurried_pause = pause * 2;
+        } else {
+            hurried_pause = rules.busy_poll_interval();
+        }
         sleep(pause.min(SHORTEST_PAUSE)).await;
         let _ = timeout(pause.saturating_sub(SHORTEST_PAUSE), unknown_queries.changed()).await;
     }

@@ -8,6 +8,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use tokio::sync::Mutex;
 
+use crate::panics::end_process_on_panic;
 use crate::report::{Report, Reporter};
 
 /// A report on thousands of queries takes megabytes, and a slow reader holds on to its own.
@@ -37,7 +38,11 @@ impl Reports {
                 report
             })
         };
-        tokio::task::spawn_blocking(make).await.expect("a report can be made")
+        // If no report can be made, the daemon is blind and must not look alive.
+        end_process_on_panic(async {
+            tokio::task::spawn_blocking(make).await.expect("a report can be made")
+        })
+        .await
     }
 }
 

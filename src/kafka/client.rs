@@ -110,6 +110,13 @@ impl Client {
         answer.await.ok()?
     }
 
+    pub async fn group_names(&self) -> Result<Vec<String>, Code> {
+        // Every broker must be reached, and may have thousands of groups.
+        let (handle, timeout) = (self.handle.clone(), self.timeout * 5);
+        let list = move || ffi::group_names(handle.consumer.client(), timeout);
+        tokio::task::spawn_blocking(list).await.unwrap_or(Err(Code::BROKER_DESTROY))
+    }
+
     /// Closing a client blocks, so that too is left to the last of these threads.
     fn serve(&self, name: &str, step: fn(&Handle<Context>)) {
         let (handle, alive) = (self.handle.clone(), Arc::downgrade(&self.alive));

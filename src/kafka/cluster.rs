@@ -1,9 +1,11 @@
 //! One Kafka cluster, shared by every task that commits to it.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU8;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
 
 use super::api::{ByTopic, Group, Groups, Topics};
@@ -22,6 +24,7 @@ pub struct Cluster {
     connections: Vec<Arc<Connection>>,
     next_turn: AtomicUsize,
     topics: Arc<BrokerTopics>,
+    group_names: OnceCell<Result<BTreeSet<String>, Problem>>,
     _upkeep: JoinSet<()>,
 }
 
@@ -39,6 +42,7 @@ impl Cluster {
         Ok(Self {
             next_turn: AtomicUsize::new(0),
             topics: Arc::new(BrokerTopics::new(connections[0].clone(), by_time)),
+            group_names: OnceCell::new(),
             _upkeep: connections.iter().cloned().map(Connection::follow_brokers).collect(),
             connections,
         })
@@ -52,6 +56,12 @@ impl Cluster {
     pub fn group(&self, name: &str) -> MemberlessGroup {
         let turn = self.next_turn.fetch_add(1, Ordering::Relaxed);
         MemberlessGroup::new(self.connections[turn % self.connections.len()].clone(), name)
+    }
+
+    /// Every group that we may describe, of any kind. The brokers are asked only once.
+    pub async fn group_names(&self) -> Result<&BTreeSet<String>, Problem> {
+        let list = async || self.connections[0].group_names().await.map(BTreeSet::from_iter);
+        self.group_names.get_or_init(list).await.as_ref().map_err(Clone::clone)
     }
 
     pub fn context(&self) -> &Context {

@@ -90,6 +90,14 @@ impl Connection {
         matches!(timeout(PROBE_TIME, TcpStream::connect(address)).await, Ok(Err(_)))
     }
 
+    pub async fn group_names(&self) -> Result<Vec<String>, Problem> {
+        self.reach().await?;
+        let names = self.client.group_names().await;
+        names.map_err(|code| {
+            errors::unavailable(&format!("not every broker listed its groups: {code}"))
+        })
+    }
+
     pub fn context(&self) -> &Context {
         self.client.context()
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{join_all, select_all};
 use tokio::time::{Instant, timeout};
 
 use super::api::{Answer, Asked};
@@ -59,6 +59,24 @@ impl Logs {
         self.wait_for(|sample| sample.tried_at >= since).await;
     }
 
+    /// Rises whenever one of the logs changes.
+    pub fn version(&self) -> u64 {
+        self.topics.iter().map(|topic| *topic.version.borrow()).sum()
+    }
+
+    pub async fn changed_since(&self, version: u64) {
+        let changes = self.topics.iter().map(|topic| {
+            let mut version = topic.version.subscribe();
+            Box::pin(async move { version.changed().await })
+        });
+        let changes: Vec<_> = changes.collect();
+        match self.version() == version {
+            true if changes.is_empty() => std::future::pending().await,
+            true => drop(select_all(changes).await),
+            false => {}
+        }
+    }
+
     /// Makes the samples from now on include retention, which only reports need.
     pub fn want_retention(&self) {
         for topic in &self.topics {
@@ -74,7 +92,12 @@ impl Logs {
     }
 
     pub fn start(&self, partition: &Partition) -> Option<i64> {
-        self.read(&partition.topic, |sample| sample.starts.get(&partition.index).copied())
+        self.read(&partition.topic, |sample| Some(sample.starts.get(&partition.index)?.offset))
+    }
+
+    /// How many records a second retention has lately deleted.
+    pub fn deletion_speed(&self, partition: &Partition) -> Option<f64> {
+        self.read(&partition.topic, |sample| sample.starts.get(&partition.index)?.speed())
     }
 
     /// Zero for a topic that the cluster lacks, and `None` until the cluster has answered.

@@ -21,9 +21,11 @@ mod sampler;
 pub mod security;
 mod topics;
 
-pub use api::{Answer, Committed, Group, GroupOffsets, Groups, Question, Topics};
+pub use api::{Answer, Asked, Committed, Group, GroupOffsets, Groups, Question, Refused, Topics};
+#[cfg(test)]
+pub use api::{Answers, ByTopic, Layout};
 pub use cluster::Cluster;
 pub use errors::missing_partition;
 pub use logs::Logs;
 pub use membership::{Membership, Share};
-pub use sampler::Sampler;
+pub use sampler::{LogEnd, Sampler};

@@ -29,6 +29,8 @@ pub struct Sampler {
 pub struct Topic {
     pub name: Arc<str>,
     pub sample: watch::Sender<Sample>,
+    /// Rises whenever a log end moves or a partition comes or goes.
+    pub version: watch::Sender<u64>,
 }
 
 /// What is known of one topic.
@@ -43,8 +45,9 @@ pub struct Sample {
     pub layout_good_until: Option<Instant>,
     /// Counts how often the topic was seen to be recreated or truncated.
     pub generation: u32,
+    has_changed: bool,
     pub ends: BTreeMap<i32, LogEnd>,
-    pub starts: BTreeMap<i32, i64>,
+    pub starts: BTreeMap<i32, LogStart>,
     starts_good_until: Option<Instant>,
     pub is_retention_wanted: bool,
     pub retention: Option<Duration>,
@@ -58,6 +61,33 @@ pub struct LogEnd {
     pub offset: i64,
     /// The log was at least this long from then on.
     pub asked_at: Instant,
+    /// When the log was first seen to end here.
+    pub since: Instant,
+}
+
+/// Where a log starts, and how fast retention moves that.
+#[derive(Clone, Copy, Debug)]
+pub struct LogStart {
+    pub offset: i64,
+    /// The offset and time of the two newest moves before the last.
+    earlier_moves: [Option<(i64, Instant)>; 2],
+    moved_at: Option<Instant>,
+}
+
+impl LogStart {
+    /// Records deleted a second. Kafka deletes whole segments, so one move alone shows no pace.
+    pub fn speed(&self) -> Option<f64> {
+        let (from, since) = self.earlier_moves.into_iter().flatten().last()?;
+        Some((self.offset - from) as f64 / since.elapsed().as_secs_f64().max(1.0))
+    }
+
+    fn hear(&mut self, offset: i64, now: Instant) {
+        if offset > self.offset {
+            let last_move = self.moved_at.replace(now).map(|at| (self.offset, at));
+            self.earlier_moves = [last_move, self.earlier_moves[0]];
+        }
+        self.offset = offset;
+    }
 }
 
 type Due = BTreeMap<Arc<str>, Arc<Topic>>;
@@ -71,7 +101,11 @@ impl Sampler {
     pub(super) fn follow(&self, name: &Arc<str>) -> Arc<Topic> {
         let mut followed = self.followed.lock();
         followed.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let topic = Arc::new(Topic { name: name.clone(), sample: watch::Sender::default() });
+            let topic = Arc::new(Topic {
+                name: name.clone(),
+                sample: watch::Sender::default(),
+                version: watch::Sender::default(),
+            });
             followed.insert(name.clone(), Arc::downgrade(&topic));
             self.sample_soon();
             topic
@@ -103,7 +137,14 @@ impl Sampler {
             self.describe(&due, now).await;
             tokio::join!(self.sample(&due, now), self.learn_retention(&due, now));
             for topic in due.values() {
-                topic.sample.send_modify(|sample| sample.tried_at = Some(now));
+                let mut has_changed = false;
+                topic.sample.send_modify(|sample| {
+                    sample.tried_at = Some(now);
+                    has_changed = std::mem::take(&mut sample.has_changed);
+                });
+                if has_changed {
+                    topic.version.send_modify(|version| *version += 1);
+                }
             }
         }
     }
@@ -203,6 +244,7 @@ impl Sample {
         let leaders = &layout.leaders;
         let is_settled = !leaders.is_empty() && leaders.values().all(Option::is_some);
         self.layout_good_until = is_settled.then_some(now + DESCRIBE_EVERY);
+        self.has_changed |= self.layout.as_ref().is_none_or(|it| it.leaders.len() != leaders.len());
         self.ends.retain(|index, _| leaders.contains_key(index));
         self.starts.retain(|index, _| leaders.contains_key(index));
         self.layout = Some(layout);
@@ -222,10 +264,14 @@ impl Sample {
         for asked @ (partition, question) in questions {
             match (offset(asked), question) {
                 (Some(offset), Question::Start) => {
-                    drop(self.starts.insert(partition.index, offset))
+                    let first = LogStart { offset, earlier_moves: [None; 2], moved_at: None };
+                    self.starts.entry(partition.index).or_insert(first).hear(offset, asked_at);
                 }
                 (Some(offset), _) => {
-                    self.ends.insert(partition.index, LogEnd { offset, asked_at });
+                    let before = self.ends.get(&partition.index).filter(|it| it.offset == offset);
+                    self.has_changed |= before.is_none();
+                    let since = before.map_or(asked_at, |before| before.since);
+                    self.ends.insert(partition.index, LogEnd { offset, asked_at, since });
                 }
                 (None, _) => {
                     self.layout_good_until = None;

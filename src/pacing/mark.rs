@@ -49,15 +49,22 @@ pub(super) struct Memory {
 impl QueryTag {
     pub fn of(query_id: Option<&str>) -> Self {
         let Some(id) = query_id else { return Self(0) };
-        // Spark's ids are random UUIDs. Any other gets FNV-1a, which no Rust release can change.
-        id.split_once('-').and_then(|(digits, _)| Self::parse(digits)).unwrap_or_else(|| {
-            let mix = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
-            Self(id.bytes().fold(0x811c_9dc5, mix))
-        })
+        // Spark's ids are random UUIDs.
+        let tag = id.split_once('-').and_then(|(digits, _)| Self::parse(digits));
+        tag.unwrap_or_else(|| Self::hash_of(id))
+    }
+
+    /// FNV-1a, which no Rust release can change.
+    pub fn hash_of(text: &str) -> Self {
+        let mix = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+        Self(text.bytes().fold(0x811c_9dc5, mix))
     }
 
     fn parse(digits: &str) -> Option<Self> {
-        u32::from_str_radix(digits, 16).ok().filter(|_| digits.len() == 8).map(Self)
+        u32::from_str_radix(digits, 16)
+            .ok()
+            .filter(|_| digits.len() == 8 && !digits.starts_with('+'))
+            .map(Self)
     }
 }
 
@@ -77,6 +84,21 @@ impl Mark {
     /// Frees what only the start of a pacer needs.
     pub fn drop_memory(&mut self) {
         self.memory = None;
+    }
+
+    /// When the commit was made, by its writer's clock.
+    pub fn written_at(&self) -> Option<SystemTime> {
+        Some(self.memory.as_ref()?.as_of)
+    }
+
+    /// Partitions that the job dropped, or that the broker refuses, keep an older mark.
+    pub fn newest<'a>(metadata: impl Iterator<Item = &'a str>) -> Option<Self> {
+        let mut distinct: Vec<_> = metadata.collect();
+        distinct.dedup();
+        distinct
+            .into_iter()
+            .filter_map(Self::decode)
+            .max_by_key(|mark| (mark.written_at(), mark.batch))
     }
 
     pub fn decode(metadata: &str) -> Option<Self> {
@@ -202,9 +224,18 @@ mod tests {
         }
 
         #[test]
-        fn a_damaged_mark_decodes_only_if_it_is_ours(at in 0..STORED.len(), cut in 0..9_usize, junk in ".{0,4}") {
+        fn a_damaged_mark_decodes_only_to_what_it_says(at in 0..STORED.len(), cut in 0..9_usize, junk in ".{0,4}") {
             let text = format!("{}{junk}{}", &STORED[..at], &STORED[(at + cut).min(STORED.len())..]);
-            prop_assert!(Mark::decode(&text).is_none() || Mark::is_ours(&text));
+            let words: Vec<_> = text.split(' ').collect();
+            if let Some(mark) = Mark::decode(&text) {
+                prop_assert_eq!(format!("q={}", mark.query), words[1].to_lowercase());
+                prop_assert_eq!(mark.batch, words[2].strip_prefix("b=").unwrap().parse().ok());
+                prop_assert!(mark.memory.is_none() || words[3].len() == 71);
+            }
+            // Damage to the memory alone must not cost the group its owner.
+            if at > STORED.rfind(' ').unwrap() {
+                prop_assert_eq!(Mark::decode(&text).map(|mark| mark.batch), Some(Some(42)));
+            }
         }
     }
 

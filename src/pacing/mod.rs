@@ -7,8 +7,6 @@ mod mark;
 mod pacer;
 mod seed;
 #[cfg(test)]
-mod simulation;
-#[cfg(test)]
 mod tests;
 mod waits;
 mod window;
@@ -17,6 +15,7 @@ use std::time::{Duration, SystemTime};
 
 pub use mark::{Mark, QueryTag};
 pub use pacer::Pacer;
+pub use waits::usual_gap;
 
 use crate::offsets::Offsets;
 
@@ -33,11 +32,11 @@ pub struct Position {
 }
 
 /// A finished batch that the checkpoint still holds. Lists of them run from oldest to newest.
-/// Its times are the store's, so pacing never compares them with ours.
+/// Its times are by another clock, so pacing never compares them with ours.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PastBatch {
     pub id: u64,
-    pub planned_at: Option<SystemTime>,
+    pub planned_at: SystemTime,
     pub finished_at: SystemTime,
     /// Known for the newest [`HISTORY_DEPTH`] batches only.
     pub offsets: Option<Offsets>,
@@ -59,6 +58,6 @@ pub struct Commit {
 }
 
 /// Zero if `later` is not later: clocks differ, and they step.
-fn between(earlier: SystemTime, later: SystemTime) -> Duration {
+pub fn between(earlier: SystemTime, later: SystemTime) -> Duration {
     later.duration_since(earlier).unwrap_or_default()
 }

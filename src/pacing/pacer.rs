@@ -38,6 +38,7 @@ pub struct Pacer {
     memory: Memory,
     /// How long records had waited when the checkpoint was last read.
     waited_at_last_look: Duration,
+    looked_at: SystemTime,
     /// What the group held at the start, until the first position is there to compare it with.
     found: Option<Box<(Mark, Offsets)>>,
     seed: Option<Box<Seed>>,
@@ -45,8 +46,12 @@ pub struct Pacer {
     sent: Option<Summary>,
     stalled_repeats: u8,
     job_failed: bool,
-    /// The job failed at some time in this wait, so its length says nothing about a healthy job.
+    /// An open transaction keeps the job from the records that wait.
+    is_blocked: bool,
+    /// The job failed or was blocked in this wait, so its length says nothing about a healthy job.
     wait_is_outage: bool,
+    /// The present wait cannot have begun before this. `None` if no daemon was watching.
+    earliest_wait_start: Option<SystemTime>,
 }
 
 /// Enough of a position to notice a change, at a size that does not grow with its partitions.
@@ -88,28 +93,26 @@ impl Pacer {
             configured_stall_after: stall_after,
             memory,
             waited_at_last_look: memory.waited.unwrap_or_default(),
+            looked_at: now,
             found: found.map(|(mark, offsets)| Box::new((mark.clone(), offsets.clone()))),
             seed: seed.flatten().map(Box::new),
             seen: None,
             sent: None,
             stalled_repeats: 0,
             job_failed: false,
+            is_blocked: false,
             wait_is_outage: false,
+            earliest_wait_start: remembered
+                .and_then(|memory| memory.as_of.checked_sub(memory.waited.unwrap_or_default())),
         };
+        pacer.looked_at = pacer.memory.as_of;
         pacer.advance_to(now);
         pacer
     }
 
-    /// `behind` says whether any log end is past `position`. While that is unknown, the last
-    /// answer stands.
-    pub fn decide(
-        &mut self,
-        now: SystemTime,
-        position: &Position,
-        behind: Option<bool>,
-    ) -> Decision {
-        let seen = self.look(now, position, behind);
-        let wait = self.time_to_commit(seen);
+    /// Call [`Self::observe`] first.
+    pub fn decide(&self, position: &Position) -> Decision {
+        let wait = self.time_to_commit();
         match &self.seed {
             _ if !wait.is_zero() => Decision::Wait(wait),
             Some(seed) => Decision::Commit(self.commit_of(seed.stand_in(position))),
@@ -117,16 +120,31 @@ impl Pacer {
         }
     }
 
+    /// A blocked job is not stalled. Once it is free, it gets a whole `stall_after` to move.
+    pub fn set_blocked(&mut self, is_blocked: bool) {
+        if std::mem::replace(&mut self.is_blocked, is_blocked) && !is_blocked {
+            self.memory.waited = self.memory.waited.map(|_| Duration::ZERO);
+            self.earliest_wait_start = Some(self.memory.as_of);
+        }
+        self.wait_is_outage |= is_blocked;
+    }
+
+    /// Whether the wait may have begun unwatched, so long ago that it is overdue.
+    pub fn may_be_overdue(&self) -> bool {
+        let is_long_ago = |start| between(start, self.memory.as_of) >= self.stall_after();
+        self.memory.waited.is_some() && self.earliest_wait_start.is_none_or(is_long_ago)
+    }
+
+    /// For when other evidence shows that records have waited for `stall_after`.
+    pub fn declare_overdue(&mut self) {
+        let stall_after = self.stall_after();
+        self.memory.waited = self.memory.waited.map(|waited| waited.max(stall_after));
+        self.seed = None;
+    }
+
     /// While the job is known to have failed, any record that waits is a stall.
     pub fn set_job_failed(&mut self, failed: bool) {
         self.job_failed = failed;
-    }
-
-    /// The commit of `position`, whether or not one is due.
-    pub fn force(&mut self, now: SystemTime, position: &Position, behind: Option<bool>) -> Commit {
-        self.seed = None;
-        self.look(now, position, behind);
-        self.commit_of(position.clone())
     }
 
     /// The broker accepted `commit`.
@@ -135,28 +153,30 @@ impl Pacer {
         self.memory.window.record_commit();
         self.sent = Some(Summary::of(commit.mark.query, commit.mark.batch, &commit.offsets));
         self.stalled_repeats =
-            if self.is_stalled(now) { self.stalled_repeats.saturating_add(1) } else { 0 };
+            if self.is_stalled() { self.stalled_repeats.saturating_add(1) } else { 0 };
+        // A forced commit is of the newest batch, and earlier offsets must not follow it.
+        self.seed.take_if(|_| self.sent == self.seen);
         if let Some(seed) = &mut self.seed {
             seed.record_commit();
         }
     }
 
     /// How long records may wait before the job counts as stalled.
-    pub fn stall_after(&self, now: SystemTime) -> Duration {
-        self.configured_stall_after.unwrap_or_else(|| {
-            let mut waits = self.memory.waits;
-            waits.age(between(self.memory.as_of, now));
-            waits.stall_after()
-        })
+    pub fn stall_after(&self) -> Duration {
+        self.configured_stall_after.unwrap_or_else(|| self.memory.waits.stall_after())
     }
 
-    pub fn waiting_since(&self) -> Option<SystemTime> {
-        self.memory.as_of.checked_sub(self.memory.waited?)
+    pub fn has_records_waiting(&self) -> bool {
+        self.memory.waited.is_some()
     }
 
-    pub fn is_stalled(&self, now: SystemTime) -> bool {
-        let is_overdue = |since| between(since, now) >= self.stall_after(now);
-        self.waiting_since().is_some_and(|since| self.job_failed || is_overdue(since))
+    /// Whether records have waited for `stall_after`.
+    pub fn is_overdue(&self) -> bool {
+        self.memory.waited.is_some_and(|waited| waited >= self.stall_after())
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.job_failed && self.has_records_waiting() || self.is_overdue() && !self.is_blocked
     }
 
     /// Only ages are kept, so a clock that steps back merely loses the time since the last call.
@@ -171,8 +191,9 @@ impl Pacer {
         }
     }
 
-    /// Brings the wait and the seed up to date with what the caller has just read.
-    fn look(&mut self, now: SystemTime, position: &Position, behind: Option<bool>) -> Summary {
+    /// Takes in what the caller has just read. `behind` says whether any record waits. While that
+    /// is unknown, the last answer stands.
+    pub fn observe(&mut self, now: SystemTime, position: &Position, behind: Option<bool>) {
         self.advance_to(now);
         if let Some((mark, mut offsets)) = self.found.take().map(|found| *found) {
             // The group may still hold topics that the job has dropped.
@@ -186,7 +207,18 @@ impl Pacer {
         let seen = Summary::of(position.query, position.batch, &position.offsets);
         let before = self.seen.replace(seen).unwrap_or(seen);
 
+        let looked_before = std::mem::replace(&mut self.looked_at, now);
+        let has_just_begun =
+            self.memory.waited.is_none() && between(looked_before, now) <= 2 * IDLE_SILENCE;
+        if behind == Some(false)
+            || has_just_begun && self.earliest_wait_start == Some(looked_before)
+        {
+            self.earliest_wait_start = Some(now);
+        } else if before.progress != seen.progress {
+            self.earliest_wait_start = Some(looked_before);
+        }
         let behind = behind.unwrap_or(self.memory.waited.is_some());
+        self.is_blocked &= behind && before.progress == seen.progress;
         let wait_ended = before.progress != seen.progress && self.memory.waited.take().is_some();
         if wait_ended && !self.wait_is_outage {
             // Not up to now: the time since the last look may be our own downtime.
@@ -198,22 +230,22 @@ impl Pacer {
 
         if let Some(seed) = &self.seed {
             let same_history = before.query == seen.query && seed.leads_to(position);
-            let is_over = seed.time_left(self.stall_after(now)).is_zero();
+            let is_over = seed.time_left(self.stall_after()).is_zero();
             if is_over || !behind || !same_history || self.job_failed {
                 self.seed = None;
             }
         }
-        seen
     }
 
-    fn time_to_commit(&self, seen: Summary) -> Duration {
-        let Memory { as_of: now, window, waited, .. } = &self.memory;
-        let (Some(silence), Some(sent)) = (window.silence(), self.sent) else {
+    fn time_to_commit(&self) -> Duration {
+        let Memory { window, waited, .. } = &self.memory;
+        let (Some(silence), Some(sent), Some(seen)) = (window.silence(), self.sent, self.seen)
+        else {
             return Duration::ZERO;
         };
         let after =
             |longest: Duration| longest.clamp(MIN_SILENCE, MAX_SILENCE).saturating_sub(silence);
-        let stall_after = self.stall_after(*now);
+        let stall_after = self.stall_after();
         // The shortest window that this allows takes over 700 steps to fill with repeats.
         let step = (stall_after / 600).clamp(MIN_SILENCE, MAX_SILENCE);
         let before_stop = after(window.span() / 4 * 3);
@@ -228,7 +260,7 @@ impl Pacer {
         // Up to a tenth early, by an amount of the group's own, so that groups drift out of step.
         let spread = |silence: Duration| silence - silence / 1000 * (seen.progress % 100) as u32;
         let Some(waited) = *waited else { return after(spread(step.max(IDLE_SILENCE))) };
-        if self.job_failed || waited >= stall_after {
+        if self.is_stalled() {
             let is_filling = self.stalled_repeats < QUICK_REPEATS;
             before_stop.min(after(if is_filling { QUICK_SILENCE } else { spread(STALLED_SILENCE) }))
         } else if window.span().is_zero() {
@@ -236,11 +268,12 @@ impl Pacer {
             // for a full window. Start wide, so that the window is not full before `stall_after`.
             after((stall_after / 80).min(IDLE_SILENCE))
         } else {
-            before_stop.min(stall_after - waited)
+            before_stop.min(if self.is_blocked { Duration::MAX } else { stall_after - waited })
         }
     }
 
-    fn commit_of(&self, Position { query, batch, offsets, .. }: Position) -> Commit {
+    /// The commit of this position, whether or not one is due.
+    pub fn commit_of(&self, Position { query, batch, offsets, .. }: Position) -> Commit {
         let mut memory = Box::new(self.memory);
         memory.window.record_commit();
         Commit { offsets, mark: Mark { query, batch, memory: Some(memory) } }

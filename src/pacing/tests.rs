@@ -31,7 +31,7 @@ fn at(offset: i64) -> Offsets {
 fn history(gap: Duration, offsets: &[Offsets]) -> Vec<PastBatch> {
     let batch = |(id, offsets): (u32, &Offsets)| PastBatch {
         id: id.into(),
-        planned_at: Some(UNIX_EPOCH + gap * id),
+        planned_at: UNIX_EPOCH + gap * id,
         finished_at: UNIX_EPOCH + gap * id,
         offsets: Some(offsets.clone()),
     };
@@ -70,12 +70,17 @@ impl Task {
             Pacer::start(self.now, self.configured, Some((&mark, &held.offsets)), &[], false);
     }
 
+    fn decide(&mut self, now: SystemTime, behind: Option<bool>) -> Decision {
+        self.pacer.observe(now, &self.position, behind);
+        self.pacer.decide(&self.position)
+    }
+
     /// Returns how many commits were made.
     fn run(&mut self, length: Duration) -> usize {
         let (end, before) = (self.now + length, self.commits.len());
         let poll = (length / 500).max(5 * SECOND);
         loop {
-            match self.pacer.decide(self.now, &self.position, self.behind) {
+            match self.decide(self.now, self.behind) {
                 Decision::Commit(commit) => {
                     self.pacer.committed(self.now, &commit);
                     self.commits.push((self.now, commit));
@@ -101,7 +106,7 @@ impl Task {
     }
 
     fn stall_after_minutes(&self) -> u64 {
-        self.pacer.stall_after(self.now).div_duration_f64(MINUTE).round() as u64
+        self.pacer.stall_after().div_duration_f64(MINUTE).round() as u64
     }
 
     fn window_is_stalled(&self) -> bool {
@@ -137,8 +142,8 @@ fn an_idle_job_is_repeated_each_minute_and_never_stalls() {
     let mut task = Task::settled();
     task.behind = Some(false);
     assert!((600..=667).contains(&task.run(10 * HOUR)));
-    assert!(!task.pacer.is_stalled(task.now));
-    assert_eq!(task.pacer.waiting_since(), None);
+    assert!(!task.pacer.is_stalled());
+    assert!(!task.pacer.has_records_waiting());
     task.batches(3, 10 * HOUR);
     assert_eq!(task.stall_after_minutes(), 5);
 }
@@ -172,9 +177,9 @@ fn a_wait_carries_on_through_restarts_and_unknown_log_ends() {
     task.restart(MINUTE);
     task.behind = None;
     task.run(MINUTE + 55 * SECOND);
-    assert!(!task.pacer.is_stalled(task.now) && !task.window_is_stalled());
+    assert!(!task.pacer.is_stalled() && !task.window_is_stalled());
     task.run(MINUTE);
-    assert!(task.pacer.is_stalled(task.now) && task.window_is_stalled());
+    assert!(task.pacer.is_stalled() && task.window_is_stalled());
 }
 
 #[test]
@@ -197,7 +202,7 @@ fn a_topic_that_the_broker_refuses_does_not_restart_the_wait() {
     task.commits.last_mut().unwrap().1.offsets.remove(&refused);
     task.restart(SECOND);
     task.run(SECOND);
-    assert!(task.pacer.is_stalled(task.now));
+    assert!(task.pacer.is_stalled());
 }
 
 #[test]
@@ -227,7 +232,7 @@ fn a_job_known_to_have_failed_stalls_at_once_and_its_waits_teach_nothing() {
     for _ in 0..3 {
         task.pacer.set_job_failed(true);
         task.run(MINUTE);
-        assert!(task.pacer.is_stalled(task.now) && task.window_is_stalled());
+        assert!(task.pacer.is_stalled() && task.window_is_stalled());
         task.pacer.set_job_failed(false);
         task.batches(1, 30 * MINUTE);
         assert_eq!(task.stall_after_minutes(), 5);
@@ -238,7 +243,7 @@ fn a_job_known_to_have_failed_stalls_at_once_and_its_waits_teach_nothing() {
     task.pacer.set_job_failed(true);
     task.behind = Some(false);
     task.run(HOUR);
-    assert!(!task.pacer.is_stalled(task.now));
+    assert!(!task.pacer.is_stalled());
 }
 
 #[test]
@@ -263,7 +268,10 @@ fn a_rewind_or_a_new_query_is_followed_at_once() {
         assert_eq!(task.run(Duration::ZERO), 1);
         let Commit { offsets, mark } = &task.commits.last().unwrap().1;
         assert_eq!((mark.query, mark.batch, offsets), (position.query, position.batch, &at(3)));
-        assert_eq!(task.pacer.waiting_since(), Some(task.now));
+        assert_eq!(
+            task.pacer.commit_of(task.position.clone()).mark.memory.unwrap().waited,
+            Some(Duration::ZERO)
+        );
     }
 }
 
@@ -273,7 +281,7 @@ fn a_commit_that_failed_is_retried_with_the_newest_offsets() {
     for offset in [500, 501] {
         task.now += SECOND;
         task.position.offsets = at(offset);
-        let decision = task.pacer.decide(task.now, &task.position, Some(true));
+        let decision = task.decide(task.now, Some(true));
         assert!(matches!(decision, Decision::Commit(commit) if commit.offsets == at(offset)));
     }
 }
@@ -330,19 +338,12 @@ fn a_daily_schedule_is_known_from_the_checkpoint_and_stays_known() {
     task.batches(1, HOUR);
     for _ in 0..20 {
         task.run(DAY);
-        assert!(!task.pacer.is_stalled(task.now));
+        assert!(!task.pacer.is_stalled());
         task.finish_batch();
         task.restart(SECOND);
     }
     task.run(DAY);
     assert!(!task.window_is_stalled());
-}
-
-#[test]
-fn a_driver_clock_that_is_behind_the_stores_lengthens_no_wait() {
-    let mut batches = history(SECOND, &[at(1), at(2), at(3), at(4)]);
-    batches.iter_mut().for_each(|batch| batch.finished_at += HOUR);
-    assert_eq!(Task::installed(None, &batches).stall_after_minutes(), 10);
 }
 
 #[test]
@@ -365,8 +366,8 @@ fn nothing_earlier_is_committed_when_caught_up_forced_or_rewound() {
     caught_up.run(Duration::ZERO);
     assert_eq!(caught_up.commits[0].1.offsets, at(30));
 
-    let mut forced = installed();
-    assert_eq!(forced.pacer.force(forced.now, &forced.position, Some(true)).offsets, at(30));
+    let forced = installed();
+    assert_eq!(forced.pacer.commit_of(forced.position.clone()).offsets, at(30));
 
     let mut rewound = installed();
     rewound.position = Position { batch: Some(0), offsets: at(99), ..rewound.position };
@@ -419,11 +420,12 @@ proptest! {
         let mut task = Task::new(stall_after);
         for (now, batch, behind) in events {
             let position = Position { batch: Some(batch), offsets: at(batch as i64), ..task.position.clone() };
-            if let Decision::Commit(commit) = task.pacer.decide(now, &position, behind) {
+            task.pacer.observe(now, &position, behind);
+            if let Decision::Commit(commit) = task.pacer.decide(&position) {
                 prop_assert_eq!(&commit.offsets, &position.offsets);
                 task.pacer.committed(now, &commit);
             }
-            let next = task.pacer.decide(now, &position, behind);
+            let next = task.pacer.decide(&position);
             prop_assert!(matches!(next, Decision::Wait(wait) if !wait.is_zero() && wait <= DAY));
         }
     }

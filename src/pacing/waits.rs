@@ -28,24 +28,25 @@ pub struct Provisional {
     pub expires_in: Duration,
 }
 
+/// The time between a job's batches. A gap that came three times is a schedule, so this is the
+/// third longest. Among a few gaps, it is the median.
+pub fn usual_gap(history: &[PastBatch]) -> Duration {
+    let gaps = history.windows(2).map(|pair| between(pair[0].planned_at, pair[1].planned_at));
+    let mut gaps: Vec<_> = gaps.collect();
+    gaps.sort_unstable_by(|a, b| b.cmp(a));
+    gaps.get((gaps.len() / 2).min(2)).copied().unwrap_or_default()
+}
+
 impl Waits {
     pub fn from_history(history: &[PastBatch]) -> Self {
         let mut waits = Self::default();
-        let mut gaps = Vec::new();
         let mut previous = None;
         for batch in history {
-            let gap = previous.map(|previous| between(previous, batch.finished_at));
-            previous = Some(batch.finished_at);
-            gaps.extend(gap);
-            waits.age(gap.unwrap_or_default());
-            if let Some(planned_at) = batch.planned_at {
-                // The gap bounds the error if the two times come from different clocks.
-                waits.record(between(planned_at, batch.finished_at).min(gap.unwrap_or(DAY)));
-            }
+            waits.age(between(previous.unwrap_or(batch.planned_at), batch.planned_at));
+            previous = Some(batch.planned_at);
+            waits.record(between(batch.planned_at, batch.finished_at).min(DAY));
         }
-        // A gap that came three times is a schedule. Among a few gaps, take the median.
-        gaps.sort_unstable_by(|a, b| b.cmp(a));
-        let gap = gaps.get((gaps.len() / 2).min(2)).copied().unwrap_or_default();
+        let gap = usual_gap(history);
         waits.guess = Provisional {
             length: gap.max(LEAST_GUESS.length),
             expires_in: gap.saturating_mul(4).max(LEAST_GUESS.expires_in),

@@ -2,17 +2,18 @@
 
 mod ages;
 mod history;
+mod json;
+mod overview;
 mod partition;
 mod query;
-mod report;
 mod reporter;
 mod search;
 mod time;
 mod trend;
 
+pub use overview::{Choice, Report};
 pub use partition::{Figures, PartitionStatus};
 pub use query::{QueryState, QueryStatus};
-pub use report::{Choice, Report};
 pub use reporter::Reporter;
 pub use time::Millis;
 pub use trend::Direction;

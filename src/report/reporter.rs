@@ -1,4 +1,4 @@
-//! Keeps the surveys and histories current in the background, so that a report never waits.
+//! Keeps the ages and histories current in the background, so that a report never waits.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -6,23 +6,25 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use parking_lot::Mutex;
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::ages::{self, Subject};
 use super::history::SAMPLE_SECONDS;
-use super::query::{Facts, Log, LogEnd, Memory, QueryStatus};
-use super::report::Report;
+use super::overview::Report;
+use super::partition::{Log, LogEnd};
+use super::query::{Facts, Memory, QueryStatus};
 use super::time::Millis;
-use crate::kafka::Question;
-use crate::problem::{Problem, Reason};
+use crate::panics::end_process_on_panic;
+use crate::problem::Problem;
 use crate::task::{Registry, Status};
 
-const TICK: Duration = Duration::from_secs(1);
-/// A little under five ticks.
-const SURVEY_EVERY_SECONDS: f64 = 4.5;
-/// Bounds a survey's memory, and how long its findings wait for each other.
-const QUERIES_PER_SURVEY: usize = 100;
+/// By then the tasks have something to say.
+const FIRST_PASS_AFTER: Duration = Duration::from_secs(1);
+/// Bounds the memory of a measurement, and how long its findings wait for each other.
+const QUERIES_AT_ONCE: usize = 100;
+
+type ByCluster = BTreeMap<String, Vec<Subject>>;
 
 pub struct Reporter {
     registry: Arc<Registry>,
@@ -39,138 +41,112 @@ impl Reporter {
         self.report_on(self.registry.statuses())
     }
 
-    /// Surveys these statuses, and waits for it.
-    pub async fn report_once(self: Arc<Self>, mut statuses: Vec<(u64, Status)>) -> Report {
-        for (_, status) in &mut statuses {
-            status.is_past_log_end = is_past_log_end(status).await;
-        }
-        let due = self.due(&statuses).into_values();
-        let now = tokio::time::Instant::now();
-        join_all(statuses.iter().filter_map(|(_, it)| Some(it.logs.as_ref()?.refresh(now)))).await;
-        join_all(due.map(|subjects| self.clone().survey(subjects))).await;
-        self.report_on(statuses)
+    /// Measures the ages of these statuses first, and waits for that.
+    pub async fn report_once(self: Arc<Self>, statuses: Vec<(u64, Status)>) -> Report {
+        let (mut subjects, now) = (ByCluster::new(), Instant::now());
+        statuses.iter().for_each(|(id, status)| self.add_subject(&mut subjects, *id, status));
+        // This brings the retention.
+        join_all(subjects.values().flatten().map(|subject| subject.logs.refresh(now))).await;
+        join_all(subjects.into_values().map(|subjects| self.clone().measure(subjects))).await;
+        self.report_on(statuses.into_iter())
     }
 
-    /// Never returns. Each cluster is surveyed on its own, so that a slow one holds up no other.
+    /// Never returns. Each cluster is measured on its own, so that a slow one holds up no other.
     pub async fn run(self: Arc<Self>) {
-        let mut surveying = BTreeMap::<String, AbortOnDropHandle<()>>::new();
-        let mut ticks = interval(TICK);
+        let mut measuring = BTreeMap::<String, AbortOnDropHandle<()>>::new();
+        let mut ticks = interval_at(
+            Instant::now() + FIRST_PASS_AFTER,
+            Duration::from_secs(SAMPLE_SECONDS.into()),
+        );
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        for second in (0..SAMPLE_SECONDS).cycle() {
+        loop {
             ticks.tick().await;
-            let statuses = self.registry.statuses();
-            surveying.retain(|_, survey| !survey.is_finished());
-            for (cluster, subjects) in self.due(&statuses) {
-                let start = || AbortOnDropHandle::new(tokio::spawn(self.clone().survey(subjects)));
-                surveying.entry(cluster).or_insert_with(start);
-            }
-            // Not at the very start, when tasks have nothing to say yet.
-            if second == 1 {
-                let reporter = self.clone();
-                let _ = tokio::task::spawn_blocking(move || reporter.remember(statuses)).await;
+            measuring.retain(|_, measurement| !measurement.is_finished());
+            for (cluster, subjects) in self.remember().await {
+                let start = || tokio::spawn(end_process_on_panic(self.clone().measure(subjects)));
+                measuring.entry(cluster).or_insert_with(|| AbortOnDropHandle::new(start()));
             }
         }
     }
 
-    fn report_on(&self, statuses: Vec<(u64, Status)>) -> Report {
+    fn report_on(&self, statuses: impl Iterator<Item = (u64, Status)>) -> Report {
         let now = Millis::now();
-        let queries = statuses.into_iter().map(|(id, status)| self.derive(now, id, status));
-        Report::new(now, queries.collect())
+        Report::new(now, statuses.map(|(id, status)| self.derive(now, id, status)).collect())
     }
 
     fn derive(&self, now: Millis, id: u64, published: Status) -> QueryStatus {
-        let (ends, log_problem) = log_ends(&published);
+        let (logs, log_problem) = logs_of(&published);
         let memory = self.memories.lock().get(&id).cloned().unwrap_or_default();
-        let partitions = published.progress.iter().flat_map(|it| it.position.offsets.keys());
-        let log = |partition: &crate::offsets::Partition| {
-            published.logs.as_ref().map(|logs| Log {
-                start: logs.start(partition),
-                retention_seconds: logs.retention(&partition.topic).map(|kept| kept.as_secs_f64()),
-                generation: logs.generation(&partition.topic),
-            })
-        };
-        let logs = partitions.filter_map(log).collect();
-        QueryStatus::derive(Facts { now, published, ends, logs, log_problem, memory })
+        QueryStatus::derive(Facts { now, published, logs, log_problem, memory })
     }
 
-    /// The statuses are sorted by id.
-    fn remember(&self, statuses: Vec<(u64, Status)>) {
-        let is_listed = |id: &u64| statuses.binary_search_by_key(id, |(id, _)| *id).is_ok();
-        self.memories.lock().retain(|id, _| is_listed(id));
-        let now = Millis::now();
-        for (id, status) in statuses {
-            let query = self.derive(now, id, status);
-            let mut memories = self.memories.lock();
-            let memory = memories.entry(id).or_default();
-            memory.history.push(query.figures.lag_records);
-            memory.trend.observe(query.reading());
-            if query.figures.lag_records == Some(0) {
-                memory.caught_up_at = Some(now);
+    /// Adds a point to every history and trend. Returns what there is to measure.
+    async fn remember(&self) -> ByCluster {
+        let (mut subjects, mut ids) = (ByCluster::new(), Vec::new());
+        for (id, status) in self.registry.statuses() {
+            self.add_subject(&mut subjects, id, &status);
+            let query = self.derive(Millis::now(), id, status);
+            {
+                let mut memories = self.memories.lock();
+                let memory = memories.entry(id).or_default();
+                memory.history.push(query.figures.lag_records);
+                memory.trend.observe(query.reading());
+            }
+            ids.push(id);
+            // The threads are shared with the tasks.
+            if ids.len() % QUERIES_AT_ONCE == 0 {
+                tokio::task::yield_now().await;
             }
         }
+        self.memories.lock().retain(|id, _| ids.binary_search(id).is_ok());
+        subjects
     }
 
-    /// By cluster.
-    fn due(&self, statuses: &[(u64, Status)]) -> BTreeMap<String, Vec<Subject>> {
-        let (now, memories) = (Millis::now(), self.memories.lock());
-        let mut due = BTreeMap::<String, Vec<_>>::new();
-        for (id, status) in statuses.iter().filter(|(_, status)| !status.is_retired) {
-            let (Some(progress), Some(logs)) = (&status.progress, &status.logs) else { continue };
-            logs.want_retention();
-            let before = memories.get(id).and_then(|memory| memory.ages.clone());
-            let is_fresh = before.as_ref().is_some_and(|survey| {
-                survey.taken_at <= now && now.seconds_since(survey.taken_at) < SURVEY_EVERY_SECONDS
-            });
-            if !is_fresh && !progress.position.offsets.is_empty() {
-                let subject = Subject {
-                    id: *id,
-                    offsets: progress.position.offsets.clone(),
-                    logs: logs.clone(),
-                    before,
-                };
-                due.entry(status.cluster.clone()).or_default().push(subject);
-            }
+    fn add_subject(&self, subjects: &mut ByCluster, id: u64, status: &Status) {
+        let Some(logs) = status.logs.clone() else { return };
+        if status.standing.is_retired() || status.waits_from.is_empty() {
+            return;
         }
-        due
+        logs.want_retention();
+        let before = self.memories.lock().get(&id).and_then(|memory| memory.ages.clone());
+        let subject = Subject { id, offsets: status.waits_from.clone(), logs, before };
+        subjects.entry(status.identity.cluster.clone()).or_default().push(subject);
     }
 
-    async fn survey(self: Arc<Self>, mut subjects: Vec<Subject>) {
+    async fn measure(self: Arc<Self>, mut subjects: Vec<Subject>) {
         while !subjects.is_empty() {
-            let some = subjects.split_off(subjects.len().saturating_sub(QUERIES_PER_SURVEY));
-            let surveys = ages::measure(&some).await;
+            let some = subjects.split_off(subjects.len().saturating_sub(QUERIES_AT_ONCE));
+            let measured = ages::measure(&some).await;
             let mut memories = self.memories.lock();
-            for (subject, survey) in some.iter().zip(surveys) {
-                memories.entry(subject.id).or_default().ages = Some(Arc::new(survey));
+            for (subject, ages) in some.iter().zip(measured) {
+                memories.entry(subject.id).or_default().ages = Some(Arc::new(ages));
             }
         }
     }
 }
 
-fn log_ends(status: &Status) -> (Vec<LogEnd>, Option<Problem>) {
-    let (Some(progress), Some(logs)) = (&status.progress, &status.logs) else {
-        return Default::default();
-    };
+/// Also returns the gravest reason why an end is missing.
+fn logs_of(status: &Status) -> (Vec<Log>, Option<Problem>) {
+    let Some(logs) = &status.logs else { return Default::default() };
     let mut gravest = None::<Problem>;
-    let ends = progress.position.offsets.keys().map(|partition| {
-        if let Some(end) = logs.end(partition) {
-            return LogEnd::At(end.offset);
+    let all = status.counted.keys().map(|partition| {
+        let end = logs.end(partition);
+        if end.is_none() {
+            let reasons = gravest.take().into_iter().chain(logs.why_no_end(partition));
+            gravest = reasons.min_by_key(|problem| problem.reason);
         }
-        let why = logs.why_no_end(partition);
-        let is_absent = why.as_ref().is_some_and(|why| why.reason == Reason::TopicMissing);
-        gravest = gravest.take().into_iter().chain(why).min_by_key(|problem| problem.reason);
-        if is_absent { LogEnd::Absent } else { LogEnd::Unknown }
+        Log {
+            end: match end {
+                Some(end) => LogEnd::At(end.offset),
+                None if logs.is_absent(partition) => LogEnd::Absent,
+                None => LogEnd::Unknown,
+            },
+            is_end_fresh: end.is_some_and(|end| Some(end.asked_at) >= status.moved_at),
+            start: logs.start(partition),
+            retention_seconds: logs.retention(&partition.topic).map(|kept| kept.as_secs_f64()),
+            deletion_speed: logs.deletion_speed(partition).map(|speed| speed as f32),
+            generation: logs.generation(&partition.topic),
+        }
     });
-    (ends.collect(), gravest)
-}
-
-/// A task that ran once may have compared its position with an older sample, which proves nothing.
-async fn is_past_log_end(status: &Status) -> bool {
-    let (Some(progress), Some(logs)) = (&status.progress, &status.logs) else { return false };
-    let offsets = &progress.position.offsets;
-    let ahead = offsets
-        .iter()
-        .filter(|&(partition, &offset)| logs.end(partition).is_some_and(|end| end.offset < offset));
-    let questions = ahead.map(|(partition, _)| (partition.clone(), Question::End));
-    let ends = logs.look_up(questions.collect()).await;
-    ends.iter().any(|((partition, _), end)| end.offset < offsets[partition])
+    (all.collect(), gravest)
 }

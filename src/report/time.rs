@@ -13,7 +13,7 @@ pub struct Millis(pub i64);
 
 impl Millis {
     pub fn now() -> Self {
-        SystemTime::now().into()
+        crate::clock::wall().into()
     }
 
     /// Never negative, since `earlier` is often by another machine's clock.

@@ -65,6 +65,11 @@ impl Rates {
     }
 }
 
+/// Old rates say nothing about a job that may have died.
+pub fn is_silent_too_long(silent_seconds: f64, usual_seconds: f64) -> bool {
+    silent_seconds > 2.0 * usual_seconds + JITTER_SECONDS
+}
+
 /// The totals over all partitions at one moment.
 #[derive(Clone, Copy, Debug)]
 pub struct Reading {
@@ -81,6 +86,8 @@ pub struct Trend {
     newest: Option<Reading>,
     /// Where the window starts, and where it will start next.
     anchors: Option<(Reading, Reading)>,
+    /// The longest time between two batches since each anchor, in seconds.
+    longest_gaps: (f64, f64),
 }
 
 impl Trend {
@@ -92,24 +99,30 @@ impl Trend {
                 && before.finished <= now.finished
         };
         let Some((before, reading)) = self.newest.zip(reading).filter(follows) else {
-            *self = Self { newest: reading, anchors: None };
+            *self = Self { newest: reading, ..Self::default() };
             return;
         };
         if reading.batch == before.batch {
             return;
         }
         self.newest = Some(reading);
+        let gap = reading.at.seconds_since(before.at);
+        self.longest_gaps = (self.longest_gaps.0.max(gap), self.longest_gaps.1.max(gap));
         self.anchors = Some(match self.anchors {
             None => (reading, reading),
             Some((_, next)) if reading.at.seconds_since(next.at) >= WINDOW_SECONDS => {
+                self.longest_gaps = (self.longest_gaps.1, 0.0);
                 (next, reading)
             }
             Some(anchors) => anchors,
         });
     }
 
-    pub fn rates(&self) -> Option<Rates> {
+    pub fn rates(&self, now: Millis) -> Option<Rates> {
         let ((first, _), last) = self.anchors.zip(self.newest)?;
+        if is_silent_too_long(now.seconds_since(last.at), self.longest_gaps.0) {
+            return None;
+        }
         let seconds = last.at.seconds_since(first.at);
         let finished = (last.finished - first.finished) as f64 / seconds;
         let arriving = (finished + (last.lag - first.lag) as f64 / seconds).max(0.0);
@@ -138,7 +151,7 @@ mod tests {
                 finished,
                 lag: end - finished,
             }));
-            trend.rates()
+            trend.rates(at)
         });
         looks.collect()
     }
@@ -175,9 +188,14 @@ mod tests {
         for last in [reading(2), None] {
             let mut trend = Trend::default();
             (1..5).for_each(|batch| trend.observe(reading(batch)));
-            assert!(trend.rates().is_some());
+            assert!(trend.rates(Millis(240_000)).is_some());
+            assert_eq!(
+                trend.rates(Millis(400_000)),
+                None,
+                "a job that has fallen silent has no rates"
+            );
             trend.observe(last);
-            assert_eq!(trend.rates(), None);
+            assert_eq!(trend.rates(Millis(240_000)), None);
         }
     }
 }

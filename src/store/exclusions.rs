@@ -25,11 +25,13 @@ impl Exclusions {
         patterns.iter().map(|text| parse(text)).collect::<Result<_, _>>().map(Self)
     }
 
-    pub(super) fn excludes(&self, root: &Location, folder: &Location) -> bool {
+    pub fn excludes(&self, root: &Location, folder: &Location) -> bool {
         self.0.iter().any(|(against, matcher)| {
             matcher.is_match(match against {
                 Against::Name => folder.path().filename().unwrap_or_default().to_owned(),
-                Against::PathFromRoot => folder.names()[root.path().parts_count()..].join("/"),
+                Against::PathFromRoot => {
+                    folder.names().split_off(root.path().parts_count()).join("/")
+                }
                 Against::Location => folder.to_string(),
             })
         })

@@ -67,8 +67,25 @@ impl Location {
         self.path.parts().map(|part| part.as_ref().to_owned()).collect()
     }
 
+    pub fn is_local(&self) -> bool {
+        self.file_system == FileSystem::Local
+    }
+
     pub fn local_path(&self) -> Option<PathBuf> {
         (self.file_system == FileSystem::Local).then(|| format!("/{}", self.path).into())
+    }
+
+    pub fn bucket(&self) -> Option<&str> {
+        match &self.file_system {
+            FileSystem::S3 { bucket } | FileSystem::Gcs { bucket } => Some(bucket),
+            FileSystem::Azure { container, .. } => Some(container),
+            _ => None,
+        }
+    }
+
+    /// Whether one of the two contains the other.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.contains(other) || other.contains(self)
     }
 
     /// Whether `other` is this location or lies below it.

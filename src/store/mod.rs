@@ -6,6 +6,7 @@ mod discovery;
 mod exclusions;
 mod fault;
 mod hdfs;
+pub mod layout;
 mod limit;
 mod local;
 mod location;
@@ -22,7 +23,7 @@ mod testing;
 mod watcher;
 
 pub use backend::{MAX_FILE_SIZE, Want};
-pub use discovery::discover;
+pub use discovery::{Bounds, Cut, Discovery, Match, discover, match_path};
 pub use exclusions::Exclusions;
 pub use location::Location;
 #[cfg(test)]

@@ -48,6 +48,41 @@ impl Pattern {
         !self.steps.is_empty()
     }
 
+    pub fn wildcard_count(&self) -> usize {
+        self.steps.iter().filter(|step| !matches!(step, Step::Name(_))).count()
+    }
+
+    /// Whether the pattern fits this location or a folder above it, at any depth.
+    pub fn covers(&self, location: &Location) -> bool {
+        fn fits(steps: &[Step], names: &[String]) -> bool {
+            match (steps, names) {
+                ([], _) => true,
+                ([Step::AnyFolders, rest @ ..], _) => {
+                    (0..=names.len()).any(|n| fits(rest, &names[n..]))
+                }
+                ([Step::Name(expected), rest @ ..], [name, below @ ..]) => {
+                    expected == name && fits(rest, below)
+                }
+                ([Step::Wildcard(matcher), rest @ ..], [name, below @ ..]) => {
+                    matcher.is_match(name) && fits(rest, below)
+                }
+                (_, []) => false,
+            }
+        }
+        self.root.contains(location)
+            && fits(&self.steps, &location.names()[self.root.path().parts_count()..])
+    }
+
+    /// Greater for a pattern that spells out more folders, and then more of the others' names.
+    pub fn specificity(&self) -> (usize, usize) {
+        let spelled = self.steps.iter().filter(|step| matches!(step, Step::Name(_))).count();
+        let lengths = self.steps.iter().filter_map(|step| match step {
+            Step::Wildcard(matcher) => Some(matcher.glob().glob().len()),
+            _ => None,
+        });
+        (self.root.path().parts_count() + spelled, lengths.sum())
+    }
+
     pub(super) fn steps(&self) -> &[Step] {
         &self.steps
     }

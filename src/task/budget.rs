@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 use tracing::warn;
 
 /// How many seconds' worth may be spent at once, as after a start.
 const BURST_SECONDS: f64 = 10.0;
 const WARN_EVERY: Duration = Duration::from_secs(3600);
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Urgency {
     NewBatch,
     Repeat,
@@ -41,8 +41,20 @@ impl Budget {
         }
     }
 
-    /// Nothing queues: a caller that is refused comes back later, with whatever is newest by then.
-    pub fn allows(&self, urgency: Urgency, now: Instant) -> bool {
+    /// Nothing queues. A caller that can come back later, with whatever is newest by then, is told
+    /// when. Any other is kept waiting.
+    pub async fn spend(&self, urgency: Urgency, can_come_back: bool) -> Result<(), Instant> {
+        while !self.allows(urgency, Instant::now()) {
+            let pause = Duration::from_secs_f64(0.5 + fastrand::f64());
+            if can_come_back {
+                return Err(Instant::now() + pause);
+            }
+            sleep(pause).await;
+        }
+        Ok(())
+    }
+
+    fn allows(&self, urgency: Urgency, now: Instant) -> bool {
         let capacity = self.per_second * BURST_SECONDS;
         let mut bucket = self.bucket.lock();
         bucket.tokens =

@@ -8,6 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::budget::Budget;
 use crate::config::ClusterSettings;
 use crate::kafka::{Groups, Logs, Sampler, Topics};
+use crate::panics::end_process_on_panic;
 
 pub struct Destination {
     pub bootstrap_server: String,
@@ -30,7 +31,7 @@ impl Destination {
             groups,
             logs: Logs::new(sampler.clone(), settings.searches_by_time),
             budget: Budget::new(settings.max_commits_per_second, Instant::now()),
-            _sampling: AbortOnDropHandle::new(tokio::spawn(sampler.run())),
+            _sampling: AbortOnDropHandle::new(tokio::spawn(end_process_on_panic(sampler.run()))),
         }
     }
 }

@@ -58,3 +58,32 @@ fn variables_alone_run_a_sidecar_and_those_that_kubernetes_injects_do_no_harm() 
         "{log}"
     );
 }
+
+#[test]
+fn every_flag_has_a_variable() {
+    for name in ["run", "lag", "check", "inspect", "groups", "forget"] {
+        let help = run(&[name, "--help"]).expect_code(0).stdout;
+        let flags = help
+            .lines()
+            .filter_map(|line| line.strip_prefix("      --"))
+            .map(|line| line.split(' ').next().unwrap());
+        for flag in flags {
+            let variable =
+                format!("[env: SPARK_OFFSET_SYNC_{}", flag.to_uppercase().replace('-', "_"));
+            assert!(help.contains(&variable), "{name} --{flag}");
+        }
+    }
+}
+
+#[test]
+fn an_empty_variable_is_unset_and_one_is_true_and_a_near_miss_is_noted() {
+    let mut check = command(&["check", "/job", "--bootstrap-server", "127.0.0.1:1"]);
+    for unset in
+        ["CONFIG", "GROUP", "STALL_AFTER", "TAKE_OVER", "LOG_LEVEL", "_DEFAULTS__POLL_INTERVAL"]
+    {
+        check.env(format!("SPARK_OFFSET_SYNC_{unset}"), "");
+    }
+    check.env("SPARK_OFFSET_SYNC_OFFLINE", "1").env("SPARK_OFFSET_SYNC_DRYRUN", "true");
+    let outcome = Daemon::spawn(&mut check).wait().expect_code(0);
+    assert!(outcome.stderr.contains("Did you mean SPARK_OFFSET_SYNC_DRY_RUN"), "{outcome:?}");
+}

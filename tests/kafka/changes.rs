@@ -2,7 +2,7 @@
 
 use crate::job::Job;
 use crate::support::daemon::Daemon;
-use crate::support::wait::eventually_eq;
+use crate::support::wait::{eventually, eventually_eq};
 use crate::support::{Offsets, offsets};
 
 /// A job in sync that reads a second topic, whose offsets are returned too.
@@ -113,10 +113,31 @@ fn a_recreated_topic_is_flagged_and_then_followed() {
     assert_eq!(job.kafka.describe(&job.group.name).lag, job.at(&[3, 2]));
 }
 
+/// A topic counts as dropped after two batches without it, the first of which is a minute old.
+fn drop_second_topic(job: &Job) -> Offsets {
+    job.checkpoint.finish_ago(1, &job.at(&[25, 25]), std::time::Duration::from_secs(61));
+    job.finish(2, &[30, 40])
+}
+
+#[test]
+fn one_batch_that_lacks_a_topic_or_is_empty_deletes_nothing() {
+    let (job, mut daemon, second) = with_second_topic(|_| ());
+    let first = job.finish(1, &[30, 40]);
+    job.group.wait_for(&first);
+    job.checkpoint.finish(2, &Offsets::new());
+    eventually("the commit of the empty batch", || {
+        job.group.marks(&first)[0].contains(" b=2 ").then_some(())
+    });
+    daemon.signal("TERM");
+    daemon.wait().expect_code(0);
+    job.once(&[]).expect_code(0);
+    assert_eq!((job.committed(), job.group.offsets(&second)), (first, second));
+}
+
 #[test]
 fn a_dropped_topic_loses_its_offsets_and_the_log_says_how_to_clear_burrow() {
     let (job, mut daemon, dropped) = with_second_topic(|_| ());
-    let kept = job.finish(1, &[30, 40]);
+    let kept = drop_second_topic(&job);
     job.group.wait_for(&kept);
 
     let call = format!("/consumer/{}/topic/{}", job.group.name, topic_of(&dropped));
@@ -128,7 +149,7 @@ fn a_dropped_topic_loses_its_offsets_and_the_log_says_how_to_clear_burrow() {
 fn a_topic_dropped_while_the_daemon_was_down_loses_its_offsets_too() {
     let (job, daemon, dropped) = with_second_topic(|_| ());
     drop(daemon);
-    let kept = job.finish(1, &[30, 40]);
+    let kept = drop_second_topic(&job);
     let _daemon = job.start(&[]);
     job.group.wait_for(&kept);
     eventually_eq("the dropped topic to go", &Offsets::new(), || job.group.offsets(&dropped));
@@ -140,9 +161,9 @@ fn without_the_delete_acl_a_dropped_topic_is_one_warning() {
         let allow = ["--add", "--allow-principal", "User:ANONYMOUS", "--operation", "Read"];
         job.kafka.tool("acls", &[&allow[..], &["--group", &job.group.name]].concat());
     });
-    job.keep_busy(1..2);
+    drop_second_topic(&job);
     daemon.wait_for_log(&["WARN", "Delete", &job.group.name]);
-    job.keep_busy(2..5);
+    job.keep_busy(10..13);
 
     assert_eq!(job.group.offsets(&dropped), dropped);
     assert_eq!(daemon.lines_with(&["WARN"]).len(), 1);

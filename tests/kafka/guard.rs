@@ -140,3 +140,33 @@ fn of_two_daemons_given_one_name_one_yields_and_the_other_goes_on() {
     loser.stop("TERM");
     assert_eq!(job.committed(), winning);
 }
+
+#[test]
+fn check_does_not_call_a_share_groups_name_free() {
+    let job = Job::new();
+    job.finish(0, &[10, 20]);
+    let (topic, group) = (job.topic.as_str(), job.group.name.as_str());
+    job.kafka.tool(
+        "console-share-consumer",
+        &["--topic", topic, "--group", group, "--timeout-ms", "10000"],
+    );
+    let check = ["check", job.checkpoint.location(), "--bootstrap-server", &job.kafka.bootstrap];
+    let printed = crate::support::daemon::run(&check).expect_code(1).stdout;
+    assert!(printed.contains("is not a consumer group"), "{printed}");
+}
+
+#[test]
+fn a_daemon_on_a_stale_copy_stops_and_the_group_never_steps_back_to_it() {
+    let (job, _live) = Job::in_sync();
+    let copy = Checkpoint::new(&unique("copy"));
+    copy.write("metadata", std::fs::read(job.checkpoint.path().join("metadata")).unwrap());
+    copy.finish(0, &job.at(&[10, 20]));
+    let flags = ["--group", &job.group.name, "--bootstrap-server", &job.kafka.bootstrap];
+    let mut stale = Daemon::start(&[&["run", copy.location()], &flags[..]].concat());
+    stale.wait_for_log(&["syncing"]);
+
+    let newest = job.finish(1, &[RECORDS; 2]);
+    stale.wait_for_log(&["group_conflict", "has only batch 0"]);
+    stale.stop("TERM");
+    assert_eq!(job.committed(), newest);
+}

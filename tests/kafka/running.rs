@@ -170,3 +170,17 @@ fn offsets_that_outgrow_the_brokers_largest_batch_are_all_committed() {
     job.once(&["--group", &group]).expect_code(0);
     assert_eq!(job.kafka.group(&group).offsets(&wide), wide);
 }
+
+#[test]
+fn the_variable_for_a_dry_run_keeps_the_daemon_from_committing() {
+    let job = Job::new();
+    job.finish(0, &[10, 20]);
+    let arguments =
+        ["run", "--once", job.checkpoint.location(), "--bootstrap-server", &job.kafka.bootstrap];
+    let mut command = crate::support::daemon::command(&arguments);
+    let outcome =
+        crate::support::daemon::Daemon::spawn(command.env("SPARK_OFFSET_SYNC_DRY_RUN", "true"))
+            .wait();
+    assert!(outcome.expect_code(0).stderr.contains("would commit"));
+    assert!(job.committed().is_empty());
+}

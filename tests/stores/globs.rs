@@ -31,10 +31,16 @@ impl Root {
             .iter()
             .filter(|file| file.location.prefix_matches(&job.path.as_str().into()))
         {
-            File::open(self.0.folder().join(file.location.as_ref()))
-                .unwrap()
-                .set_modified(then)
-                .unwrap();
+            // Spark's own timestamp is what counts.
+            let path = self.0.folder().join(file.location.as_ref());
+            let text = std::fs::read_to_string(&path).unwrap();
+            if let Some((before, after)) = text.split_once("\"batchTimestampMs\":") {
+                let millis = then.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_millis();
+                let after = after.trim_start_matches(|c: char| c.is_ascii_digit());
+                std::fs::write(&path, format!("{before}\"batchTimestampMs\":{millis}{after}"))
+                    .unwrap();
+            }
+            File::open(path).unwrap().set_modified(then).unwrap();
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tempfile::TempDir;
 
@@ -19,7 +19,11 @@ pub fn metadata_file() -> String {
 
 /// An offsets file, planned now, with one line for each Kafka source.
 pub fn offsets_file(sources: &[&Offsets]) -> String {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis();
+    offsets_file_at(SystemTime::now(), sources)
+}
+
+fn offsets_file_at(time: SystemTime, sources: &[&Offsets]) -> String {
+    let now = time.duration_since(UNIX_EPOCH).unwrap().as_millis();
     let lines: Vec<_> = sources.iter().map(|source| to_json(source)).collect();
     format!(
         "v1\n{{\"batchWatermarkMs\":0,\"batchTimestampMs\":{now},\"conf\":{{}}}}\n{}",
@@ -115,6 +119,13 @@ impl Checkpoint {
         self.commit(batch);
     }
 
+    /// The same as if it had happened this long ago, by Spark's timestamp and by the files' times.
+    pub fn finish_ago(&self, batch: u64, offsets: &Offsets, ago: Duration) {
+        let time = SystemTime::now() - ago;
+        self.write_dated(&format!("offsets/{batch}"), offsets_file_at(time, &[offsets]), time);
+        self.write_dated(&format!("commits/{batch}"), COMMIT_FILE, time);
+    }
+
     /// Removes a batch from both logs, as Spark's purge or a user's rewind does.
     pub fn remove_batch(&self, batch: u64) {
         for log in ["commits", "offsets"] {
@@ -127,11 +138,16 @@ impl Checkpoint {
     }
 
     pub fn write(&self, file: &str, content: impl AsRef<[u8]>) {
+        self.write_dated(file, content, SystemTime::now());
+    }
+
+    fn write_dated(&self, file: &str, content: impl AsRef<[u8]>, time: SystemTime) {
         let target = self.path.join(file);
         let hidden =
             target.with_file_name(format!(".{}.tmp", target.file_name().unwrap().display()));
         fs::create_dir_all(target.parent().unwrap()).unwrap();
         fs::write(&hidden, content).unwrap();
+        fs::File::open(&hidden).unwrap().set_modified(time).unwrap();
         fs::rename(hidden, target).unwrap();
     }
 }

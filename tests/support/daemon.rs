@@ -165,12 +165,21 @@ impl Daemon {
     }
 }
 
+/// The daemon survives a panic in reading a query, so only its log shows one.
+#[track_caller]
+pub fn assert_no_panic(log: &str) {
+    let panic = log.lines().find(|line| line.contains("panicked at"));
+    assert_eq!(panic, None, "the daemon's log holds a panic");
+}
+
 impl Drop for Daemon {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
-        if std::thread::panicking() {
-            let log = self.log();
+        let log = self.log();
+        if !std::thread::panicking() {
+            assert_no_panic(&log);
+        } else {
             let lines: Vec<_> = log.lines().collect();
             let tail = lines[lines.len().saturating_sub(100)..].join("\n");
             eprintln!("--- the end of the log of daemon {}\n{tail}\n---", self.pid());

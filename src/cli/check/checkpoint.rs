@@ -1,79 +1,93 @@
-//! The steps on Spark's side: the store and the checkpoint.
+//! The steps on Spark's side: the store, the checkpoint and the job's health.
 
-use std::time::SystemTime;
-
-use super::list::{CHECKPOINT, CONFIGURATION, Line, STORE, count};
-use crate::checkpoint::Checkpoint;
-use crate::offsets::Offsets;
+use super::list::{CHECKPOINT, CLUSTER, CONFIGURATION, JOB, Line, STORE};
 use crate::problem::{Problem, Reason};
-use crate::store::Stores;
-use crate::task::Assignment;
+use crate::report::{QueryState, QueryStatus};
+use crate::task::{NoOffsets, Standing, Status};
+use crate::text::count;
 
 const STORE_WORKS: &str = "answers, and allows listing and reading";
 
-pub struct Reading {
-    pub lines: Vec<Line>,
-    /// What `run` would commit. Empty if the checkpoint could not be read.
-    pub offsets: Offsets,
-    pub is_retired: bool,
+pub fn lines(status: &Status) -> Vec<Line> {
+    let found = match (&status.problem, &status.standing) {
+        (Some(problem), _) => return failure((**problem).clone()),
+        (_, Standing::Retired) => {
+            CHECKPOINT.note("has had no batch for longer than retire_after, so it is not synced")
+        }
+        (_, Standing::Superseded(by)) => {
+            CHECKPOINT.note(format!("is superseded by {by}, so it is not synced"))
+        }
+        (_, Standing::NoKafkaSource) => CHECKPOINT.note(NoOffsets::NoKafkaSource.explanation()),
+        (_, Standing::Current) => describe(status),
+    };
+    vec![STORE.ok(STORE_WORKS), found]
 }
 
-pub async fn read(assignment: &Assignment, stores: &Stores) -> Reading {
-    let read = async { assignment.reader(stores)?.expect("scans find checkpoints").read().await };
-    let checkpoint = match read.await {
-        Ok(checkpoint) => checkpoint,
-        Err(problem) => {
-            return Reading {
-                lines: failure(problem),
-                offsets: Offsets::default(),
-                is_retired: false,
-            };
+/// What `lag` would say of the job. None of it keeps `run` from working.
+pub fn health(query: &QueryStatus) -> Vec<Line> {
+    let is_about_job = |warning: &&Problem| {
+        use Reason::*;
+        matches!(
+            warning.reason,
+            RecordsLost
+                | LossNear
+                | PartitionsAdded
+                | OpenTransaction
+                | MaxLagExceeded
+                | Challenger
+        )
+    };
+    let verdict = match (&query.diagnosis, query.state, query.figures.lag_records) {
+        (Some(it), _, Some(lag)) => {
+            let what = format!("is stalled ({}), with a lag of {lag}: {}", it.cause, it.message);
+            Some(JOB.warning_in_words(&what, &it.next))
         }
+        (_, QueryState::Running | QueryState::CaughtUp, Some(lag)) => {
+            Some(JOB.ok(format!("is {}, with a lag of {lag}", query.state.as_str())))
+        }
+        _ => None,
     };
-    let offsets = assignment.rules.selection.merge(checkpoint.position());
-    let is_retired =
-        checkpoint.last_active().is_some_and(|last| assignment.is_retired(last, SystemTime::now()));
-    let found = if is_retired {
-        CHECKPOINT.note("has had no batch for longer than retire_after, so it is not synced")
-    } else {
-        describe(&checkpoint, &offsets)
-    };
-    Reading { lines: vec![STORE.ok(STORE_WORKS), found], offsets, is_retired }
+    let warnings = query.warnings.iter().filter(is_about_job);
+    verdict
+        .into_iter()
+        .chain(warnings.map(|it| {
+            JOB.warning_in_words(&format!("{}: {}", it.reason.as_str(), it.what), &it.next)
+        }))
+        .collect()
 }
 
 /// Puts a problem under the step that it belongs to.
-pub fn failure(problem: Problem) -> Vec<Line> {
+fn failure(problem: Problem) -> Vec<Line> {
     match problem.reason {
         Reason::Configuration => vec![CONFIGURATION.failed(problem)],
-        Reason::CheckpointMissing | Reason::CheckpointInvalid => {
+        Reason::CheckpointMissing | Reason::CheckpointInvalid | Reason::Internal => {
             vec![STORE.ok("answers"), CHECKPOINT.failed(problem)]
         }
-        _ => vec![STORE.failed(problem), CHECKPOINT.skipped("needs the store")],
+        reason if reason.is_about_checkpoint() => {
+            vec![STORE.failed(problem), CHECKPOINT.skipped("needs the store")]
+        }
+        _ => vec![STORE.ok(STORE_WORKS), CLUSTER.failed(problem)],
     }
 }
 
-fn describe(checkpoint: &Checkpoint, offsets: &Offsets) -> Line {
-    let partitions = count(offsets.len(), "Kafka partition");
-    let nothing =
-        |what, next| CHECKPOINT.warning(Problem::new(Reason::CheckpointInvalid, what, next));
-    match checkpoint.finished_id() {
-        Some(batch) if !offsets.is_empty() => {
-            CHECKPOINT.ok(format!("batch {batch} is finished, with {partitions}"))
+fn describe(status: &Status) -> Line {
+    let Some(progress) = &status.progress else {
+        return CHECKPOINT.note("has no group yet. It gets one when its job finishes a batch, and any older release has stopped");
+    };
+    let partitions = count(status.counted.len(), "Kafka partition");
+    match (progress.no_offsets, progress.position.batch) {
+        (Some(why @ NoOffsets::FilteredOut), _) => {
+            CHECKPOINT.warning_in_words(why.explanation(), "Compare them with what `inspect` shows")
         }
-        None if !offsets.is_empty() => {
-            CHECKPOINT.ok(format!("no batch is finished yet; the job starts on {partitions}"))
-        }
-        _ if checkpoint.position().iter().any(|source| source.offset.kafka().is_some()) => nothing(
-            "the source and topic filters leave no partition to commit",
-            "Compare them with what `inspect` shows",
-        ),
-        Some(_) => nothing(
-            "holds no Kafka offsets to commit",
-            "Check that the job reads from Kafka; `inspect` shows its sources",
-        ),
-        None => nothing(
-            "holds no Kafka offsets yet",
+        (Some(why), _) => CHECKPOINT.warning_in_words(
+            why.explanation(),
             "Check again once the job has started its first batch",
         ),
+        (None, Some(batch)) => {
+            CHECKPOINT.ok(format!("batch {batch} is finished, with {partitions}"))
+        }
+        (None, None) => {
+            CHECKPOINT.ok(format!("no batch is finished yet; the job starts on {partitions}"))
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! The steps that all of a cluster's queries share: reaching a broker and logging in.
 
 use std::num::NonZeroU8;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -15,8 +16,8 @@ const PATIENCE: Duration = Duration::from_secs(15);
 const PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Connection {
-    /// `None` if it cannot be used.
-    pub cluster: Option<Cluster>,
+    pub cluster: Arc<Cluster>,
+    pub is_usable: bool,
     pub lines: [Line; 2],
 }
 
@@ -46,6 +47,6 @@ impl Connection {
             Err(problem) if cluster.context().was_turned_down() => [answers, LOGIN.failed(problem)],
             Err(problem) => [BROKER.skipped("needs credentials to try"), LOGIN.failed(problem)],
         };
-        Ok(Self { cluster: reached.is_ok().then_some(cluster), lines })
+        Ok(Self { cluster: Arc::new(cluster), is_usable: reached.is_ok(), lines })
     }
 }

@@ -1,28 +1,27 @@
 //! The steps on Kafka's side of one query: its topics, its group, and the permissions on both.
 
-use tokio::time::Instant;
-
-use super::list::{GROUP, Line, PERMISSIONS, TOPICS, count};
+use super::list::{GROUP, Line, PERMISSIONS, TOPICS};
 use super::permissions::Permissions;
 use crate::config::Replicas;
-use crate::kafka::{Cluster, Group, GroupOffsets, Logs, Sampler, missing_partition};
+use crate::kafka::{Cluster, Group, GroupOffsets, missing_partition};
 use crate::offsets::{Offsets, Partition, by_topic};
 use crate::pacing::Mark;
 use crate::problem::{Problem, Reason};
-use crate::task::{Assignment, Guard, past_log_end};
+use crate::task::{Assignment, Guard, Status};
+use crate::text::count;
 
 const NEEDS_PERMISSION: &str = "needs the permission below";
 
 pub async fn check(
     cluster: Option<&Cluster>,
     assignment: &Assignment,
-    offsets: &Offsets,
+    status: &Status,
 ) -> Vec<Line> {
     let Some(cluster) = cluster else {
         return [TOPICS, GROUP, PERMISSIONS].map(|step| step.skipped("needs a connection")).into();
     };
     let mut permissions = Permissions::new(cluster.context().access());
-    let mut lines = topics(cluster, offsets, &mut permissions).await;
+    let mut lines = topics(cluster, status, &mut permissions).await;
     lines.push(group(cluster, assignment, &mut permissions).await);
     lines.extend(permissions.lines());
     lines
@@ -66,7 +65,8 @@ pub async fn check_replicas(
     lines
 }
 
-async fn topics(cluster: &Cluster, offsets: &Offsets, permissions: &mut Permissions) -> Vec<Line> {
+async fn topics(cluster: &Cluster, status: &Status, permissions: &mut Permissions) -> Vec<Line> {
+    let offsets = &status.counted;
     if offsets.is_empty() {
         permissions.unproved.push("Read on the job's topics, which are not known yet".into());
         return vec![TOPICS.skipped("needs the checkpoint's offsets")];
@@ -109,31 +109,23 @@ async fn topics(cluster: &Cluster, offsets: &Offsets, permissions: &mut Permissi
         |problem| if present.is_empty() { TOPICS.failed(problem) } else { TOPICS.warning(problem) };
     lines.extend(missing.into_iter().map(report));
     if !present.is_empty() {
-        lines.extend(log_ends(cluster, &present).await);
+        lines.extend(log_ends(status, &present));
     }
     lines
 }
 
-async fn log_ends(cluster: &Cluster, offsets: &Offsets) -> Vec<Line> {
-    let sampler = Sampler::new(cluster.topics());
-    let _sampling = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(sampler.clone().run()));
-    let mut logs = Logs::new(sampler, false);
-    logs.follow(offsets).await;
-    let is_past = |(partition, offset): &(&Partition, &i64)| {
-        logs.end(partition).is_some_and(|end| **offset > end.offset)
-    };
-    let mut past: Vec<_> =
-        offsets.iter().filter(is_past).map(|(partition, _)| &partition.topic).collect();
-    past.dedup();
-    if !past.is_empty() {
-        return past.into_iter().map(|topic| TOPICS.warning(past_log_end(topic))).collect();
+fn log_ends(status: &Status, offsets: &Offsets) -> Vec<Line> {
+    if let Some(past) = status.warnings.iter().find(|warning| warning.reason == Reason::PastLogEnd)
+    {
+        return vec![TOPICS.warning(past.clone())];
     }
+    let end = |partition| status.logs.as_ref()?.end(partition);
     let found = format!(
         "found {} with {}",
         count(by_topic(offsets).len(), "topic"),
         count(offsets.len(), "partition")
     );
-    vec![match offsets.keys().find(|partition| logs.end(partition).is_none()) {
+    vec![match offsets.keys().find(|partition| end(partition).is_none()) {
         Some(partition) => TOPICS.warning(Problem::new(
             Reason::KafkaUnavailable,
             format!("{found}, but the leader of {partition} did not give its log end"),
@@ -144,7 +136,7 @@ async fn log_ends(cluster: &Cluster, offsets: &Offsets) -> Vec<Line> {
 }
 
 async fn group(cluster: &Cluster, assignment: &Assignment, permissions: &mut Permissions) -> Line {
-    let name = &assignment.group;
+    let name = assignment.group();
     let mut group = cluster.group(name);
     let asked = async { Ok::<_, Problem>((group.offsets().await?, group.describe().await?)) };
     let (held, described) = match asked.await {
@@ -167,11 +159,22 @@ async fn group(cluster: &Cluster, assignment: &Assignment, permissions: &mut Per
             "Choose another name with --group, or stop those consumers",
         ));
     }
+    // Asked about a share group, a broker answers as if there were none. Only the list shows it.
+    if held.is_empty()
+        && !described.is_consumer_group
+        && cluster.group_names().await.is_ok_and(|all| all.contains(name))
+    {
+        return GROUP.failed(Problem::new(
+            Reason::GroupConflict,
+            format!("group {name} exists, and is not a consumer group. It may be a share group"),
+            "Choose another name with --group",
+        ));
+    }
     ownership(name, &held, assignment.rules.take_over)
 }
 
 fn ownership(name: &str, held: &GroupOffsets, takes_over: bool) -> Line {
-    match Guard::default().inspect(Instant::now(), name, held, false) {
+    match Guard::judge_at_start(name, held) {
         Err(problem) if takes_over => {
             let next =
                 "They will be overwritten, so make sure that nothing resumes from them".into();

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::cli::output;
 use crate::problem::Problem;
-use crate::text::printable;
+use crate::text::{count, printable};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Verdict {
@@ -32,6 +32,8 @@ pub const STORE: Step = Step("store");
 pub const CHECKPOINT: Step = Step("checkpoint");
 pub const BROKER: Step = Step("broker");
 pub const LOGIN: Step = Step("login");
+pub const CLUSTER: Step = Step("cluster");
+pub const JOB: Step = Step("job");
 pub const TOPICS: Step = Step("topics");
 pub const GROUP: Step = Step("group");
 pub const PERMISSIONS: Step = Step("permissions");
@@ -51,6 +53,10 @@ impl Step {
 
     pub fn warning(self, problem: Problem) -> Line {
         self.line(Verdict::Warning, &problem.what, Some(problem.next))
+    }
+
+    pub fn warning_in_words(self, what: &str, next: &str) -> Line {
+        self.line(Verdict::Warning, what, Some(printable(next)))
     }
 
     pub fn failed(self, problem: Problem) -> Line {
@@ -101,8 +107,4 @@ impl Checklist {
             (count(self.failures, "failure"), count(self.warnings, "warning"));
         self.heading(&format!("{failures}, {warnings}."));
     }
-}
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -10,16 +10,19 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use clap::Args;
-use futures::future::{join, join_all};
+use futures::future::join_all;
 use futures::{StreamExt, stream};
 
 use self::connection::Connection;
-use self::list::{CONFIGURATION, Checklist, count};
+use self::list::{CLUSTER, CONFIGURATION, Checklist};
 use super::flags::QueryFlags;
 use crate::config::{ClusterSettings, Config, Flags, Replicas};
-use crate::daemon::Desired;
+use crate::daemon::{Daemon, RealConnector};
 use crate::problem::Problem;
-use crate::store::Stores;
+use crate::report::{Report, Reporter};
+use crate::store::Location;
+use crate::task::{Mode, Standing};
+use crate::text::count;
 
 const QUERIES_AT_ONCE: usize = 32;
 
@@ -28,7 +31,7 @@ pub struct Arguments {
     #[command(flatten)]
     queries: QueryFlags,
     /// Check the configuration alone, and reach neither a store nor Kafka
-    #[arg(long)]
+    #[arg(long, env = "SPARK_OFFSET_SYNC_OFFLINE")]
     offline: bool,
     /// Check as for `run --take-over`
     #[arg(long, env = "SPARK_OFFSET_SYNC_TAKE_OVER")]
@@ -41,7 +44,7 @@ pub async fn run(
     let config = Config::load(&Flags { take_over, ..queries.into() })?;
     let mut list = Checklist::default();
     for (name, ClusterSettings { client: settings, .. }) in &config.clusters {
-        let queries = config.queries.iter().filter(|query| query.rules.cluster == *name);
+        let queries = config.queries.iter().filter(|query| query.clusters().contains(&name));
         list.add([CONFIGURATION.ok(format!(
             "cluster {name} at {}, {}, for {}",
             settings.bootstrap_server(),
@@ -60,50 +63,74 @@ pub async fn run(
     Ok(if list.failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
+/// It looks at the jobs as `lag` does, so that the two agree.
 async fn check_queries(config: &Config, list: &mut Checklist) -> Result<(), Problem> {
-    let stores = Stores::new(&config.stores)?;
-    // Every checkpoint is read before any log end, or a busy job would seem to be past it.
-    let read_all = async {
-        let desired = Desired::find(config, &stores).await;
-        let reads = desired.tasks.values().map(|assignment| checkpoint::read(assignment, &stores));
-        let readings: Vec<_> = stream::iter(reads).buffered(QUERIES_AT_ONCE).collect().await;
-        (desired, readings)
-    };
-    let connect_all = join_all(config.clusters.iter().map(async |(name, settings)| {
+    let connections = join_all(config.clusters.iter().map(async |(name, settings)| {
         Ok((name, Connection::open(&settings.client, &config.idle_group(name)).await?))
     }));
-    let ((desired, readings), connections) = join(read_all, connect_all).await;
-    let connections = connections.into_iter().collect::<Result<BTreeMap<_, _>, Problem>>()?;
+    let connections = connections.await.into_iter().collect::<Result<BTreeMap<_, _>, Problem>>()?;
+    let opened =
+        connections.iter().map(|(name, it)| ((*name).clone(), it.cluster.clone())).collect();
+    let daemon = Daemon::new(config.clone(), Mode::Observe, RealConnector { opened })?;
+    let pass = daemon.once().await;
+    let mut report = Reporter::new(daemon.registry()).report_once(pass.statuses).await;
+    list.add(pass.notices.into_iter().map(|notice| CONFIGURATION.warning(notice)));
+    list.add(unused_overrides(config, &report).map(|name| {
+        CONFIGURATION.note(format!("overrides.{name} covers none of these checkpoints"))
+    }));
 
-    for (unassigned, problem) in desired.unassigned {
-        list.heading(&unassigned.checkpoint);
-        list.add(checkpoint::failure(problem));
-        list.add(connections[&unassigned.cluster].lines.clone());
-    }
-    let checks = desired.tasks.values().zip(readings).map(async |(assignment, reading)| {
-        let connection = &connections[&assignment.rules.cluster];
-        let mut lines = reading.lines;
-        if !reading.is_retired {
+    let assignments: BTreeMap<_, _> =
+        pass.assignments.iter().map(|it| (&it.identity, it)).collect();
+    report.queries.sort_by_key(|query| {
+        let it = &query.facts.published.identity;
+        (it.group.is_some(), it.cluster.clone(), it.group.clone(), it.checkpoint.clone())
+    });
+    let checks = report.queries.iter().map(async |query| {
+        let (status, identity) = (&query.facts.published, &query.facts.published.identity);
+        let mut lines = checkpoint::lines(status);
+        lines.extend(
+            identity
+                .evidence
+                .iter()
+                .map(|why| CLUSTER.ok(format!("is {}: {why}", identity.cluster))),
+        );
+        let is_synced = status.problem.is_some()
+            || identity.group.is_some() && status.standing == Standing::Current;
+        if let Some(connection) = connections.get(&identity.cluster).filter(|_| is_synced) {
             lines.extend(connection.lines.clone());
-            lines.extend(
-                kafka::check(connection.cluster.as_ref(), assignment, &reading.offsets).await,
-            );
+            if let Some(assignment) = assignments.get(identity) {
+                let cluster = connection.is_usable.then_some(&*connection.cluster);
+                lines.extend(kafka::check(cluster, assignment, status).await);
+            }
         }
-        (assignment, lines)
+        lines.extend(checkpoint::health(query));
+        (identity, lines)
     });
     let mut checks = stream::iter(checks).buffered(QUERIES_AT_ONCE);
-    while let Some((assignment, lines)) = checks.next().await {
-        list.heading(&format!("{} -> group {}", assignment.origin, assignment.group));
+    while let Some((identity, lines)) = checks.next().await {
+        let group = identity.group.as_ref().map(|group| format!(" -> group {group}"));
+        list.heading(&format!("{}{}", identity.checkpoint, group.unwrap_or_default()));
         list.add(lines);
     }
     Ok(())
 }
 
+/// A slip in an override's path would otherwise change nothing, and say nothing.
+fn unused_overrides<'a>(config: &'a Config, report: &Report) -> impl Iterator<Item = &'a str> {
+    let checkpoints = report.queries.iter().map(|query| &query.facts.published.identity.checkpoint);
+    let locations: Vec<_> = checkpoints.filter_map(|text| Location::parse(text).ok()).collect();
+    let overrides = config.queries.iter().take(1).flat_map(|query| query.overrides());
+    overrides
+        .filter(move |it| !locations.iter().any(|location| it.checkpoint.covers(location)))
+        .map(|it| &*it.name)
+}
+
 async fn check_replicas(replicas: &Replicas, list: &mut Checklist) -> Result<(), Problem> {
-    let Connection { cluster, lines } = Connection::open(&replicas.client, &replicas.group).await?;
+    let Connection { cluster, is_usable, lines } =
+        Connection::open(&replicas.client, &replicas.group).await?;
     list.heading(&format!("replicas -> group {}", replicas.group));
     list.add(lines);
-    if let Some(cluster) = cluster {
+    if is_usable {
         list.add(kafka::check_replicas(&cluster, replicas).await);
     }
     Ok(())

@@ -1,8 +1,9 @@
 //! What the broker has said that the client may do, gathered from the other steps.
 
-use super::list::{Line, PERMISSIONS, count};
+use super::list::{Line, PERMISSIONS};
 use crate::kafka::security::Access;
 use crate::problem::Problem;
+use crate::text::count;
 
 pub struct Permissions {
     access: Access,

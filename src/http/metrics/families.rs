@@ -39,6 +39,13 @@ pub const FAMILIES: &[Family] = &[
         }),
     },
     Family {
+        name: "query_diagnosis",
+        help: "1 for the cause of a stall.",
+        series: Series::Labelled("cause", |query| {
+            query.diagnosis.iter().map(|it| (it.cause, 1.0)).collect()
+        }),
+    },
+    Family {
         name: "lag_records",
         help: "Records that the job has not finished.",
         series: Series::Query(|query| number(query.figures.lag_records)),
@@ -77,6 +84,21 @@ pub const FAMILIES: &[Family] = &[
         name: "lost_records",
         help: "Records that Kafka deleted before the job finished them.",
         series: Series::Query(|query| number(query.figures.lost_records)),
+    },
+    Family {
+        name: "lost_records_total",
+        help: "Records that were seen to be lost since the daemon started, also once the job has skipped them.",
+        series: Series::Query(|query| Some(query.facts.published.lost_records_total as f64)),
+    },
+    Family {
+        name: "time_to_loss_seconds",
+        help: "Time until Kafka may delete a waiting record, on the partition where that comes first.",
+        series: Series::Query(|query| query.figures.time_to_loss_seconds),
+    },
+    Family {
+        name: "max_lag_seconds",
+        help: "How far behind in time the job may be, as configured.",
+        series: Series::Query(|query| Some(query.facts.published.identity.max_lag?.as_secs_f64())),
     },
     Family {
         name: "stall_after_seconds",

@@ -8,28 +8,29 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::iter::once;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use axum::extract::State;
 use axum::response::Response;
 use prometheus_client::encoding::prometheus_text;
-use prometheus_client::metrics::histogram::Histogram;
 
 use self::families::{FAMILIES, Family, Series};
 use super::reports::stream;
 use super::shared::Shared;
 use crate::report::{QueryStatus, Report};
+use crate::task::Registry;
 use crate::text::printable;
 
 const PREFIX: &str = "spark_offset_sync";
 
 pub async fn serve(State(shared): State<Arc<Shared>>) -> Response {
     let report = shared.reports.get().await;
-    let head = about_daemon(&report, &shared.registry.sync_seconds);
+    let head = about_daemon(&report, &shared.registry);
     let pieces = once(head).chain(about_queries(report, shared.partition_metrics));
     stream("text/plain; version=0.0.4; charset=utf-8", pieces)
 }
 
-fn about_daemon(report: &Report, sync_seconds: &Histogram) -> String {
+fn about_daemon(report: &Report, tasks: &Registry) -> String {
     let mut text =
         heading("build_info", "The daemon's version, and the revision that it was built from.");
     let revision = option_env!("SPARK_OFFSET_SYNC_REVISION").unwrap_or("unknown");
@@ -39,8 +40,18 @@ fn about_daemon(report: &Report, sync_seconds: &Histogram) -> String {
     for (state, count) in report.counts() {
         sample(&mut text, "queries", &self::labels(&[("state", state.as_str())]), count as f64);
     }
+    text += &heading(
+        "reload_refused",
+        "1 if the last reload was refused, so that an older configuration is in force.",
+    );
+    sample(
+        &mut text,
+        "reload_refused",
+        "",
+        tasks.was_reload_refused.load(Ordering::Relaxed).into(),
+    );
     let mut registry = prometheus_client::registry::Registry::with_prefix(PREFIX);
-    registry.register("sync_duration_seconds", "How long a round took", sync_seconds.clone());
+    registry.register("sync_duration_seconds", "How long a round took", tasks.sync_seconds.clone());
     prometheus_text::encode(&mut text, &registry).expect("a string takes any text");
     text
 }
@@ -48,27 +59,27 @@ fn about_daemon(report: &Report, sync_seconds: &Histogram) -> String {
 fn about_queries(report: Arc<Report>, partition_metrics: bool) -> impl Iterator<Item = String> {
     // Only queries without a group can look alike, and a series may appear only once.
     let mut seen = BTreeSet::new();
-    let is_first = |&index: &usize| {
-        let query = &report.queries[index];
-        query.facts.published.group.is_some() || seen.insert(query_labels(query))
-    };
-    let distinct: Arc<[usize]> = (0..report.queries.len()).filter(is_first).collect();
+    let labelled = report.queries.iter().map(query_labels).enumerate().filter(|(index, labels)| {
+        report.queries[*index].facts.published.identity.group.is_some()
+            || seen.insert(labels.clone())
+    });
+    let distinct: Arc<[(usize, String)]> = labelled.collect();
     let is_wanted =
         move |family: &&Family| partition_metrics || !matches!(family.series, Series::Partition(_));
     FAMILIES.iter().filter(is_wanted).flat_map(move |family| {
         let (report, distinct) = (report.clone(), distinct.clone());
-        let series =
-            (0..distinct.len()).map(move |place| family.write(&report.queries[distinct[place]]));
+        let series = (0..distinct.len())
+            .map(move |place| family.write(&report.queries[distinct[place].0], &distinct[place].1));
         once(heading(family.name, family.help)).chain(series)
     })
 }
 
 impl Family {
-    fn write(&self, query: &QueryStatus) -> String {
-        let (mut text, common) = (String::new(), query_labels(query));
-        let mut add = |more: &[(&str, &str)], value| {
-            let comma = if more.is_empty() { "" } else { "," };
-            sample(&mut text, self.name, &format!("{common}{comma}{}", labels(more)), value);
+    fn write(&self, query: &QueryStatus, common: &str) -> String {
+        let mut text = String::new();
+        let mut add = |more: &[(&str, &str)], value| match more {
+            [] => sample(&mut text, self.name, common, value),
+            _ => sample(&mut text, self.name, &format!("{common},{}", labels(more)), value),
         };
         match self.series {
             Series::Query(get) => get(query).into_iter().for_each(|value| add(&[], value)),
@@ -94,13 +105,17 @@ fn heading(name: &str, help: &str) -> String {
 }
 
 fn sample(text: &mut String, name: &str, labels: &str, value: f64) {
-    writeln!(text, "{PREFIX}_{name}{{{labels}}} {value}").expect("a string takes any text");
+    let (open, close) = if labels.is_empty() { ("", "") } else { ("{", "}") };
+    writeln!(text, "{PREFIX}_{name}{open}{labels}{close} {value}")
+        .expect("a string takes any text");
 }
 
 fn query_labels(query: &QueryStatus) -> String {
-    let it = &query.facts.published;
+    let it = &query.facts.published.identity;
     let group = it.group.as_deref().unwrap_or_default();
-    labels(&[("query", &it.name), ("group", group), ("kafka_cluster", &it.cluster)])
+    let ours = [("query", &*it.name), ("group", group), ("kafka_cluster", &it.cluster)];
+    let users = it.labels.iter().map(|(name, value)| (&**name, &**value));
+    labels(&Vec::from_iter(ours.into_iter().chain(users)))
 }
 
 /// Values end up in alerts and terminals, so controls are spelled out. Backslashes are doubled

@@ -6,6 +6,7 @@ export const STATES = {
   running: "Running",
   waiting: "Waiting",
   caught_up: "Caught up",
+  no_kafka_source: "No Kafka source",
   retired: "Retired",
 };
 
@@ -81,10 +82,10 @@ function batches({ last_batch: last, planned_batch: planned }) {
   ];
 }
 
-function retention({ lag_records, lag_seconds, retention_margin_records, retention_margin_seconds, lost_records }) {
+function retention({ warnings, lag_records, retention_margin_records, retention_margin_seconds, lost_records }) {
   if (lost_records > 0) return [element("span", { class: "bad" }, `${records(lost_records)} lost`)];
   if (retention_margin_seconds === null) return [lag_records === 0 ? quiet("–") : ifKnown(retention_margin_records, records)];
-  const isNear = 3 * retention_margin_seconds < lag_seconds;
+  const isNear = warnings.some(({ reason }) => reason === "loss_near");
   return [
     element("span", { class: isNear ? "bad" : "" }, span(retention_margin_seconds)),
     retention_margin_records !== null && small(records(retention_margin_records)),
@@ -114,10 +115,14 @@ function chart({ step_seconds, lag_records: lags }) {
   );
 }
 
-export function notes({ problem, warnings }) {
+export function notes({ problem, diagnosis, warnings, superseded_by }) {
   const note = (tone, { message, next }) =>
     element("p", { class: `note ${tone}` }, message, small(next));
-  return [...(problem ? [note("bad", problem)] : []), ...warnings.map((warning) => note("warning", warning))];
+  return [
+    problem && note("bad", problem),
+    ...[diagnosis, ...warnings].map((warning) => warning && note("warning", warning)),
+    superseded_by && note("", { message: `superseded by ${superseded_by}` }),
+  ].filter(Boolean);
 }
 
 export function details(query) {
@@ -127,6 +132,7 @@ export function details(query) {
     ["Kafka cluster", query.kafka_cluster],
     ["Query id", query.query_id],
     ["Stalled after", show(query.stall_after_seconds, span)],
+    ["May be behind by", show(query.max_lag_seconds, span)],
     ["Name in Spark", query.spark_name],
     ["Spark's input rate", show(query.listener?.input_records_per_second, rate)],
     ["Spark's processing rate", show(query.listener?.processing_records_per_second, rate)],

@@ -51,6 +51,31 @@ pub fn metadata<C: ClientContext>(
     }
 }
 
+/// The name of every group that we may describe, of any kind. Asks every broker, and blocks.
+pub fn group_names<C: ClientContext>(
+    client: &Client<C>,
+    timeout: Duration,
+) -> Result<Vec<String>, Code> {
+    let mut found = ptr::null();
+    // SAFETY: the list is checked for null, and destroyed after its last use. No reference is made
+    // to a group, which holds an error code.
+    unsafe {
+        let error = raw::list_groups(
+            client.native_ptr(),
+            ptr::null(),
+            &mut found,
+            timeout.as_millis() as i32,
+        );
+        let mut names = Vec::new();
+        if !found.is_null() {
+            let groups = (0..(*found).group_cnt as usize).map(|n| (*found).groups.add(n));
+            names.extend(groups.map(|group| text((*group).group)));
+            rd_kafka_group_list_destroy(found);
+        }
+        Code::new(error).map_or(Ok(names), Err)
+    }
+}
+
 unsafe fn leaders(topic: *const rd_kafka_metadata_topic_t) -> Result<Vec<i32>, Code> {
     // SAFETY: the topic is alive. No reference is made to anything that holds an error code.
     unsafe {

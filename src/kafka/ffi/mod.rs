@@ -7,5 +7,5 @@ mod raw;
 mod reply;
 
 pub use admin::{Handle, Isolation, Request};
-pub use consumer::{Metadata, metadata, poll, set_oauth_token};
+pub use consumer::{Metadata, group_names, metadata, poll, set_oauth_token};
 pub use reply::{Described, Reply, Row};

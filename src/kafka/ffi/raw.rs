@@ -8,8 +8,8 @@ use std::ffi::{CStr, c_char, c_int};
 use std::slice;
 
 use rdkafka::bindings::{
-    rd_kafka_ConfigResource_t, rd_kafka_error_t, rd_kafka_event_t, rd_kafka_metadata_t,
-    rd_kafka_resp_err_t, rd_kafka_t, rd_kafka_topic_t,
+    rd_kafka_ConfigResource_t, rd_kafka_error_t, rd_kafka_event_t, rd_kafka_group_list,
+    rd_kafka_metadata_t, rd_kafka_resp_err_t, rd_kafka_t, rd_kafka_topic_t,
 };
 
 use crate::kafka::code::Code;
@@ -18,6 +18,13 @@ unsafe extern "C" {
     fn rd_kafka_event_error(event: *mut rd_kafka_event_t) -> c_int;
     fn rd_kafka_error_code(error: *const rd_kafka_error_t) -> c_int;
     fn rd_kafka_ConfigResource_error(resource: *const rd_kafka_ConfigResource_t) -> c_int;
+    #[link_name = "rd_kafka_list_groups"]
+    pub fn list_groups(
+        client: *mut rd_kafka_t,
+        only_group: *const c_char,
+        groups: *mut *const rd_kafka_group_list,
+        timeout_ms: c_int,
+    ) -> c_int;
     #[link_name = "rd_kafka_metadata"]
     pub fn fetch_metadata(
         client: *mut rd_kafka_t,

@@ -32,6 +32,8 @@ pub struct Described {
     pub name: String,
     pub error: Option<Code>,
     pub members: usize,
+    /// False for a group that does not exist, or is of another kind.
+    pub is_consumer_group: bool,
     /// A topic's id, or zero.
     pub id: u128,
     /// Each partition, with its leader.
@@ -70,6 +72,8 @@ pub unsafe fn read(event: *mut rd_kafka_event_t) -> Result<Reply, Code> {
                     raw::error_code(rd_kafka_ConsumerGroupDescription_error(group))
                         .map_or(Ok(()), Err)?;
                     reply.described.push(Described {
+                        is_consumer_group: rd_kafka_ConsumerGroupDescription_state(group)
+                            != rd_kafka_consumer_group_state_t::RD_KAFKA_CONSUMER_GROUP_STATE_DEAD,
                         members: rd_kafka_ConsumerGroupDescription_member_count(group),
                         allowed: allowed(
                             rd_kafka_ConsumerGroupDescription_authorized_operations,

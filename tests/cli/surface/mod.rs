@@ -64,7 +64,7 @@ fn site(checkpoint: &Checkpoint) -> Site {
 #[test]
 fn flags_variables_and_exit_codes() {
     let help = |command: &[&str]| run(&[command, &["--help"]].concat()).expect_code(0).stdout;
-    let commands = ["run", "lag", "check", "inspect", "forget"].map(|name| help(&[name]));
+    let commands = ["run", "lag", "check", "inspect", "forget", "groups"].map(|name| help(&[name]));
     assert_data_eq!(help(&[]) + "\n" + &commands.join("\n"), file!["help.txt"].raw());
 }
 

@@ -51,8 +51,7 @@ impl LoggedProblem {
 
     pub fn clear(&mut self) {
         if let Some(open) = self.0.take() {
-            let lasted =
-                humantime::format_duration(Duration::from_secs(open.since.elapsed().as_secs()));
+            let lasted = crate::text::duration(open.since.elapsed());
             info!(was = open.problem.reason.as_str(), count = open.count, %lasted, "recovered");
         }
     }
@@ -78,6 +77,7 @@ impl LoggedProblem {
                 | Reason::KafkaDenied
                 | Reason::TopicMissing
                 | Reason::JobFailed
+                | Reason::PartitionsAdded
         );
         let is_same =
             open.problem == *problem || (is_outage && open.problem.reason == problem.reason);
@@ -102,8 +102,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_problem_is_logged_when_it_is_new_and_then_hourly_with_its_count() {
-        let mut complaint = LoggedProblem::default();
-        let mut note = |reason, what| complaint.note(&Problem::new(reason, what, "next"));
+        let mut logged = LoggedProblem::default();
+        let mut note = |reason, what| logged.note(&Problem::new(reason, what, "next"));
         assert_eq!(note(Reason::KafkaUnavailable, "refused"), Some(1));
         assert_eq!(note(Reason::KafkaUnavailable, "timed out"), None);
         tokio::time::advance(REMIND_EVERY).await;

@@ -1,10 +1,13 @@
 //! What keeps thousands of tasks cheap: they start in turns, and wake together.
 
-use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
+
+use crate::clock;
+use crate::pacing::between;
 
 /// Enough to keep a store and the brokers busy.
 const STARTING_AT_ONCE: usize = 256;
@@ -14,6 +17,10 @@ const LONGEST_TURN: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(100);
 /// A shorter pause is kept exactly, since pacing may depend on it.
 const SHORTEST_ROUNDED_PAUSE: Duration = Duration::from_secs(2);
+
+/// Only a task with nothing to do pauses this long, so it can be woken less precisely.
+const SHORTEST_IDLE_PAUSE: Duration = Duration::from_secs(20);
+const IDLE_TICK: Duration = Duration::from_millis(500);
 
 /// A first round takes more memory than a task ever needs again, so few run at once.
 #[derive(Clone)]
@@ -41,13 +48,14 @@ impl Gate {
 /// When a pause that begins now ends. Waking a thread costs more than an idle task's whole round,
 /// so long pauses end on a common tick.
 pub fn end_of(pause: Duration) -> Instant {
-    static FIRST_TICK: LazyLock<Instant> = LazyLock::new(Instant::now);
-    let end = Instant::now() + pause;
-    if pause < SHORTEST_ROUNDED_PAUSE {
-        return end;
-    }
-    let past_tick = (end - *FIRST_TICK).as_nanos() % TICK.as_nanos();
-    end + (TICK - Duration::from_nanos(past_tick as u64))
+    let now = clock::now();
+    let tick = match pause {
+        _ if pause < SHORTEST_ROUNDED_PAUSE => return now.instant + pause,
+        _ if pause < SHORTEST_IDLE_PAUSE => TICK,
+        _ => IDLE_TICK,
+    };
+    let past_tick = between(UNIX_EPOCH, now.steady + pause).as_nanos() % tick.as_nanos();
+    now.instant + pause + (tick - Duration::from_nanos(past_tick as u64))
 }
 
 #[cfg(test)]

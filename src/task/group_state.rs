@@ -1,17 +1,18 @@
-//! The Kafka side of a task: it checks that the group is ours, commits, and tidies up.
+//! What a task knows of its group, and when it must look again.
+//!
+//! An audit reads the whole group. Kafka has no compare-and-set, so that is the only way to see
+//! another writer.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::time::Instant;
 use tracing::{debug, info, warn};
 
-use super::assignment::Assignment;
-use super::complaint::LoggedProblem;
-use super::guard::Guard;
-use crate::kafka::{Group, Groups};
+use super::guard::{Guard, Verdict, twin_warning};
+use super::logged_problem::LoggedProblem;
+use crate::kafka::{GroupOffsets, Refused};
 use crate::offsets::{Offsets, Partition};
 use crate::pacing::{Commit, Mark, Position};
 use crate::problem::{Problem, Reason};
@@ -22,12 +23,11 @@ const LONGEST_AUDIT_GAP: Duration = Duration::from_secs(120);
 /// Unless there are many groups: the brokers then get about 100 audits a second.
 const AUDIT_GAP_PER_GROUP: Duration = Duration::from_millis(12);
 
-pub struct Sink {
-    assignment: Arc<Assignment>,
-    group: Box<dyn Group>,
+#[derive(Default)]
+pub struct GroupState {
     pub guard: Guard,
     /// `None` until the group has passed an audit, and again after a conflict.
-    next_audit: Option<Instant>,
+    pub next_audit: Option<Instant>,
     audit_gap: Duration,
     /// What the group holds, as far as we know.
     pub held: Offsets,
@@ -38,57 +38,48 @@ pub struct Sink {
     pub skipped: LoggedProblem,
     /// Offsets that should be gone.
     pub undeleted: LoggedProblem,
+    pub twin: LoggedProblem,
 }
 
-impl Sink {
-    pub fn new(assignment: Arc<Assignment>, groups: &dyn Groups) -> Self {
-        Self {
-            group: groups.open(&assignment.group),
-            assignment,
-            guard: Guard::default(),
-            next_audit: None,
-            audit_gap: FIRST_AUDIT_GAP,
-            held: Offsets::default(),
-            mark: None,
-            needs_repair: false,
-            skipped: LoggedProblem::default(),
-            undeleted: LoggedProblem::default(),
-        }
-    }
+pub struct Audit<'a> {
+    pub group: &'a str,
+    pub held: &'a GroupOffsets,
+    /// How many groups this daemon audits.
+    pub group_count: usize,
+    pub position: &'a Position,
+    /// Whether `position` was read after `held`.
+    pub is_fresh: bool,
+}
 
-    /// Whether an audit is overdue by `slack`.
-    pub fn is_audit_due(&self, slack: Duration) -> bool {
-        self.next_audit.is_none_or(|due| Instant::now() >= due + slack)
-    }
-
-    /// Reads the whole group, one of so many `groups`. Kafka has no compare-and-set, so this is the
-    /// only way to see another writer.
-    pub async fn audit(&mut self, position: &Position, groups: usize) -> Result<(), Problem> {
-        let held = self.group.offsets().await?;
+impl GroupState {
+    pub fn audited(&mut self, now: Instant, audit: &Audit) -> Result<Verdict, Problem> {
+        let Audit { group, held, group_count, position, is_fresh } = *audit;
         self.next_audit = None;
-        let Assignment { group, rules, .. } = &*self.assignment;
-        self.guard.inspect(Instant::now(), group, &held, rules.take_over)?;
+        if self.guard.inspect(now, group, held, position, is_fresh)? == Verdict::ReadAgain {
+            return Ok(Verdict::ReadAgain);
+        }
+        self.twin.warn(self.guard.has_twin().then(|| twin_warning(group)));
         self.needs_repair |= self.held.iter().any(|(partition, &offset)| {
             position.offsets.contains_key(partition)
                 && held.get(partition).is_none_or(|commit| commit.offset != offset)
         });
-        // Partitions that the job dropped keep an older mark, so they come last.
         let current = position.offsets.keys().filter_map(|partition| held.get(partition));
-        self.mark = current.chain(held.values()).find_map(|commit| Mark::decode(&commit.metadata));
+        self.mark = Mark::newest(current.map(|commit| &*commit.metadata))
+            .or_else(|| Mark::newest(held.values().map(|commit| &*commit.metadata)));
         self.held =
-            held.into_iter().map(|(partition, commit)| (partition, commit.offset)).collect();
-        let least = AUDIT_GAP_PER_GROUP.mul_f64(groups as f64);
+            held.iter().map(|(partition, commit)| (partition.clone(), commit.offset)).collect();
+        let least = AUDIT_GAP_PER_GROUP.mul_f64(group_count as f64).max(FIRST_AUDIT_GAP);
         let gap = self.audit_gap.max(least).min(LONGEST_AUDIT_GAP);
-        self.next_audit = Some(Instant::now() + gap.mul_f64(1.0 - fastrand::f64() / 4.0));
+        self.next_audit = Some(now + gap.mul_f64(1.0 - fastrand::f64() / 4.0));
         self.audit_gap = gap * 2;
-        Ok(())
+        Ok(Verdict::Ours)
     }
 
-    /// For once the pacer has started, which then has the mark's memory.
-    pub fn slim_down(&mut self, position: &Position) {
+    /// Frees what the pacer has a copy of, which matters with thousands of queries.
+    pub fn share_memory_with(&mut self, counted: &Offsets) {
         self.mark.iter_mut().for_each(Mark::drop_memory);
-        if self.held == position.offsets {
-            self.held = position.offsets.clone();
+        if self.held == *counted {
+            self.held = counted.clone();
         }
     }
 
@@ -105,68 +96,60 @@ impl Sink {
     }
 
     /// Fails unless the broker stored at least a part.
-    pub async fn commit(&mut self, commit: &Commit) -> Result<(), Problem> {
+    pub fn committed(
+        &mut self,
+        commit: &Commit,
+        answer: Result<Refused, Problem>,
+    ) -> Result<(), Problem> {
         let Commit { offsets, mark } = commit;
-        let refused =
-            self.group.commit(offsets, &mark.to_string()).await.inspect_err(|problem| {
-                if problem.reason == Reason::GroupConflict {
-                    // The members may leave offsets behind.
-                    self.next_audit = None;
-                }
-            })?;
-        let problem = worst(refused.problems);
-        match problem {
+        let refused = answer.inspect_err(|problem| {
+            if problem.reason == Reason::GroupConflict {
+                // The members may leave offsets behind.
+                self.next_audit = None;
+            }
+        })?;
+        match worst(refused.problems) {
             Some(problem) if refused.partitions.len() == offsets.len() => return Err(problem),
-            _ => self.skipped.warn(problem),
+            problem => self.skipped.warn(problem),
         }
         debug!(batch = mark.batch, "committed");
         self.log_step_back(commit);
-        self.guard.committed(offsets);
-        let stored = offsets
-            .iter()
-            .filter(|(partition, _)| refused.partitions.binary_search(partition).is_err());
-        self.held.extend(stored.map(|(partition, offset)| (partition.clone(), *offset)));
+        let is_refused =
+            |partition: &Partition| refused.partitions.binary_search(partition).is_ok();
+        self.guard.committed(|partition| offsets.contains_key(partition) && !is_refused(partition));
+        if refused.partitions.is_empty() && self.held.keys().eq(offsets.keys()) {
+            self.held = offsets.clone();
+        } else {
+            let stored = offsets.iter().filter(|(partition, _)| !is_refused(partition));
+            self.held.extend(stored.map(|(partition, offset)| (partition.clone(), *offset)));
+        }
         self.needs_repair = false;
         self.mark = Some(mark.clone());
         Ok(())
     }
 
-    /// Offsets that no longer move would show a lag that grows for ever. After a failure, the
-    /// next audit brings them up again.
-    pub async fn delete_dropped(&mut self, position: &Position) {
-        // Initial offsets appear source by source, so they prove nothing about the others.
-        if position.batch.is_none() {
-            return;
-        }
-        let is_dropped = |partition: &Partition| !position.offsets.contains_key(partition);
-        let dropped: Vec<_> = self
-            .held
-            .extract_if(.., |partition, _| is_dropped(partition))
-            .map(|(partition, _)| partition)
-            .collect();
-        if dropped.is_empty() {
-            return;
-        }
+    /// After a failure, the next audit brings these offsets up again.
+    pub fn deleted(&mut self, group: &str, dropped: &[Partition], answer: Result<(), Problem>) {
+        self.held.retain(|partition, _| dropped.binary_search(partition).is_err());
         let topics: BTreeSet<_> = dropped.iter().map(|partition| &*partition.topic).collect();
         let topics = Vec::from_iter(topics);
-        let (names, burrow) = (topics.join(", "), burrow_advice(&self.assignment.group, &topics));
-        match self.group.delete_offsets(&dropped).await {
-            Ok(()) => {
-                self.undeleted.clear();
-                info!(topics = names, "deleted the offsets that the job no longer reads. {burrow}");
-            }
-            Err(problem) => {
-                let what = format!(
-                    "cannot delete the offsets of {names}, which the job no longer reads, so their lag will grow: {}",
-                    problem.what
-                );
-                self.undeleted.warn(Some(Problem::new(
-                    problem.reason,
-                    what,
-                    format!("{}. {burrow}", problem.next),
-                )));
-            }
-        }
+        let (names, burrow) = (topics.join(", "), burrow_advice(group, &topics));
+        let Err(problem) = answer else {
+            self.undeleted.clear();
+            return info!(
+                topics = names,
+                "deleted the offsets that the job no longer reads. {burrow}"
+            );
+        };
+        let what = format!(
+            "cannot delete the offsets of {names}, which the job no longer reads, so their lag will grow: {}",
+            problem.what
+        );
+        self.undeleted.warn(Some(Problem::new(
+            problem.reason,
+            what,
+            format!("{}. {burrow}", problem.next),
+        )));
     }
 
     fn log_step_back(&self, Commit { offsets, mark }: &Commit) {

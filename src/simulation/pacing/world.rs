@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::burrow::{Burrow, SAMPLE_INTERVAL, Status};
-use super::daemon::{Daemon, Rule, Step};
+use super::daemon::{Daemon, Rule, Woken};
 use super::job::Job;
 use super::{Ends, HOUR, MINUTE, Millis, SECOND};
 
@@ -110,21 +110,14 @@ impl<'a> World<'a> {
         let now = woke + self.rng.i64(1..if self.inotify { 10 } else { 400 });
         let acked = now + self.rng.i64(2..50);
         if self.is_down {
-            self.daemon.start(now, self.newest);
+            self.daemon.start();
         }
-        match self.daemon.wake(now, self.newest, acked) {
-            Step::Committed(offsets) => {
-                self.check(offsets);
-                self.pass_time(acked);
-                self.burrows.iter_mut().for_each(|burrow| burrow.commit(acked, offsets));
-                // The task asks again at once, to learn how long it may sleep.
-                let Step::Sleep(wait) = self.daemon.wake(acked, self.newest, acked) else {
-                    return self.sleep(acked, 0);
-                };
-                self.sleep(acked, wait);
-            }
-            Step::Sleep(wait) => self.sleep(now, wait),
-        }
+        let Woken { committed, sleep } = self.daemon.wake(now, self.newest, acked);
+        let Some(offsets) = committed else { return self.sleep(now, sleep) };
+        self.check(offsets);
+        self.pass_time(acked);
+        self.burrows.iter_mut().for_each(|burrow| burrow.commit(acked, offsets));
+        self.sleep(acked, sleep);
     }
 
     fn sleep(&mut self, now: Millis, wait: Millis) {
@@ -133,7 +126,7 @@ impl<'a> World<'a> {
             self.is_down = false;
         }
         for score in &mut self.scores {
-            score.stall_after = score.stall_after.or_else(|| self.daemon.stall_after(now));
+            score.stall_after = score.stall_after.or_else(|| self.daemon.stall_after());
         }
         self.next_wake = now + wait.min(POLL_INTERVAL);
         if let Some(next) = self.job.batches.get(self.newest + 1).filter(|_| self.inotify) {

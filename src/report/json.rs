@@ -1,4 +1,4 @@
-//! All queries at one moment, worst first, and the documented JSON for them.
+//! The documented JSON of a report.
 
 use std::collections::BTreeMap;
 use std::iter::once;
@@ -7,58 +7,15 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::history::History;
+use super::overview::{Choice, Report};
 use super::partition::{Figures, PartitionStatus};
 use super::query::{QueryState, QueryStatus};
 use super::time::Millis;
 use super::trend::Direction;
 use crate::problem::Problem;
-
-pub struct Report {
-    pub taken_at: Millis,
-    pub queries: Vec<QueryStatus>,
-}
-
-/// Which queries to give, and how fully.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Choice {
-    /// Lower case. Looked for in the names, group, cluster, checkpoint and topics.
-    pub filter: String,
-    pub group: Option<String>,
-    pub state: Option<QueryState>,
-    pub limit: Option<usize>,
-    pub omits_partitions: bool,
-}
-
-impl Choice {
-    fn admits(&self, query: &QueryStatus) -> bool {
-        let published = &query.facts.published;
-        let partitions = published.progress.iter().flat_map(|it| it.position.offsets.keys());
-        let names = [&published.name, &published.cluster, &published.checkpoint];
-        let names = names
-            .into_iter()
-            .chain(&published.group)
-            .chain(&published.spark_name)
-            .map(String::as_str);
-        let mut texts = names.chain(partitions.map(|partition| &*partition.topic));
-        self.state.is_none_or(|state| state == query.state)
-            && (self.group.is_none() || self.group == published.group)
-            && texts.any(|text| text.to_lowercase().contains(&self.filter))
-    }
-}
+use crate::task::{Diagnosis, Standing};
 
 impl Report {
-    pub fn new(taken_at: Millis, mut queries: Vec<QueryStatus>) -> Self {
-        // By whole minutes, so that healthy queries do not swap places at each refresh.
-        let rank = |query: &QueryStatus| query.rank(60.0);
-        queries.sort_unstable_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.key().cmp(&b.key())));
-        Self { taken_at, queries }
-    }
-
-    pub fn counts(&self) -> BTreeMap<QueryState, usize> {
-        let count = |state| self.queries.iter().filter(|query| query.state == state).count();
-        QueryState::ALL.into_iter().map(|state| (state, count(state))).collect()
-    }
-
     /// One document on one line, in pieces, so that it is never in memory as a whole.
     pub fn json(self: Arc<Self>, choice: Choice) -> impl Iterator<Item = String> + Send {
         let all = 0..self.queries.len();
@@ -75,13 +32,6 @@ impl Report {
             format!("{}{}", if place == 0 { "" } else { "," }, to_json(&query))
         });
         once(head).chain(queries).chain(once("]}".into()))
-    }
-}
-
-impl QueryStatus {
-    fn key(&self) -> (&str, &str, Option<&str>, &str) {
-        let it = &self.facts.published;
-        (&it.name, &it.cluster, it.group.as_deref(), &it.checkpoint)
     }
 }
 
@@ -105,13 +55,18 @@ struct QueryJson<'a> {
     group: Option<&'a str>,
     kafka_cluster: &'a str,
     checkpoint: &'a str,
+    labels: BTreeMap<&'a str, &'a str>,
     query_id: Option<&'a str>,
     spark_name: Option<&'a str>,
     state: QueryState,
     problem: Option<ProblemJson<'a>>,
     warnings: Vec<ProblemJson<'a>>,
+    diagnosis: Option<&'a Diagnosis>,
+    superseded_by: Option<&'a str>,
     #[serde(flatten)]
     figures: Figures,
+    lost_records_total: u64,
+    max_lag_seconds: Option<f64>,
     trend: Option<Direction>,
     finished_records_per_second: Option<f64>,
     arriving_records_per_second: Option<f64>,
@@ -158,16 +113,26 @@ struct ListenerJson {
 impl<'a> QueryJson<'a> {
     fn new(query: &'a QueryStatus, omits_partitions: bool) -> Self {
         let (facts, published) = (&query.facts, &query.facts.published);
+        let identity = &published.identity;
         let problem = |problem: &'a Problem| ProblemJson {
             reason: problem.reason.as_str(),
             message: &problem.what,
             next: &problem.next,
         };
         Self {
-            name: &published.name,
-            group: published.group.as_deref(),
-            kafka_cluster: &published.cluster,
-            checkpoint: &published.checkpoint,
+            name: &identity.name,
+            group: identity.group.as_deref(),
+            kafka_cluster: &identity.cluster,
+            checkpoint: &identity.checkpoint,
+            labels: identity.labels.iter().map(|(name, value)| (&**name, &**value)).collect(),
+            diagnosis: query.diagnosis.as_deref(),
+            superseded_by: if let Standing::Superseded(by) = &published.standing {
+                Some(by)
+            } else {
+                None
+            },
+            max_lag_seconds: identity.max_lag.map(|limit| limit.as_secs_f64()),
+            lost_records_total: published.lost_records_total,
             query_id: published.progress.as_ref().and_then(|it| it.query_id.as_deref()),
             spark_name: published.spark_name.as_deref(),
             state: query.state,

@@ -1,0 +1,52 @@
+//! The daemon's one way to the world outside. A simulation gives it another.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::replica::Seat;
+use crate::config::{Config, Replicas};
+use crate::kafka::{Cluster, Membership};
+use crate::problem::Problem;
+use crate::store::Stores;
+use crate::task::Destination;
+
+/// None of these waits for the network.
+pub trait Connector: Send + Sync {
+    fn stores(&self, config: &Config) -> Result<Stores, Problem>;
+
+    fn destination(&self, config: &Config, cluster: &str) -> Result<Destination, Problem>;
+
+    fn join(&self, replicas: &Replicas) -> Result<Box<dyn Seat>, Problem>;
+}
+
+#[derive(Default)]
+pub struct RealConnector {
+    /// Clients that the caller has opened already, by their cluster's name.
+    pub opened: BTreeMap<String, Arc<Cluster>>,
+}
+
+impl Connector for RealConnector {
+    fn stores(&self, config: &Config) -> Result<Stores, Problem> {
+        Stores::new(&config.stores)
+    }
+
+    fn destination(&self, config: &Config, name: &str) -> Result<Destination, Problem> {
+        let settings = &config.clusters[name];
+        let cluster = match self.opened.get(name) {
+            Some(cluster) => cluster.clone(),
+            None => Arc::new(Cluster::new(
+                &settings.client,
+                &config.idle_group(name),
+                settings.connections,
+            )?),
+        };
+        Ok(Destination::new(settings, cluster.clone(), cluster.topics()))
+    }
+
+    fn join(
+        &self,
+        Replicas { client, group, topic, .. }: &Replicas,
+    ) -> Result<Box<dyn Seat>, Problem> {
+        Ok(Box::new(Membership::join(client, group, topic)?))
+    }
+}

@@ -1,0 +1,61 @@
+//! Configurations that work, but probably not as they were meant.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::json;
+
+use super::found::Found;
+use super::scan::Scan;
+use crate::config::Query;
+use crate::problem::Problem;
+
+pub fn about(scans: &[Scan]) -> Vec<Problem> {
+    let cuts =
+        scans.iter().filter(|scan| !scan.found.is_empty()).flat_map(|scan| scan.cuts.clone());
+    cuts.chain(overlaps(scans)).collect()
+}
+
+/// A table inherits nothing from a glob that covers its checkpoint. An override does.
+fn overlaps(scans: &[Scan]) -> Vec<Problem> {
+    let mut first_finder = HashMap::<_, (usize, &Found)>::new();
+    let mut notices = BTreeMap::new();
+    // Checkpoints from the command line are the user's choice for one run.
+    let configured = scans
+        .iter()
+        .enumerate()
+        .filter(|(_, scan)| scans.len() > 1 && scan.query.stands_in_for.is_empty());
+    for (index, found) in
+        configured.flat_map(|(index, scan)| scan.found.iter().map(move |it| (index, it)))
+    {
+        let first = *first_finder.entry(found.location()).or_insert((index, found));
+        let mut pair = [first, (index, found)].map(|(index, found)| (&*scans[index].query, found));
+        pair.sort_by_key(|(query, found)| (found.is_named, query.checkpoint.specificity()));
+        let [(wide, by_wide), (narrow, by_narrow)] = pair;
+        let (by_wide, is_named, by_narrow) =
+            (&by_wide.assignment, by_narrow.is_named, &by_narrow.assignment);
+        // Two queries that pick different sources or topics are meant to be two.
+        let is_split = by_wide.rules.selection != by_narrow.rules.selection && !is_named;
+        if !wide.checkpoint.is_glob() || by_wide.key() == by_narrow.key() || is_split {
+            continue;
+        }
+        let [wide_group, narrow_group] =
+            [by_wide, by_narrow].map(|it| format!("{} on {}", it.group(), it.identity.cluster));
+        let (location, glob, table) = (found.location(), &wide.name, &narrow.name);
+        notices.entry((first.0, index)).or_insert_with(|| {
+            let what = match is_named {
+                true => format!("the query {table} inherits nothing from the glob {glob}, so {location} feeds group {narrow_group} and not {wide_group}"),
+                false => format!("the globs {glob} and {table} both match {location}, so it is synced twice, to group {wide_group} and to {narrow_group}"),
+            };
+            Problem::configuration(what, as_override(narrow))
+        });
+    }
+    notices.into_values().collect()
+}
+
+fn as_override(query: &Query) -> String {
+    let (name, checkpoint) = (json!(query.name), json!(query.checkpoint.to_string()));
+    format!(
+        "To change only its own keys, replace that table with this line under [overrides]: {name} = {{ checkpoint = {checkpoint}{} }}",
+        query.keys_as_text
+    )
+}

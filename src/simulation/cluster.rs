@@ -1,0 +1,285 @@
+//! A Kafka cluster in memory. It keeps a journal of what each daemon reads of a group and writes to it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+use crate::clock;
+use crate::kafka::{
+    Answer, Answers, Asked, ByTopic, Committed, Group, GroupOffsets, Groups, Layout, Question,
+    Refused, Topics, missing_partition,
+};
+use crate::offsets::{Offsets, Partition};
+use crate::pacing::between;
+use crate::problem::{Problem, Reason};
+
+#[derive(Clone, Default)]
+pub struct FakeCluster(pub Arc<Mutex<Contents>>);
+
+#[derive(Default)]
+pub struct Contents {
+    pub topics: BTreeMap<String, Vec<Log>>,
+    pub retention: Option<Duration>,
+    pub groups: BTreeMap<String, GroupOffsets>,
+    pub is_down: bool,
+    /// Commits on these topics are refused.
+    pub denied: BTreeSet<String>,
+    /// Added to the time that a commit is under way.
+    pub commit_delay: Duration,
+    pub lookups_by_time: usize,
+    pub journal: Vec<Entry>,
+}
+
+#[derive(Clone, Default)]
+pub struct Log {
+    pub start: i64,
+    /// One for each offset, in milliseconds.
+    pub timestamps: Vec<i64>,
+    pub open_transaction: Option<i64>,
+}
+
+#[derive(Debug)]
+pub struct Entry {
+    pub at: Instant,
+    pub daemon: usize,
+    pub group: String,
+    /// What the group held just before.
+    pub before: GroupOffsets,
+    pub action: Action,
+}
+
+#[derive(Debug)]
+pub enum Action {
+    Read,
+    Stored(Offsets, String),
+    Deleted,
+}
+
+impl FakeCluster {
+    /// Creates the topic, or adds partitions to it.
+    pub fn grow(&self, topic: &str, partitions: usize) {
+        self.0.lock().topics.entry(topic.into()).or_default().resize(partitions, Log::default());
+    }
+
+    pub fn edit(&self, topic: &str, partition: usize, edit: impl FnOnce(&mut Log)) {
+        edit(&mut self.0.lock().topics.get_mut(topic).unwrap()[partition]);
+    }
+
+    pub fn produce(&self, topic: &str, counts: &[usize]) {
+        let now = between(UNIX_EPOCH, clock::wall()).as_millis() as i64;
+        for (partition, &count) in counts.iter().enumerate() {
+            self.edit(topic, partition, |log| log.timestamps.extend(vec![now; count]));
+        }
+    }
+
+    pub fn ends(&self, topics: &[&str]) -> Offsets {
+        let contents = self.0.lock();
+        let logs = topics
+            .iter()
+            .flat_map(|topic| (0..).zip(&contents.topics[*topic]).map(move |it| (*topic, it)));
+        logs.map(|(topic, (index, log))| {
+            (Partition::new(topic, index), log.timestamps.len() as i64)
+        })
+        .collect()
+    }
+
+    pub fn held(&self, group: &str) -> Offsets {
+        let held = self.0.lock().groups.get(group).cloned().unwrap_or_default();
+        held.into_iter().map(|(partition, commit)| (partition, commit.offset)).collect()
+    }
+
+    /// As a real consumer would, without a mark.
+    pub fn commit_as_consumer(&self, group: &str, offsets: &Offsets) {
+        store(self.0.lock().groups.entry(group.into()).or_default(), offsets, "");
+    }
+
+    /// The offsets of each commit to this group, oldest first.
+    pub fn commits(&self, group: &str) -> Vec<Offsets> {
+        let contents = self.0.lock();
+        let entries = contents.journal.iter().filter(|entry| entry.group == group);
+        entries
+            .filter_map(|it| {
+                if let Action::Stored(offsets, _) = &it.action {
+                    Some(offsets.clone())
+                } else {
+                    None
+                }
+            })
+            .collect()
+    }
+
+    pub fn client(&self, daemon: usize) -> Arc<Client> {
+        Arc::new(Client { cluster: self.clone(), daemon, connection: Arc::default() })
+    }
+}
+
+fn store(group: &mut GroupOffsets, offsets: &Offsets, metadata: &str) {
+    let commit = |offset| Committed { offset, metadata: metadata.into() };
+    group.extend(offsets.iter().map(|(partition, &offset)| (partition.clone(), commit(offset))));
+}
+
+#[derive(Clone)]
+pub struct Client {
+    cluster: FakeCluster,
+    daemon: usize,
+    /// A connection serves its requests in order.
+    connection: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Client {
+    /// A request that was sent is served even if its sender no longer waits.
+    async fn ask<T: Send + 'static>(
+        &self,
+        delay: Duration,
+        serve: impl FnOnce(&mut Contents) -> T + Send + 'static,
+    ) -> Result<T, Problem> {
+        let Self { cluster, connection, .. } = self.clone();
+        let served = tokio::spawn(async move {
+            let _turn = connection.lock().await;
+            sleep(delay + Duration::from_millis(fastrand::u64(1..20))).await;
+            let mut contents = cluster.0.lock();
+            (!contents.is_down).then(|| serve(&mut contents))
+        });
+        served
+            .await
+            .unwrap()
+            .ok_or_else(|| Problem::new(Reason::KafkaUnavailable, "the cluster is down", "Wait"))
+    }
+}
+
+impl Groups for Client {
+    fn open(&self, name: &str) -> Box<dyn Group> {
+        Box::new(FakeGroup { client: self.clone(), name: name.into() })
+    }
+}
+
+struct FakeGroup {
+    client: Client,
+    name: String,
+}
+
+impl FakeGroup {
+    /// Notes an action before it is carried out.
+    fn journal(&self) -> impl FnOnce(&mut Contents, Action) -> &mut GroupOffsets + use<> {
+        let (daemon, group) = (self.client.daemon, self.name.clone());
+        move |contents, action| {
+            let held = contents.groups.entry(group.clone()).or_default();
+            contents.journal.push(Entry {
+                at: Instant::now(),
+                daemon,
+                group,
+                before: held.clone(),
+                action,
+            });
+            held
+        }
+    }
+}
+
+#[async_trait]
+impl Group for FakeGroup {
+    async fn offsets(&mut self) -> Result<GroupOffsets, Problem> {
+        let journal = self.journal();
+        self.client.ask(Duration::ZERO, |contents| journal(contents, Action::Read).clone()).await
+    }
+
+    async fn commit(&mut self, offsets: &Offsets, metadata: &str) -> Result<Refused, Problem> {
+        let (journal, mut stored, metadata) =
+            (self.journal(), offsets.clone(), metadata.to_owned());
+        let delay = self.client.cluster.0.lock().commit_delay;
+        let serve = move |contents: &mut Contents| {
+            let mut refused = Refused::default();
+            stored.retain(|partition, _| {
+                let topic = &*partition.topic;
+                let problem = match contents.topics.get(topic) {
+                    _ if contents.denied.contains(topic) => {
+                        Problem::new(Reason::KafkaDenied, format!("no Read on {topic}"), "Grant it")
+                    }
+                    Some(logs) if (partition.index as usize) < logs.len() => return true,
+                    _ => missing_partition(topic, 0),
+                };
+                refused.partitions.push(partition.clone());
+                refused.problems.push(problem);
+                false
+            });
+            store(
+                journal(contents, Action::Stored(stored.clone(), metadata.clone())),
+                &stored,
+                &metadata,
+            );
+            refused
+        };
+        self.client.ask(delay, serve).await
+    }
+
+    async fn delete_offsets(&mut self, partitions: &[Partition]) -> Result<(), Problem> {
+        let (journal, partitions) = (self.journal(), partitions.to_vec());
+        let serve = move |contents: &mut Contents| {
+            journal(contents, Action::Deleted).retain(|it, _| !partitions.contains(it));
+        };
+        self.client.ask(Duration::ZERO, serve).await
+    }
+}
+
+#[async_trait]
+impl Topics for Client {
+    async fn layouts(&self, names: &[Arc<str>]) -> Result<ByTopic<Layout>, Problem> {
+        let names = names.to_vec();
+        let layout = |logs: &Vec<Log>| Layout {
+            id: 1,
+            leaders: (0..logs.len() as i32).map(|index| (index, Some(1))).collect(),
+        };
+        let serve = move |contents: &mut Contents| {
+            let found = |name: &str| {
+                contents.topics.get(name).map(layout).ok_or_else(|| missing_partition(name, 0))
+            };
+            names.iter().map(|name| (name.to_string(), found(name))).collect()
+        };
+        self.cluster.client(self.daemon).ask(Duration::ZERO, serve).await
+    }
+
+    async fn look_up(&self, _: i32, questions: Vec<Asked>) -> Answers {
+        let serve = move |contents: &mut Contents| {
+            contents.lookups_by_time +=
+                questions.iter().filter(|it| matches!(it.1, Question::From(_))).count();
+            let found = questions.into_iter().filter_map(|(partition, question)| {
+                let answer = contents
+                    .topics
+                    .get(&*partition.topic)?
+                    .get(partition.index as usize)?
+                    .answer(question);
+                Some(((partition, question), answer))
+            });
+            found.collect()
+        };
+        match self.cluster.client(self.daemon).ask(Duration::ZERO, serve).await {
+            Ok(found) => Answers { found, problem: None },
+            Err(problem) => Answers { problem: Some(problem), ..Answers::default() },
+        }
+    }
+
+    async fn retentions(&self, names: &[Arc<str>]) -> ByTopic<Option<Duration>> {
+        let retention = self.cluster.0.lock().retention;
+        names.iter().map(|name| (name.to_string(), Ok(retention))).collect()
+    }
+}
+
+impl Log {
+    fn answer(&self, question: Question) -> Answer {
+        let (end, at) = (self.timestamps.len() as i64, |offset| Answer { offset, timestamp: -1 });
+        match question {
+            Question::Start => at(self.start),
+            Question::End => at(end),
+            Question::LastStable => at(self.open_transaction.unwrap_or(end)),
+            Question::From(time) => {
+                let mut kept = (0..).zip(&self.timestamps).skip(self.start as usize);
+                kept.find(|(_, stamp)| **stamp >= time)
+                    .map_or(at(-1), |(offset, &timestamp)| Answer { offset, timestamp })
+            }
+        }
+    }
+}

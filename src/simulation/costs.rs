@@ -1,0 +1,67 @@
+//! How many requests the store gets, and that saving them hides nothing.
+
+use super::world::{World, pass, simulate};
+use crate::offsets::of;
+
+const ONE: &str = "[queries.job]\ncheckpoint = 's3://lake/jobs/job'\n";
+
+/// Reads and listings in this many seconds.
+async fn requests_in(world: &World, seconds: u64) -> (usize, usize) {
+    world.store.take_requests();
+    pass(seconds).await;
+    world.store.take_requests()
+}
+
+#[test]
+fn an_idle_query_is_read_about_once_a_minute_and_at_once_when_records_arrive() {
+    simulate(5, async |mut world| {
+        world.kafka.grow("t", 1);
+        let mut job = world.job("jobs/job");
+        world.run_batch(&mut job, &["t"]);
+        let daemon = world.start(ONE);
+        pass(600).await;
+        let (reads, lists) = requests_in(&world, 3600).await;
+        assert!(reads <= 80 && lists <= 12, "{reads} reads, {lists} listings");
+        for idle in [1000, 1013, 1031] {
+            pass(idle).await;
+            world.kafka.produce("t", &[1]);
+            pass(idle % 7).await;
+            job.finish(&world.kafka.ends(&["t"]));
+            pass(15).await;
+            assert_eq!(world.kafka.held("spark-job"), world.kafka.ends(&["t"]));
+        }
+
+        daemon.reload(&format!("{ONE}poll_interval = '5s'")).await;
+        assert!(requests_in(&world, 3600).await.0 >= 700, "an interval that the user sets is kept");
+    });
+}
+
+#[test]
+fn a_glob_without_a_match_backs_off_to_its_interval() {
+    simulate(6, async |mut world| {
+        world.store.write("jobs/readme", "");
+        let _daemon =
+            world.start("[queries.all]\ncheckpoint = 's3://lake/jobs/*'\nrescan_interval = '1h'");
+        assert!(requests_in(&world, 60).await.1 >= 4);
+        pass(7200).await;
+        assert_eq!(requests_in(&world, 36_000).await, (0, 10));
+    });
+}
+
+#[test]
+fn replicas_list_only_the_globs_folder_beyond_what_one_daemon_asks() {
+    let lists = |replicas: usize| {
+        let mut lists = 0;
+        simulate(7, async |mut world| {
+            world.kafka.grow("t", 1);
+            (0..12).for_each(|job| world.job(&format!("jobs/{job}")).finish(&of(&[("t", 0, 0)])));
+            let text =
+                "[queries.all]\ncheckpoint = 's3://lake/jobs/*'\n[replicas]\ntopic = 'replicas'";
+            let _replicas: Vec<_> = (0..replicas).map(|_| world.start(text)).collect();
+            pass(630).await;
+            lists = requests_in(&world, 3600).await.1;
+        });
+        lists
+    };
+    assert_eq!(lists(3), lists(1) + 2 * 60);
+}

@@ -1,0 +1,16 @@
+//! The real daemon against a fake store and a fake cluster, in simulated time.
+//!
+//! `seeded` draws what happens and checks the promises after every step. The files named after a
+//! subject act out one case each. `pacing` runs days of one task under a model of Burrow.
+
+mod cluster;
+mod company;
+mod coordinator;
+mod costs;
+mod job;
+mod one_writer;
+mod pacing;
+mod promises;
+mod seeded;
+mod verdicts;
+mod world;

@@ -1,0 +1,127 @@
+//! A query whose checkpoint is read. File events and its listener only bring a look forward.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
+
+use super::reports::Reports;
+use crate::checkpoint::{Hints, LIST_EVERY, Poller, Reader, Selection};
+use crate::clock;
+use crate::listener::Inbox;
+use crate::pacing::PastBatch;
+use crate::problem::Problem;
+use crate::store::{Location, Store, Watch, Watcher};
+use crate::task::progress::{Progress, RewindFilter, past_batches};
+use crate::task::step::Reading;
+
+pub struct CheckpointSource {
+    poller: Poller,
+    watch: Option<Watch>,
+    file_arrived: Arc<Notify>,
+    expects_news: bool,
+    rewinds: RewindFilter,
+    inbox: Arc<Inbox>,
+    unknown_queries: watch::Receiver<()>,
+    pub reports: Reports,
+    /// The last reading that was believed.
+    progress: Option<Arc<Progress>>,
+}
+
+impl CheckpointSource {
+    pub fn new(
+        store: Store,
+        location: &Location,
+        watcher: Option<&Watcher>,
+        inbox: &Arc<Inbox>,
+        known_query_id: Option<&str>,
+    ) -> Self {
+        let file_arrived = Arc::new(Notify::new());
+        // Without this, the query would count as unwatched for as long as its store is down.
+        let subscription =
+            known_query_id.filter(|_| inbox.is_open()).map(|id| inbox.subscribe(id, true));
+        Self {
+            poller: Poller::new(Reader::new(store, location.clone())),
+            watch: watcher.map(|watcher| watcher.watch(location, file_arrived.clone())),
+            file_arrived,
+            expects_news: false,
+            rewinds: RewindFilter::default(),
+            inbox: inbox.clone(),
+            unknown_queries: inbox.unknown_queries(),
+            reports: Reports::of(subscription),
+            progress: None,
+        }
+    }
+
+    pub async fn hinted(&mut self) {
+        tokio::select! {
+            biased;
+            () = self.file_arrived.notified() => self.expects_news = true,
+            () = self.reports.changed() => {
+                let reported = self.reports.newest().and_then(|it| Some(it.finished.as_ref()?.id));
+                self.expects_news = reported.is_some() && reported != self.finished_id();
+            }
+            _ = self.unknown_queries.changed(), if self.reports.subscription.is_none() => {}
+        }
+    }
+
+    /// `pause` is about `interval`. It is cut short for a listing that is due, or a rewind in doubt.
+    pub fn shorten(
+        &self,
+        pause: Duration,
+        interval: Duration,
+        busy_interval: Duration,
+    ) -> Duration {
+        match self.rewinds.is_in_doubt() {
+            true => RewindFilter::HOLD.min(busy_interval),
+            false if interval < LIST_EVERY => pause.min(self.poller.time_to_listing()),
+            false => pause,
+        }
+    }
+
+    /// `None` while a step back is in doubt.
+    pub async fn read(
+        &mut self,
+        hints: Hints,
+        selection: &Selection,
+    ) -> Result<Option<Reading>, Problem> {
+        // Taken first, so that the checkpoint is at least as new as it.
+        let mut snapshot = self.reports.newest();
+        let expects_news = std::mem::take(&mut self.expects_news)
+            || hints.expects_news
+            || self.rewinds.is_in_doubt();
+        self.watch.iter().filter(|_| self.poller.is_about_to_list()).for_each(Watch::renew);
+        let checkpoint = self.poller.poll(Hints { expects_news, ..hints }).await?;
+        let progress = Progress::new(checkpoint, selection, clock::wall());
+        if !self.rewinds.believes(Instant::now(), &progress.position) {
+            return Ok(None);
+        }
+        let progress = self
+            .progress
+            .take()
+            .filter(|known| **known == progress)
+            .unwrap_or_else(|| Arc::new(progress));
+        self.progress = Some(progress.clone());
+
+        let query_id = progress.query_id.as_ref().filter(|_| self.inbox.is_open());
+        if query_id != self.reports.subscription.as_ref().map(|it| &it.query_id) {
+            self.reports.subscription = query_id.map(|id| self.inbox.subscribe(id, true));
+            snapshot = self.reports.newest();
+        }
+        let job_failure = self.reports.job_failure(snapshot, progress.position.batch);
+        Ok(Some(Reading { progress, job_failure, may_be_outdated: false }))
+    }
+
+    pub async fn history(
+        &self,
+        depth: usize,
+        selection: &Selection,
+    ) -> Result<Vec<PastBatch>, Problem> {
+        Ok(past_batches(self.poller.reader.history(depth).await?, selection))
+    }
+
+    fn finished_id(&self) -> Option<u64> {
+        self.progress.as_ref()?.position.batch
+    }
+}

@@ -1,0 +1,31 @@
+//! A query that only its listener tells of.
+
+use std::sync::Arc;
+
+use super::reports::Reports;
+use crate::checkpoint::{Checkpoint, Selection};
+use crate::clock;
+use crate::listener::{Inbox, RunState};
+use crate::task::progress::Progress;
+use crate::task::step::Reading;
+
+pub struct ListenerSource {
+    pub reports: Reports,
+}
+
+impl ListenerSource {
+    pub fn new(inbox: &Arc<Inbox>, query_id: &str) -> Self {
+        Self { reports: Reports::of(Some(inbox.subscribe(query_id, false))) }
+    }
+
+    pub fn read(&mut self, selection: &Selection) -> Option<Reading> {
+        let snapshot = self.reports.newest()?;
+        let (query_id, finished) = (Some(snapshot.query_id.clone()), snapshot.finished.clone());
+        let checkpoint = Checkpoint { query_id, finished, ..Checkpoint::default() };
+        Some(Reading {
+            progress: Arc::new(Progress::new(&checkpoint, selection, clock::wall())),
+            may_be_outdated: snapshot.state != RunState::Running,
+            job_failure: self.reports.job_failure(Some(snapshot), checkpoint.finished_id()),
+        })
+    }
+}

@@ -1,0 +1,122 @@
+//! The Spark side of a task: where the job stands, and when to look again.
+
+mod checkpoint;
+mod listener;
+mod reports;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::checkpoint::CheckpointSource;
+use self::listener::ListenerSource;
+use super::assignment::{Assignment, Origin};
+use super::step::Reading;
+use crate::checkpoint::Hints;
+use crate::listener::{Inbox, SparkRates};
+use crate::pacing::PastBatch;
+use crate::problem::Problem;
+use crate::store::{Stores, Watcher};
+
+/// Records wake an idle task, so its timer only has to find what they do not announce.
+const IDLE_POLL: Duration = Duration::from_secs(60);
+/// On a disk a look costs no money, and a deleted checkpoint should show within 30 s.
+const IDLE_POLL_ON_DISK: Duration = Duration::from_secs(29);
+
+pub struct Source {
+    assignment: Arc<Assignment>,
+    kind: Kind,
+}
+
+#[expect(clippy::large_enum_variant, reason = "nearly every source is the large kind")]
+enum Kind {
+    Checkpoint(CheckpointSource),
+    Listener(ListenerSource),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Activity {
+    Busy,
+    Idle,
+    Retired,
+}
+
+impl Source {
+    /// `known_query_id` is what an earlier task read at the same location.
+    pub fn new(
+        assignment: Arc<Assignment>,
+        stores: &Stores,
+        watcher: Option<&Watcher>,
+        inbox: &Arc<Inbox>,
+        known_query_id: Option<&str>,
+    ) -> Result<Self, Problem> {
+        let kind = match &assignment.origin {
+            Origin::Checkpoint { location, found_by, .. } => {
+                let store = stores.open(found_by.root())?;
+                Kind::Checkpoint(CheckpointSource::new(
+                    store,
+                    location,
+                    watcher,
+                    inbox,
+                    known_query_id,
+                ))
+            }
+            Origin::Listener { query_id } => Kind::Listener(ListenerSource::new(inbox, query_id)),
+        };
+        Ok(Self { assignment, kind })
+    }
+
+    pub async fn read(&mut self, hints: Hints) -> Result<Option<Reading>, Problem> {
+        let selection = &self.assignment.rules.selection;
+        match &mut self.kind {
+            Kind::Checkpoint(source) => source.read(hints, selection).await,
+            Kind::Listener(source) => Ok(source.read(selection)),
+        }
+    }
+
+    /// The finished batches that Spark has kept, with offsets for the newest `depth`.
+    pub async fn history(&self, depth: usize) -> Result<Vec<PastBatch>, Problem> {
+        match &self.kind {
+            Kind::Checkpoint(source) => {
+                source.history(depth, &self.assignment.rules.selection).await
+            }
+            Kind::Listener(_) => Ok(Vec::new()),
+        }
+    }
+
+    /// Ends when there is a reason to look before the timer says so.
+    pub async fn hinted(&mut self) {
+        match &mut self.kind {
+            Kind::Checkpoint(source) => source.hinted().await,
+            Kind::Listener(source) => source.reports.changed().await,
+        }
+    }
+
+    pub fn time_to_next_look(&self, activity: Activity) -> Duration {
+        let rules = &self.assignment.rules;
+        let is_on_disk = self.assignment.location().is_some_and(|it| it.is_local());
+        let usual = rules.busy_poll_interval();
+        // Keeps many tasks from polling in step, at the same rate on average.
+        let spread = |interval: Duration| interval.mul_f64(0.9 + fastrand::f64() / 5.0);
+        let (interval, pause) = match activity {
+            Activity::Busy => (usual, spread(usual)),
+            // Idle tasks are spread by their repeated commits.
+            Activity::Idle if is_on_disk => (IDLE_POLL_ON_DISK, IDLE_POLL_ON_DISK),
+            Activity::Idle => (IDLE_POLL, IDLE_POLL),
+            Activity::Retired => {
+                (usual.max(rules.rescan_interval), spread(usual.max(rules.rescan_interval)))
+            }
+        };
+        match &self.kind {
+            Kind::Checkpoint(source) => source.shorten(pause, interval, usual),
+            Kind::Listener(_) => pause.min(spread(usual)),
+        }
+    }
+
+    /// The query's name in Spark and, while it runs, its rates.
+    pub fn reported(&self) -> (Option<String>, Option<SparkRates>) {
+        match &self.kind {
+            Kind::Checkpoint(source) => source.reports.name_and_rates(),
+            Kind::Listener(source) => source.reports.name_and_rates(),
+        }
+    }
+}
