@@ -76,31 +76,62 @@ tests:
       - { expr: *firing, eval_time: 24m, exp_samples: [] }
       - { expr: *firing, eval_time: 25m, exp_samples: [{ labels: '{alertname="SparkJobLagGrowing", query="slow"}', value: 1 }] }
 
-  - name: loss by age is near when three quarters of the retention are used up
+  - name: loss is near when the daemon says so, whatever a quiet partition's margin
     interval: 1m
     input_series:
       - *daemon
-      - { series: 'spark_offset_sync_lag_seconds{query="q"}', values: 0+60x60 }
-      - { series: 'spark_offset_sync_retention_margin_seconds{query="q"}', values: 3600-60x60 }
+      - { series: 'spark_offset_sync_time_to_loss_seconds{query="near"}', values: 3600-60x60 }
+      - { series: 'spark_offset_sync_query_warning{query="near", reason="loss_near"}', values: _x46 1+0x14 }
+      - { series: 'spark_offset_sync_time_to_loss_seconds{query="far"}', values: 604800-60x60 }
+      - { series: 'spark_offset_sync_stall_after_seconds{query="far"}', values: 300+0x60 }
+      - { series: 'spark_offset_sync_lag_seconds{query="far"}', values: 0+60x60 }
+      - { series: 'spark_offset_sync_lag_records{query="far"}', values: 0+100x60 }
+      - { series: 'spark_offset_sync_retention_margin_records{query="far"}', values: 900+0x10 3+0x50 }
     promql_expr_test:
       - { expr: *firing, eval_time: 50m, exp_samples: [] }
-      - { expr: *firing, eval_time: 51m, exp_samples: [{ labels: '{alertname="SparkJobDataLossNear", query="q"}', value: 1 }] }
+      - { expr: *firing, eval_time: 51m, exp_samples: [{ labels: '{alertname="SparkJobDataLossNear", query="near"}', value: 1 }] }
 
-  - name: loss by size is near when the log start gains on the job, not when a backfill begins there
+  - name: a loss that the job skipped between two scrapes still fires
     interval: 1m
     input_series:
       - *daemon
-      - { series: 'spark_offset_sync_stall_after_seconds{query="overtaken"}', values: 300+0x60 }
-      - { series: 'spark_offset_sync_lag_seconds{query="overtaken"}', values: 0+60x60 }
-      - { series: 'spark_offset_sync_lag_records{query="overtaken"}', values: 0+100x60 }
-      - { series: 'spark_offset_sync_retention_margin_records{query="overtaken"}', values: 6000-100x60 }
-      - { series: 'spark_offset_sync_stall_after_seconds{query="backfill"}', values: 300+0x60 }
-      - { series: 'spark_offset_sync_lag_seconds{query="backfill"}', values: 90000-60x60 }
-      - { series: 'spark_offset_sync_lag_records{query="backfill"}', values: 90000-100x60 }
-      - { series: 'spark_offset_sync_retention_margin_records{query="backfill"}', values: 0+100x60 }
+      - { series: 'spark_offset_sync_lost_records{query="q"}', values: 0+0x40 }
+      - { series: 'spark_offset_sync_lost_records_total{query="q"}', values: 0+0x9 70+0x30 }
     promql_expr_test:
-      - { expr: *firing, eval_time: 50m, exp_samples: [] }
-      - { expr: *firing, eval_time: 51m, exp_samples: [{ labels: '{alertname="SparkJobDataLossNear", query="overtaken"}', value: 1 }] }
+      - { expr: *firing, eval_time: 12m, exp_samples: [{ labels: '{alertname="SparkJobDataLost", query="q"}', value: 1 }] }
+      - { expr: *firing, eval_time: 30m, exp_samples: [] }
+
+  - name: every alert about a job bears its team, and outlasts a rollout
+    interval: 1m
+    input_series:
+      - *daemon
+      - { series: 'spark_offset_sync_query_state{pod="a", team="x", state="stalled"}', values: &old 1+0x20 stale }
+      - { series: 'spark_offset_sync_query_state{pod="b", team="x", state="stalled"}', values: _x24 1+0x20 }
+      - { series: 'spark_offset_sync_query_state{pod="a", team="x", state="running"}', values: *old }
+      - { series: 'spark_offset_sync_query_problem{pod="a", team="x", reason="job_failed"}', values: *old }
+      - { series: 'spark_offset_sync_query_warning{pod="a", team="x", reason="open_transaction"}', values: *old }
+      - { series: 'spark_offset_sync_query_warning{pod="a", team="x", reason="loss_near"}', values: *old }
+      - { series: 'spark_offset_sync_query_warning{pod="a", team="x", reason="past_log_end"}', values: *old }
+      - { series: 'spark_offset_sync_time_to_loss_seconds{pod="a", team="x"}', values: *old }
+      - { series: 'spark_offset_sync_lost_records{pod="a", team="x"}', values: *old }
+      - { series: 'spark_offset_sync_max_lag_seconds{pod="a", team="x"}', values: *old }
+      - { series: 'spark_offset_sync_stall_after_seconds{pod="a", team="x"}', values: *old }
+      - { series: 'spark_offset_sync_finished_records_per_second{pod="a", team="x"}', values: *old }
+      - { series: 'spark_offset_sync_arriving_records_per_second{pod="a", team="x"}', values: 9+0x20 stale }
+      - { series: 'spark_offset_sync_lag_seconds{pod="a", team="x"}', values: 9+0x20 stale }
+    promql_expr_test:
+      - { expr: &by_team 'count by (team, pod) (ALERTS{alertstate="firing"})', eval_time: 20m, exp_samples: &all [{ labels: '{team="x"}', value: 8 }] }
+      - { expr: *by_team, eval_time: 24m, exp_samples: *all }
+      - { expr: *by_team, eval_time: 30m, exp_samples: [{ labels: '{team="x"}', value: 1 }] }
+
+  - name: a refused reload fires
+    interval: 1m
+    input_series:
+      - *daemon
+      - { series: 'spark_offset_sync_reload_refused{job="sync", instance="a"}', values: 0+0x9 1+0x10 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 9m, exp_samples: [] }
+      - { expr: *firing, eval_time: 11m, exp_samples: [{ labels: '{alertname="SparkOffsetSyncReloadRefused"}', value: 1 }] }
 
   - name: lost records and offsets past the log end name their query
     interval: 1m
@@ -154,3 +185,13 @@ tests:
     promql_expr_test:
       - { expr: *firing, eval_time: 14m, exp_samples: [] }
       - { expr: *firing, eval_time: 15m, exp_samples: [{ labels: '{alertname="SparkOffsetSyncDown"}', value: 1 }] }
+
+  - name: a release whose new pod never starts is down, though another daemon is scraped
+    interval: 1m
+    input_series:
+      - *daemon
+      - { series: 'spark_offset_sync_build_info{job="sync", namespace="etl", instance="old"}', values: 1+0x9 stale }
+      - { series: 'spark_offset_sync_build_info{job="sync", namespace="web", instance="old"}', values: 1+0x9 stale }
+      - { series: 'spark_offset_sync_build_info{job="sync", namespace="web", instance="new"}', values: _x11 1+0x20 }
+    promql_expr_test:
+      - { expr: 'count by (alertname, namespace) (ALERTS{alertstate="firing"})', eval_time: 15m, exp_samples: [{ labels: '{alertname="SparkOffsetSyncDown", namespace="etl"}', value: 1 }] }

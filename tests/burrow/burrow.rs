@@ -39,6 +39,10 @@ impl Verdict {
         !self.partitions().is_empty() && self.partitions().iter().all(|p| p["status"] == status)
     }
 
+    pub fn has(&self, status: &str) -> bool {
+        self.partitions().iter().any(|partition| partition["status"] == status)
+    }
+
     pub fn has_full_window(&self) -> bool {
         self.0["complete"] == 1.0
     }

@@ -157,6 +157,60 @@ fn a_failure_that_the_listener_reports_reads_stall_long_before_stall_after() {
 }
 
 #[test]
+fn records_on_a_new_topic_or_an_added_partition_read_stall_once_the_job_is_stalled() {
+    let kafka = Kafka::from_env();
+    let [old, new, grown] = [(); 3].map(|()| kafka.new_topic(1));
+    let [hung, stopped] = [&old, &grown].map(|topic| {
+        kafka.produce(topic, &[10]);
+        let checkpoint = Checkpoint::new(&unique("job"));
+        checkpoint.finish(0, &offsets(topic, &[10]));
+        checkpoint
+    });
+    let flags = ["--bootstrap-server", &kafka.bootstrap, "--stall-after", "40s"];
+    let daemon =
+        Daemon::start(&[&["run", hung.location(), stopped.location()], &flags[..]].concat());
+    kafka.grow_topic(&grown, 2);
+    for (topic, partitions) in [(&old, 1), (&new, 1), (&grown, 2)] {
+        burrow::wait_for_topic(topic, partitions);
+    }
+    kafka.produce(&new, &[1000]);
+    hung.plan(1, &offsets(&old, &[10]).into_iter().chain(offsets(&new, &[1000])).collect());
+    kafka.produce(&grown, &[0, 1000]);
+
+    for group in [hung.group(), stopped.group()] {
+        let verdict =
+            eventually("STALL", || Some(Verdict::of(&group)).filter(|it| it.has("STALL")));
+        assert_eq!(verdict.lag(), 1000);
+        assert_eq!(daemon.lines_with(&[&group, "the job is stalled"]).len(), 1);
+    }
+}
+
+#[test]
+fn a_job_that_died_hours_before_the_daemon_came_reads_stall_at_once() {
+    let kafka = Kafka::from_env();
+    let (topic, checkpoint) = (kafka.new_topic(1), Checkpoint::new(&unique("job")));
+    kafka.produce(&topic, &[100]);
+    burrow::wait_for_topic(&topic, 1);
+    for batch in 0..5 {
+        checkpoint.finish_ago(
+            batch,
+            &offsets(&topic, &[10 * batch as i64]),
+            Duration::from_secs(7200 - batch),
+        );
+    }
+    let planned = std::fs::read_to_string(checkpoint.path().join("offsets/4")).unwrap();
+    checkpoint.write("offsets/5", planned.replace(":40}", ":50}"));
+    let _daemon =
+        Daemon::start(&["run", checkpoint.location(), "--bootstrap-server", &kafka.bootstrap]);
+    // Waiting ends after three minutes, and a learned `stall_after` would be ten.
+    eventually("STALL", || {
+        let verdict = Verdict::of(&checkpoint.group());
+        assert!(!verdict.is("OK") || verdict.lag() == 0, "{verdict:?}");
+        verdict.is("STALL").then_some(())
+    });
+}
+
+#[test]
 fn the_logged_call_clears_a_dropped_topic_from_burrow() {
     let kafka = Kafka::from_env();
     let [kept, dropped] = [(); 2].map(|()| kafka.new_topic(1));
@@ -172,13 +226,14 @@ fn the_logged_call_clears_a_dropped_topic_from_burrow() {
         Daemon::start(&["run", checkpoint.location(), "--bootstrap-server", &kafka.bootstrap]);
     eventually("both topics", || Verdict::of(&group).offset(&dropped));
 
-    checkpoint.finish(1, &offsets(&kept, &[6]));
+    checkpoint.finish_ago(1, &offsets(&kept, &[6]), Duration::from_secs(61));
+    checkpoint.finish(2, &offsets(&kept, &[6]));
     let advice = daemon.wait_for_log(&["DELETE /v3/", &dropped]);
     eventually("Kafka to forget the topic", || {
         kafka.group(&group).offsets(&offsets(&dropped, &[5])).is_empty().then_some(())
     });
     // Burrow reads a group's commits in order, so once it has this one it has seen the deletion.
-    checkpoint.finish(2, &offsets(&kept, &[7]));
+    checkpoint.finish(3, &offsets(&kept, &[7]));
     let verdict = eventually("the next commit", || {
         Some(Verdict::of(&group)).filter(|verdict| verdict.offset(&kept) == Some(7))
     });
@@ -190,7 +245,7 @@ fn the_logged_call_clears_a_dropped_topic_from_burrow() {
         path.replace("CLUSTER", burrow::CLUSTER)
     });
     assert!(paths.any(|path| burrow::request("DELETE", &path).0 == 200), "{advice}");
-    checkpoint.finish(3, &offsets(&kept, &[8]));
+    checkpoint.finish(4, &offsets(&kept, &[8]));
     eventually("the group without the topic", || {
         let verdict = Verdict::of(&group);
         (verdict.offset(&kept).is_some() && verdict.offset(&dropped).is_none()).then_some(())

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use url::Url;
 
 use crate::jobs::{Fleet, ODD_NAME};
+use crate::support::daemon::{self, Daemon};
 use crate::support::http;
 use crate::support::site::Site;
 use crate::support::wait::{eventually, eventually_eq};
@@ -36,9 +38,13 @@ fn metric_names(text: &str) -> BTreeSet<&str> {
 
 /// Prometheus scrapes the site until this is dropped.
 fn scrape(site: &Site) -> NamedTempFile {
+    scrape_as(site, &unique("job"))
+}
+
+fn scrape_as(site: &Site, job: &str) -> NamedTempFile {
     let mut builder = tempfile::Builder::new();
     let file = builder.suffix(".json").tempfile_in(stack::var("PROMETHEUS_TARGETS")).unwrap();
-    let targets = json!([{ "targets": [site.address], "labels": { "job": unique("job") } }]);
+    let targets = json!([{ "targets": [site.address], "labels": { "job": job } }]);
     std::fs::write(&file, targets.to_string()).unwrap();
     file
 }
@@ -93,6 +99,40 @@ fn every_dashboard_query_has_data_and_the_alerts_find_the_dead_job() {
 }
 
 #[test]
+fn an_alert_bears_its_team_and_keeps_firing_through_a_restart_at_another_address() {
+    let (fleet, job) = (Fleet::new(), unique("job"));
+    let config = fleet.configure("", &[("dead", "dead")]);
+    let start = || {
+        let mut command = daemon::command(&["run", "--listen", "127.0.0.1:0", "--config", &config]);
+        let site = Site::of(Daemon::spawn(
+            command.env("SPARK_OFFSET_SYNC__DEFAULTS__LABELS__TEAM", "finance"),
+        ));
+        (scrape_as(&site, &job), site)
+    };
+    let firing = format!(
+        r#"ALERTS{{job="{job}",alertname="SparkJobStalled",alertstate="firing",team="finance"}}"#
+    );
+    let state = format!(r#"spark_offset_sync_query_state{{job="{job}",state="stalled"}}"#);
+    let running = start();
+    eventually("the alert", || ask_prometheus(&firing).pop());
+
+    drop(running);
+    let hold_until = |what: &str, is_over: &dyn Fn() -> bool| {
+        eventually(what, || {
+            assert_eq!(ask_prometheus(&firing).len(), 1);
+            is_over().then_some(())
+        })
+    };
+    hold_until("the series to go", &|| ask_prometheus(&state).is_empty());
+    let went_at = Instant::now();
+    hold_until("20 s without a daemon", &|| went_at.elapsed().as_secs() >= 20);
+    let _running = start();
+    hold_until("the series to be back", &|| !ask_prometheus(&state).is_empty());
+    let came_at = Instant::now();
+    hold_until("a few evaluations", &|| came_at.elapsed().as_secs() >= 5);
+}
+
+#[test]
 fn promtool_accepts_odd_and_shared_names_and_prometheus_reads_them_back() {
     let fleet = Fleet::new();
     // These two would share a group, so neither gets one, and nothing else tells them apart.
@@ -110,7 +150,7 @@ fn promtool_accepts_odd_and_shared_names_and_prometheus_reads_them_back() {
     let head = format!("partition_metrics = true\n[queries.twins]\ncheckpoint = {twins:?}");
     let site = Site::start(&["--config", &fleet.configure(&head, &queries)]);
     site.wait_for_states(&["failing", "failing", "failing", "stalled", "running", "caught_up"]);
-    site.wait_for("the first survey", |query| query["trend"].is_string());
+    site.wait_for("the first ages", |query| query["trend"].is_string());
 
     let metrics = site.get("/metrics").body;
     check_with_promtool(&metrics);

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::executor::block_on;
-use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier,
+    TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
@@ -55,6 +58,18 @@ impl Kafka {
             .remove(0)
             .unwrap();
         self.wait_for_partitions(topic, partitions);
+    }
+
+    pub fn set_retention(&self, topic: &str, millis: &str) {
+        let config = AlterConfig::new(ResourceSpecifier::Topic(topic)).set("retention.ms", millis);
+        block_on(self.admin.alter_configs([&config], &admin_options())).unwrap().remove(0).unwrap();
+    }
+
+    /// Where a partition's log starts, and its high watermark.
+    pub fn log_range(&self, topic: &str, partition: i32) -> (i64, i64) {
+        let client: BaseConsumer =
+            self.client_config().set("isolation.level", "read_uncommitted").create().unwrap();
+        eventually("a log's range", || client.fetch_watermarks(topic, partition, CALL_TIMEOUT).ok())
     }
 
     pub fn delete_topic(&self, topic: &str) {

@@ -10,6 +10,7 @@ pub mod kafka;
 pub mod minio;
 pub mod process;
 pub mod proxy;
+pub mod queries;
 pub mod site;
 pub mod spark;
 pub mod stack;

@@ -62,8 +62,12 @@ impl Submit {
     }
 
     /// Each query is named after its checkpoint's last part. Flags of the job may come too.
-    pub fn start(mut self, topic: &str, checkpoints_and_flags: &[&str]) -> Spark {
-        self.command.args([JOB, &stack::var("KAFKA_BOOTSTRAP"), topic]).args(checkpoints_and_flags);
+    pub fn start(self, topic: &str, checkpoints_and_flags: &[&str]) -> Spark {
+        self.run(&[&[JOB, &stack::var("KAFKA_BOOTSTRAP"), topic], checkpoints_and_flags].concat())
+    }
+
+    pub fn run(mut self, arguments: &[&str]) -> Spark {
+        self.command.args(arguments);
         self.command.env("SPARK_EXTRA_CLASS_PATH", self.class_path.join(":"));
         assert!(self.command.status().unwrap().success());
         Spark { process: self.process }
@@ -103,7 +107,11 @@ impl Spark {
         eventually("Spark to end", || self.has_ended().then_some(()));
     }
 
-    fn has_ended(&self) -> bool {
+    pub fn kill(self) {
+        stack::call(&["stack_signal", &self.process, "KILL"]);
+    }
+
+    pub fn has_ended(&self) -> bool {
         !stack::command(&["stack_is_running", &self.process]).status().unwrap().success()
     }
 }

@@ -126,6 +126,8 @@ impl Drop for Machine {
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("--- the journal\n{}\n---", self.try_run("journalctl -q -n 60").1);
+        } else {
+            crate::support::daemon::assert_no_panic(&self.journal());
         }
     }
 }
