@@ -28,7 +28,7 @@ jobs:
       - run: scripts/deb --output dist
         env:
           DEB_MAINTAINER: ${{ vars.DEB_MAINTAINER }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: deb
           path: dist
@@ -49,7 +49,7 @@ jobs:
           mkdir dist
           docker save --output "dist/spark-offset-sync-$version-image.tar" "spark-offset-sync:$version"
       - run: helm package deploy/helm/spark-offset-sync --destination dist
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: image-and-chart
           path: dist
@@ -63,7 +63,7 @@ jobs:
         with:
           persist-credentials: false
       - run: mvn --batch-mode -f listener package
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: listener
           path: |
