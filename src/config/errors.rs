@@ -86,17 +86,65 @@ fn syntax(message: &str) -> Problem {
 /// Reads serde's "unknown field `x`, expected one of `a`, `b`".
 fn unknown_key(message: &str) -> Option<(&str, Problem)> {
     let (name, rest) = message.strip_prefix("unknown field `")?.rsplit_once("`, expected ")?;
-    let likeness = |known: &&str| strsim::jaro_winkler(&name.to_lowercase(), known);
-    let nearest =
-        rest.split('`').skip(1).step_by(2).max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
-    Some((
-        name,
-        Problem::configuration("unknown key", format!("The nearest known key here is `{nearest}`")),
-    ))
+    let known: Vec<_> = rest.split('`').skip(1).step_by(2).collect();
+    let next = match nearest(&name.to_lowercase(), &known) {
+        Some(nearest) => format!("The nearest known key here is `{nearest}`"),
+        None => format!("The keys known here are {}", known.join(", ")),
+    };
+    Some((name, Problem::configuration("unknown key", next)))
+}
+
+/// The known key that `name` is likely a slip for, or a longer or shorter form of.
+fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
+    let likeness = |key: &str| strsim::jaro_winkler(name, key);
+    let has_words_of =
+        |long: &str, short: &str| format!("_{long}_").contains(&format!("_{short}_"));
+    let is_near = |key: &&str| {
+        let is_slip =
+            strsim::damerau_levenshtein(name, key) <= name.len().max(key.len()).div_ceil(5);
+        is_slip
+            || singular(name) == singular(key)
+            || has_words_of(name, key)
+            || has_words_of(key, name)
+    };
+    known.iter().copied().filter(is_near).max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}
+
+fn singular(word: &str) -> String {
+    word.strip_suffix("ies")
+        .map_or_else(|| word.trim_end_matches('s').into(), |stem| format!("{stem}y"))
 }
 
 /// Cuts serde's "invalid type: string "x", expected y" down to its end.
 fn without_value(message: &str) -> &str {
     let quotes_value = message.starts_with("invalid type") || message.starts_with("invalid value");
     message.rfind(", expected ").filter(|_| quotes_value).map_or(message, |at| &message[at + 2..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_likely_slip_is_offered_a_neighbour() {
+        let known =
+            ["url", "region", "queries", "poll_interval", "max_depth", "bearer_token", "group"];
+        for (name, expected) in [
+            ("regoin", Some("region")),
+            ("uri", Some("url")),
+            ("query", Some("queries")),
+            ("pollinterval", Some("poll_interval")),
+            ("token", Some("bearer_token")),
+            ("group_id", Some("group")),
+            ("max_lag", None),
+            ("password", None),
+            ("retention", None),
+            ("", None),
+        ] {
+            assert_eq!(nearest(name, &known), expected, "{name}");
+        }
+        let (_, problem) =
+            unknown_key("unknown field `colour`, expected `url` or `group`").unwrap();
+        assert_eq!(problem.next, "The keys known here are url, group");
+    }
 }
