@@ -6,7 +6,7 @@
 # "secret-of-" and the name of its user or store.
 
 SECURE_LISTENERS=(TLS:SSL MUTUAL:SSL EXPIRED:SSL PLAIN:SASL_SSL SCRAM:SASL_SSL OAUTH:SASL_SSL IAM:SASL_SSL
-  KERBEROS:SASL_PLAINTEXT)
+  GOOGLE:SASL_SSL KERBEROS:SASL_PLAINTEXT)
 
 secure-kafka_fetch() {
   has openssl || install_packages openssl
@@ -64,6 +64,7 @@ secure_make_stores() {
   local import=(-importkeystore -srckeystore openssl.p12 -srcstorepass secret-of-keystore -srcalias client
     -deststorepass secret-of-keystore)
   local trust=(-importcert -file authority.crt -storepass secret-of-truststore)
+  local no_mac=-J-Dkeystore.pkcs12.macAlgorithm=NONE
   openssl pkcs8 -topk8 -v1 PBE-SHA1-3DES -in client.key -passout pass:secret-of-key -out client-encrypted.key
   openssl pkcs12 -export -in client.pem -name client -passout pass:secret-of-keystore -out openssl.p12
   {
@@ -74,6 +75,9 @@ secure_make_stores() {
     "${keytool[@]}" "${import[@]}" -destkeystore two-keys.p12 -destalias second
     "${keytool[@]}" "${trust[@]}" -keystore trust.jks -storetype JKS
     "${keytool[@]}" "${trust[@]}" -keystore trust.p12
+    # Java's own cacerts file is made like the first of these.
+    "${keytool[@]}" "${trust[@]}" -keystore trust-open.p12 "$no_mac" -J-Dkeystore.pkcs12.certProtectionAlgorithm=NONE
+    "${keytool[@]}" "${import[@]}" -destkeystore client-no-mac.p12 "$no_mac"
   } >keytool.log 2>&1 || die "keytool failed: $(<keytool.log)"
 }
 
@@ -122,10 +126,11 @@ secure_start_broker() {
     "listener.name.scram.sasl.enabled.mechanisms=SCRAM-SHA-256,SCRAM-SHA-512"
     listener.name.scram.scram-sha-{256,512}".sasl.jaas.config=$common.scram.ScramLoginModule required;"
 
-    listener.name.{oauth,iam}.sasl.enabled.mechanisms=OAUTHBEARER
-    listener.name.{oauth,iam}".oauthbearer.sasl.jaas.config=$common.oauthbearer.OAuthBearerLoginModule required;"
+    listener.name.{oauth,iam,google}.sasl.enabled.mechanisms=OAUTHBEARER
+    listener.name.{oauth,iam,google}".oauthbearer.sasl.jaas.config=$common.oauthbearer.OAuthBearerLoginModule required;"
     listener.name.oauth.oauthbearer.sasl.server.callback.handler.class=ClusterTokenValidator
     listener.name.iam.oauthbearer.sasl.server.callback.handler.class=PresignedUrlValidator
+    listener.name.google.oauthbearer.sasl.server.callback.handler.class=GoogleTokenValidator
     "sasl.oauthbearer.jwks.endpoint.url=file://$at/jwks.json" sasl.oauthbearer.expected.audience=kafka
     sasl.oauthbearer.expected.issuer=tests sasl.oauthbearer.clock.skew.seconds=0
 

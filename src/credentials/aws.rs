@@ -2,17 +2,24 @@
 
 use std::error::Error;
 
-use aws_config::default_provider::credentials::DefaultCredentialsChain;
+use aws_config::ecs::EcsCredentialsProvider;
+use aws_config::environment::EnvironmentVariableCredentialsProvider;
+use aws_config::imds::credentials::ImdsCredentialsProvider;
+use aws_config::meta::credentials::CredentialsProviderChain;
 use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
 use aws_config::sts::AssumeRoleProvider;
+use aws_config::web_identity_token::{StaticConfiguration, WebIdentityTokenCredentialsProvider};
 use aws_config::{ConfigLoader, Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+use aws_runtime::env_config::file::{EnvConfigFileKind, EnvConfigFiles};
 
 use crate::secret::Secret;
 
+/// The name of every role session that the user has not named. The SDK's own names hold the time.
+/// A session's name is part of its principal, and MSK drops a connection whose principal changes.
 const SESSION_NAME: &str = env!("CARGO_PKG_NAME");
 
 /// Who to be on AWS. Without keys or a profile, the identity is found as the AWS CLI finds it.
@@ -76,14 +83,64 @@ impl AwsLogin {
             .with_region(config.region().cloned())
             .with_use_fips(config.use_fips())
             .with_use_dual_stack(config.use_dual_stack());
+        let profile = ProfileFileCredentialsProvider::builder()
+            .configure(&providers)
+            .profile_files(profiles_with_session_names().await);
         if let Some(name) = &self.profile {
             // In the usual order, AWS_ACCESS_KEY_ID would beat the profile that the user named.
-            let profile = ProfileFileCredentialsProvider::builder().configure(&providers);
             return SharedCredentialsProvider::new(profile.profile_name(name).build());
         }
-        let chain = DefaultCredentialsChain::builder().configure(providers);
-        SharedCredentialsProvider::new(chain.region(config.region().cloned()).build().await)
+        // This is the SDK's default chain, which itself offers no way to name the sessions.
+        let variables = EnvironmentVariableCredentialsProvider::new();
+        let chain = CredentialsProviderChain::first_try("Environment", variables)
+            .or_else("Profile", profile.build())
+            .or_else("WebIdentityToken", web_identity(&providers))
+            .or_else(
+                "EcsContainer",
+                EcsCredentialsProvider::builder().configure(&providers).build(),
+            )
+            .or_else(
+                "Ec2Instance",
+                ImdsCredentialsProvider::builder().configure(&providers).build(),
+            );
+        SharedCredentialsProvider::new(chain)
     }
+}
+
+/// The usual profile files, plus a session name for each profile that assumes a role without one.
+async fn profiles_with_session_names() -> EnvConfigFiles {
+    let (files, variables, usual) = Default::default();
+    // A damaged file is reported by the provider, which reads it again.
+    let Ok(profiles) = aws_config::profile::load(&files, &variables, &usual, None).await else {
+        return usual;
+    };
+    let unnamed = profiles.profiles().filter(|name| {
+        profiles.get_profile(name).is_some_and(|profile| {
+            profile.get("role_arn").is_some() && profile.get("role_session_name").is_none()
+        })
+    });
+    let names: String =
+        unnamed.map(|name| format!("[{name}]\nrole_session_name = {SESSION_NAME}\n")).collect();
+    EnvConfigFiles::builder()
+        .include_default_config_file(true)
+        .include_default_credentials_file(true)
+        .with_contents(EnvConfigFileKind::Credentials, names)
+        .build()
+}
+
+fn web_identity(providers: &ProviderConfig) -> WebIdentityTokenCredentialsProvider {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let mut builder = WebIdentityTokenCredentialsProvider::builder().configure(providers);
+    if let (Some(file), Some(role_arn)) =
+        (variable("AWS_WEB_IDENTITY_TOKEN_FILE"), variable("AWS_ROLE_ARN"))
+    {
+        builder = builder.static_configuration(StaticConfiguration {
+            web_identity_token_file: file.into(),
+            role_arn,
+            session_name: variable("AWS_ROLE_SESSION_NAME").unwrap_or(SESSION_NAME.into()),
+        });
+    }
+    builder.build()
 }
 
 impl Role {

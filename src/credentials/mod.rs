@@ -1,3 +1,5 @@
 //! The logins that stores and Kafka have in common.
 
 pub mod aws;
+pub mod oauth;
+pub mod web;

@@ -14,6 +14,16 @@ pub struct Request {
 }
 
 impl Request {
+    pub fn path(&self) -> &str {
+        self.headers[0].split(' ').nth(1).unwrap()
+    }
+
+    /// A field of the form in the body. One that is absent is empty.
+    pub fn field(&self, name: &str) -> String {
+        let mut fields = url::form_urlencoded::parse(self.body.as_bytes());
+        fields.find(|(key, _)| key == name).map(|(_, value)| value.into()).unwrap_or_default()
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         let mut pairs = self.headers.iter().filter_map(|line| line.split_once(':'));
         pairs.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())

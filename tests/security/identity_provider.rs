@@ -6,10 +6,12 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use openssl::bn::BigNum;
+use openssl::ecdsa::EcdsaSig;
 use openssl::hash::MessageDigest;
 use openssl::pkey::PKey;
-use openssl::sign::Signer;
-use serde_json::json;
+use openssl::sign::{Signer, Verifier};
+use serde_json::{Value, json};
 
 use crate::http::{self, Request, Response};
 use crate::{properties, secrets};
@@ -89,4 +91,42 @@ pub fn token(audience: &str, expiry: SystemTime) -> String {
     let signature = URL_SAFE_NO_PAD.encode(signer.sign_oneshot_to_vec(signed.as_bytes()).unwrap());
     secrets::register(&signature);
     format!("{signed}.{signature}")
+}
+
+/// The URL of an endpoint that gives a token for each request that it `accepts`.
+pub fn accepting(accepts: impl Fn(&Request) -> bool + Send + 'static) -> String {
+    let server = http::serve("https", move |request| {
+        if !accepts(request) {
+            return (
+                400,
+                json!({"error": "invalid_grant", "error_description": request.body}).to_string(),
+            );
+        }
+        let token = token("kafka", SystemTime::now() + Duration::from_secs(3600));
+        (200, json!({"access_token": token}).to_string())
+    });
+    format!("{server}/token")
+}
+
+/// The header and claims of a current JWT that one of the stack's keys has signed.
+pub fn verified(jwt: &str, key_file: &str) -> Option<[Value; 2]> {
+    let (signed, signature) = jwt.rsplit_once('.')?;
+    secrets::register(signature);
+    let (header, claims) = signed.split_once('.')?;
+    let json = |part| serde_json::from_slice::<Value>(&URL_SAFE_NO_PAD.decode(part).ok()?).ok();
+    let (header, claims) = (json(header)?, json(claims)?);
+    let mut signature = URL_SAFE_NO_PAD.decode(signature).ok()?;
+    if header["alg"] == "ES256" {
+        let [r, s] = [signature.get(..32)?, signature.get(32..)?]
+            .map(|half| BigNum::from_slice(half).unwrap());
+        signature = EcdsaSig::from_private_components(r, s).ok()?.to_der().ok()?;
+    }
+    let key = PKey::private_key_from_pem(properties::content(key_file).as_bytes()).unwrap();
+    let is_signed = Verifier::new(MessageDigest::sha256(), &key)
+        .ok()?
+        .verify_oneshot(&signature, signed.as_bytes())
+        .ok()?;
+    let now = UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let is_current = (claims["iat"].as_u64()?..claims["exp"].as_u64()?).contains(&now);
+    (is_signed && is_current).then_some([header, claims])
 }

@@ -6,7 +6,9 @@
 mod support;
 
 mod acls;
+mod assertions;
 mod check;
+mod google;
 mod http;
 mod identity_provider;
 mod job;
@@ -15,3 +17,4 @@ mod properties;
 mod refusals;
 mod renewal;
 mod secrets;
+mod strimzi;

@@ -11,7 +11,7 @@ use crate::support::stack;
 
 /// We commit with the file, and `kafka-consumer-groups.sh` reads the commit back with the same one.
 #[track_caller]
-fn works_for_us_and_for_kafkas_tool(listener: &str, properties: &str, java_options: &str) {
+pub fn works_for_us_and_for_kafkas_tool(listener: &str, properties: &str, java_options: &str) {
     let job = Job::new(listener, properties);
     job.assert_commits();
     let output =
@@ -54,6 +54,57 @@ fn mutual_tls_with_pkcs12_stores() {
 #[test]
 fn mutual_tls_with_a_pkcs12_store_from_java_8() {
     Job::new("MUTUAL", &properties::mutual_store("client-legacy.p12")).assert_commits();
+}
+
+#[test]
+fn pkcs12_stores_without_a_mac() {
+    let trust = format!(
+        "ssl.truststore.location={}\nssl.truststore.password=any\n",
+        file("trust-open.p12")
+    );
+    let login = properties::mutual_store("client-no-mac.p12") + &trust;
+    works_for_us_and_for_kafkas_tool("MUTUAL", &login, "");
+
+    let job = Job::new("MUTUAL", &(login + "ssl.keystore.password=secret-of-nobody"));
+    let refusal = job.run(&["check", "--offline"]).expect_code(78);
+    assert!(refusal.stderr.contains("Correct ssl.keystore.password"), "{refusal:?}");
+}
+
+#[test]
+fn a_brokers_own_file_with_a_clients_login_added() {
+    let broker = stack::read_lossy(&stack::dir().join("kafka.properties"));
+    let login = format!(
+        "{broker}ssl.client.auth=none\nsasl.enabled.mechanisms=PLAIN\n{}",
+        properties::plain("plain")
+    );
+    Job::new("PLAIN", &login).assert_commits();
+}
+
+#[test]
+fn a_user_and_password_from_kafkas_config_providers() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("login.properties"), "user = plain\n").unwrap();
+    fs::write(folder.path().join("password"), "secret-of-plain").unwrap();
+    let providers = [("env", "EnvVar"), ("file", "File"), ("dir", "Directory")].map(|(name, kind)| {
+        format!("config.providers.{name}.class=org.apache.kafka.common.config.provider.{kind}ConfigProvider\n")
+    });
+    let login = |password: &str| {
+        let user = format!("${{file:{}/login.properties:user}}", folder.path().display());
+        format!(
+            "config.providers=env,file,dir\n{}{}",
+            providers.concat(),
+            properties::password("PLAIN", &user, password)
+        )
+    };
+    works_for_us_and_for_kafkas_tool(
+        "PLAIN",
+        &login(&format!("${{dir:{}:password}}", folder.path().display())),
+        "",
+    );
+
+    let mut job = Job::new("PLAIN", &login("${env:PW}"));
+    job.environment.push(("PW", "secret-of-plain".into()));
+    job.assert_commits();
 }
 
 #[test]

@@ -79,6 +79,12 @@ pub fn oauth(endpoint: &str, client_secret: &str) -> String {
     )
 }
 
+/// OAUTHBEARER with another vendor's login handler.
+pub fn with_handler(class: &str, options: &str) -> String {
+    let jaas = format!("{SECURITY}.oauthbearer.OAuthBearerLoginModule required {options}");
+    format!("{}sasl.login.callback.handler.class={class}\n", sasl("OAUTHBEARER", &jaas))
+}
+
 pub fn msk_iam(options: &str) -> String {
     const PACKAGE: &str = "software.amazon.msk.auth.iam";
     let login = sasl("AWS_MSK_IAM", &format!("{PACKAGE}.IAMLoginModule required {options}"));

@@ -10,7 +10,7 @@ use crate::properties::{self, file};
 
 /// `run --once` and `check` exit with 1 and name the cause, and nothing is committed.
 #[track_caller]
-fn assert_one_shots_say(job: &Job, words: &[&str]) {
+pub fn assert_one_shots_say(job: &Job, words: &[&str]) {
     let (once, check) = thread::scope(|scope| {
         let once = scope.spawn(|| job.run(&["run", "--once"]));
         let check = job.run(&["check"]);

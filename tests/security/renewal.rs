@@ -2,8 +2,10 @@
 //! session after a few seconds, so a connection cannot go on with the old one.
 
 use std::fs;
+use std::sync::mpsc;
 use std::time::{Duration, SystemTime};
 
+use crate::http;
 use crate::identity_provider::IdentityProvider;
 use crate::job::Job;
 use crate::properties::{self, file};
@@ -43,6 +45,52 @@ fn an_outage_of_the_token_endpoint_is_named_and_outlived() {
         job.group.wait_for(&job.finish_another());
         assert_eq!(daemon.lines_with(&["ERROR", outage]).len(), 1);
     });
+}
+
+/// The session's name is part of the principal, which MSK does not let a connection change.
+#[test]
+fn msk_iam_keeps_one_session_name_through_its_renewals() {
+    const ROLE: &str = "arn:aws:iam::123456789012:role/sync";
+    for (is_from_profile, own_name) in [(false, None), (true, None), (true, Some("chosen"))] {
+        let (asked, names) = mpsc::channel();
+        let sts = http::serve("http", move |request| {
+            let _ = asked.send(request.field("RoleSessionName"));
+            let action = request.field("Action");
+            let end = humantime::format_rfc3339_seconds(SystemTime::now() + Duration::from_secs(4));
+            let answer = format!(
+                "<{action}Response><{action}Result><Credentials><AccessKeyId>iam</AccessKeyId>\
+                 <SecretAccessKey>secret-of-iam</SecretAccessKey><SessionToken>secret-of-session</SessionToken>\
+                 <Expiration>{end}</Expiration></Credentials></{action}Result></{action}Response>"
+            );
+            (200, answer)
+        });
+        let mut job = Job::new("IAM", &properties::msk_iam(""));
+        job.environment.extend([("AWS_ACCESS_KEY_ID", String::new()), ("AWS_ENDPOINT_URL", sts)]);
+        let path = job.path("identity");
+        if is_from_profile {
+            let name =
+                own_name.map(|name| format!("role_session_name={name}\n")).unwrap_or_default();
+            let user =
+                "[profile user]\naws_access_key_id=user\naws_secret_access_key=secret-of-user";
+            fs::write(
+                &path,
+                format!("[default]\nrole_arn={ROLE}\nsource_profile=user\n{name}{user}"),
+            )
+            .unwrap();
+            job.environment.push(("AWS_CONFIG_FILE", path));
+        } else {
+            fs::write(&path, "secret-of-pod").unwrap();
+            job.environment
+                .extend([("AWS_WEB_IDENTITY_TOKEN_FILE", path), ("AWS_ROLE_ARN", ROLE.into())]);
+        }
+        job.while_running(|daemon| {
+            daemon.wait_for_nth_log(2, &["login renewed"]);
+            job.group.wait_for(&job.finish(1));
+        });
+        let names: Vec<_> = names.try_iter().collect();
+        let expected = own_name.unwrap_or("spark-offset-sync");
+        assert!(names.len() >= 2 && names.iter().all(|name| name == expected), "{names:?}");
+    }
 }
 
 #[test]

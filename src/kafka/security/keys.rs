@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::Read;
 use std::path::Path;
+use std::time::Duration;
 
 use super::redact::Redactor;
-use super::{jaas, properties};
+use super::{jaas, properties, wrong_file};
 use crate::problem::Problem;
 use crate::secret::Secret;
 use crate::text::printable;
@@ -16,11 +17,12 @@ use crate::text::printable;
 pub const JAAS: &str = "sasl.jaas.config option ";
 
 /// Other spellings of a key, in librdkafka or in newer Java clients.
-const ALIASES: [(&str, &str); 4] = [
+const ALIASES: [(&str, &str); 5] = [
     ("metadata.broker.list", "bootstrap.servers"),
     ("sasl.mechanisms", "sasl.mechanism"),
     ("sasl.oauthbearer.client.credentials.client.id", "sasl.oauthbearer.client.id"),
     ("sasl.oauthbearer.client.credentials.client.secret", "sasl.oauthbearer.client.secret"),
+    ("sasl.oauthbearer.assertion.jwt.template.file", "sasl.oauthbearer.assertion.template.file"),
 ];
 
 const LARGEST_FILE: u64 = 16 << 20;
@@ -28,6 +30,7 @@ const LARGEST_FILE: u64 = 16 << 20;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Source {
     File,
+    Variable,
     Table,
 }
 
@@ -53,9 +56,23 @@ impl Setting {
         self.text().eq_ignore_ascii_case(word)
     }
 
-    /// The name of a Java class without its package, which shading changes.
-    pub fn class_name(&self) -> &str {
-        self.text().rsplit('.').next().unwrap_or_default()
+    /// Whether the value names a Java class. `class` is the end of the class's full name, with
+    /// enough of its package to tell it from another vendor's. Shading changes only the start.
+    pub fn is_class(&self, class: &str) -> bool {
+        let start = self.text().strip_suffix(class);
+        start.is_some_and(|start| start.is_empty() || start.ends_with('.'))
+            || self.text() == short_class_name(class)
+    }
+
+    pub fn seconds(&self) -> Result<Duration, Problem> {
+        let seconds = self.text().parse::<u32>().map(|seconds| Duration::from_secs(seconds.into()));
+        seconds.map_err(|_| self.problem("is not a number of seconds", "Give one such as 300"))
+    }
+
+    /// The same setting with another value.
+    pub fn with_text(&self, text: &str) -> Self {
+        let text = if self.source == Source::File { trimmed(text) } else { text };
+        Self { value: Secret::new(text), ..self.clone() }
     }
 
     pub fn flag(&self) -> Result<bool, Problem> {
@@ -134,9 +151,10 @@ impl Keys {
             )
         })?;
         let is_utf8 = str::from_utf8(&bytes).is_ok();
-        for property in properties::parse(&bytes).map_err(|problem| problem.within(&path))? {
-            // Kafka trims values, so a blank after a password is not part of it.
-            let value = property.value.trim_matches(|c| c <= ' ');
+        let properties = properties::parse(&bytes).map_err(|problem| problem.within(&path))?;
+        wrong_file::refuse(&properties).map_err(|problem| problem.within(&path))?;
+        for property in properties {
+            let value = trimmed(&property.value);
             let name =
                 if looks_like_a_key(&property.key, value) { &property.key } else { "the key" };
             let setting = Setting {
@@ -159,7 +177,7 @@ impl Keys {
         Ok(())
     }
 
-    fn insert(&mut self, setting: Setting) -> Result<(), Problem> {
+    pub fn insert(&mut self, setting: Setting) -> Result<(), Problem> {
         if setting.text().contains('\0') {
             return Err(setting.problem("holds a NUL character", "Remove it"));
         }
@@ -185,6 +203,17 @@ impl Keys {
             })?;
         }
         Ok(Some(Setting { value: Secret::new(module.class), ..config }))
+    }
+
+    /// Lets an environment variable, if it is set, replace an option of `sasl.jaas.config`.
+    pub fn set_option_from_variable(&mut self, option: &str, variable: &str) {
+        if let Ok(value) = std::env::var(variable) {
+            let key = format!("{JAAS}{option}");
+            let label = format!("the variable {variable}");
+            let value = Secret::new(value.trim_end_matches(['\r', '\n']));
+            self.settings
+                .insert(key.clone(), Setting { key, value, source: Source::Variable, label });
+        }
     }
 
     pub fn take_even_if_empty(&mut self, key: &str) -> Option<Setting> {
@@ -236,9 +265,23 @@ impl Keys {
         self.settings.values().find(|setting| wanted(setting))
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.settings.get(key).is_some_and(|setting| !setting.text().is_empty())
+    }
+
     pub fn note(&mut self, setting: &Setting, what: impl Display) {
         self.notes.push(printable(&format!("{} {what}", setting.label)));
     }
+}
+
+/// A Java class's name without its package.
+pub fn short_class_name(class: &str) -> &str {
+    class.rsplit('.').next().unwrap_or(class)
+}
+
+/// Kafka trims values, so a blank after a password is not part of it.
+fn trimmed(value: &str) -> &str {
+    value.trim_matches(|c| c <= ' ')
 }
 
 fn canonical(key: &str) -> &str {

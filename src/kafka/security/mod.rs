@@ -10,11 +10,13 @@ mod login;
 mod other_keys;
 mod probe;
 mod properties;
+mod providers;
 mod redact;
 mod settings;
 #[cfg(test)]
 mod testing;
 mod tls;
+mod wrong_file;
 
 pub use access::Access;
 pub use context::{Context, poll};

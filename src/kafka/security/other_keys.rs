@@ -29,8 +29,18 @@ const CONNECTION: &[&str] = &[
     "topic.metadata.",
 ];
 
-const SECURITY: &[&str] =
-    &["ssl.", "ssl_", "sasl.", "security.", "https.", "enable.ssl.", "enable.sasl.", "plugin."];
+const DOES_NOT_APPLY: &str = "is ignored, since it does not apply to this client";
+
+const SECURITY: &[&str] = &[
+    "ssl.",
+    "ssl_",
+    "sasl.",
+    "security.",
+    "https.",
+    "enable.ssl.",
+    "enable.sasl.",
+    "plugin.library.",
+];
 
 /// A slip in one of these would weaken the connection if it passed as an unknown key.
 const WORTH_A_GUESS: &[&str] = &[
@@ -52,40 +62,76 @@ const WORTH_A_GUESS: &[&str] = &[
     "ssl.truststore.password",
 ];
 
-/// Kafka replaces `${provider:...}` by running Java classes; here it would be sent as it stands.
-pub fn refuse_config_providers(keys: &Keys) -> Result<(), Problem> {
-    let has_providers = keys.find(|setting| setting.key == "config.providers").is_some();
-    match keys.find(|setting| has_providers && setting.text().contains("${")) {
-        Some(setting) => Err(setting.problem(
-            "needs config.providers, which are Java classes",
-            r#"Set it in the cluster's `properties` table, as { env = "NAME" } or { file = "/path" }"#,
-        )),
-        None => Ok(()),
-    }
+/// Keys that start like this look like security settings, but no client reads them. They turn up
+/// in files that were copied from a broker.
+const FOR_THE_BROKER: &[&str] = &[
+    "sasl.enabled.mechanisms",
+    "sasl.kerberos.principal.to.local.rules",
+    "sasl.mechanism.controller.protocol",
+    "sasl.mechanism.inter.broker.protocol",
+    "sasl.oauthbearer.allow.unverified.",
+    "sasl.oauthbearer.clock.skew.",
+    "sasl.oauthbearer.expected.",
+    "sasl.oauthbearer.jwks.",
+    "sasl.oauthbearer.scope.claim.name",
+    "sasl.server.",
+    "security.inter.broker.protocol",
+    "ssl.allow.dn.changes",
+    "ssl.allow.san.changes",
+    "ssl.client.auth",
+    "ssl.principal.mapping.rules",
+];
+
+/// Java has these keys too, and allows numbers that librdkafka does not.
+const WIDER_IN_JAVA: &[&str] = &[
+    "connections.max.idle.ms",
+    "max.in.flight.requests.per.connection",
+    "message.max.bytes",
+    "metadata.max.age.ms",
+    "metadata.recovery.rebootstrap.trigger.ms",
+    "reconnect.backoff.max.ms",
+    "reconnect.backoff.ms",
+    "retry.backoff.max.ms",
+    "retry.backoff.ms",
+    "socket.connection.setup.timeout.ms",
+    "socket.receive.buffer.bytes",
+    "socket.send.buffer.bytes",
+];
+
+fn starts_with_any(key: &str, starts: &[&str]) -> bool {
+    starts.iter().any(|start| key.starts_with(start))
+}
+
+pub fn ignore_the_brokers(keys: &mut Keys) {
+    keys.ignore(|key| starts_with_any(key, FOR_THE_BROKER), "only a broker reads it");
+}
+
+/// Whether the key's value can matter to this client.
+pub fn is_used(key: &str) -> bool {
+    matches!(key, "bootstrap.servers" | "request.timeout.ms")
+        || starts_with_any(key, CONNECTION)
+        || starts_with_any(key, SECURITY)
 }
 
 /// Takes every key that is left, and gives those that librdkafka should have.
 pub fn take(keys: &mut Keys) -> Result<BTreeMap<String, Secret>, Problem> {
     let mut native = BTreeMap::new();
     for setting in keys.take_rest() {
-        let starts_with_any = |starts: &[&str]| starts.iter().any(|s| setting.key.starts_with(s));
         if let Some(meant) = guess(&setting.key) {
             return Err(setting.problem("is not a Kafka property", format!("Did you mean {meant}")));
         } else if setting.text().is_empty() {
             keys.note(&setting, "is ignored, since it has no value");
-        } else if starts_with_any(SECURITY) {
+        } else if starts_with_any(&setting.key, SECURITY) {
             return Err(setting.problem(
                 "is a security setting that cannot be honoured",
                 "Remove it if the connection is safe without it; docs/security.md lists what is read",
             ));
-        } else if starts_with_any(CONNECTION)
-            && let Some(value) = native_value(&setting)?
-        {
-            native.insert(setting.key, value);
+        } else if starts_with_any(&setting.key, CONNECTION) {
+            native.extend(native_value(&setting, keys)?.map(|value| (setting.key, value)));
         } else if setting.key.contains("auto.commit") || setting.key.contains("auto.create") {
             keys.note(&setting, "is ignored: auto-commit and topic creation are always off");
         } else {
-            keys.note(&setting, "is ignored, since it does not apply to this client");
+            keys.note(&setting, DOES_NOT_APPLY);
         }
     }
     Ok(native)
@@ -104,20 +150,29 @@ fn guess(key: &str) -> Option<&'static str> {
     WORTH_A_GUESS.iter().copied().find(is_near)
 }
 
-/// The value for librdkafka, or `None` if it has no such key.
-fn native_value(setting: &Setting) -> Result<Option<Secret>, Problem> {
+/// The value for librdkafka, or `None` and a note if it is left out.
+fn native_value(setting: &Setting, keys: &mut Keys) -> Result<Option<Secret>, Problem> {
     let value = match (setting.key.as_str(), setting.text()) {
         // Each client has its own way to say "never".
         ("connections.max.idle.ms", "-1") => "0",
         (_, value) => value,
     };
-    match ClientConfig::new().set(&setting.key, value).create_native_config() {
-        Ok(_) => Ok(Some(Secret::new(value))),
-        Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => Ok(None),
+    let is_right_for_java = match setting.key.as_str() {
+        "client.dns.lookup" => setting.is("default"),
+        key => WIDER_IN_JAVA.contains(&key) && value.parse::<i64>().is_ok(),
+    };
+    let note = match ClientConfig::new().set(&setting.key, value).create_native_config() {
+        Ok(_) => return Ok(Some(Secret::new(value))),
+        Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => DOES_NOT_APPLY,
+        Err(_) if is_right_for_java => "is ignored, since only Java accepts its value",
         // librdkafka's own message quotes the value.
-        Err(_) => Err(setting.problem(
-            "has a value that librdkafka does not accept",
-            "Remove it, or see librdkafka's CONFIGURATION.md for its range",
-        )),
-    }
+        Err(_) => {
+            return Err(setting.problem(
+                "has a value that librdkafka does not accept",
+                "Remove it, or see librdkafka's CONFIGURATION.md for its range",
+            ));
+        }
+    };
+    keys.note(setting, note);
+    Ok(None)
 }

@@ -26,8 +26,11 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Property>, Problem> {
     // Java would make a byte order mark part of the first key, and so lose that setting.
     let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
     let latin1: String = bytes.iter().copied().map(char::from).collect();
-    let text = latin1.replace("\r\n", "\n");
+    parse_text(&latin1)
+}
 
+pub fn parse_text(text: &str) -> Result<Vec<Property>, Problem> {
+    let text = text.replace("\r\n", "\n");
     let mut properties = Vec::new();
     let mut lines = (1..).zip(text.split(['\n', '\r']).map(|line| line.trim_start_matches(BLANKS)));
     while let Some((line, first)) = lines.next() {
@@ -67,15 +70,19 @@ fn unescape(text: &str) -> Option<String> {
     let mut units = Vec::new();
     let mut chars = text.chars();
     while let Some(c) = chars.next() {
-        units.push(match (c == '\\').then(|| chars.next()).flatten() {
+        let unit = match (c == '\\').then(|| chars.next()).flatten() {
             Some('u') => (0..4)
                 .try_fold(0, |unit, _| Some(unit * 16 + chars.next()?.to_digit(16)? as u16))?,
             Some('t') => 0x9,
             Some('n') => 0xa,
             Some('f') => 0xc,
             Some('r') => 0xd,
-            other => other.unwrap_or(c) as u16,
-        });
+            other => {
+                units.extend_from_slice(other.unwrap_or(c).encode_utf16(&mut [0; 2]));
+                continue;
+            }
+        };
+        units.push(unit);
     }
     String::from_utf16(&units).ok()
 }

@@ -1,13 +1,21 @@
 //! SASL: which mechanism the properties ask for, and with which credentials.
 
+mod assertion;
+mod classes;
+mod google;
+mod grant;
+mod kafka_oauth;
 mod kerberos;
 mod msk;
 mod oidc;
 mod renewal;
+mod strimzi;
 mod token;
 
 use rdkafka::ClientConfig;
 
+use self::classes::Wish;
+use self::google::Google;
 use self::kerberos::Kerberos;
 use self::msk::MskIam;
 use self::oidc::Oidc;
@@ -20,26 +28,8 @@ use crate::secret::Secret;
 const MECHANISMS: [&str; 6] =
     ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM", "GSSAPI"];
 
-/// Keys that name Java classes, with the classes whose work is done here.
-const CLASSES: [(&str, &[&str]); 5] = [
-    ("sasl.login.callback.handler.class", &["OAuthBearerLoginCallbackHandler", MSK_HANDLER]),
-    (
-        "sasl.client.callback.handler.class",
-        &[
-            "IAMClientCallbackHandler",
-            MSK_HANDLER,
-            "OAuthBearerSaslClientCallbackHandler",
-            "SaslClientCallbackHandler",
-        ],
-    ),
-    ("sasl.login.class", &["DefaultLogin", "KerberosLogin", "OAuthBearerRefreshingLogin"]),
-    (
-        "sasl.oauthbearer.jwt.retriever.class",
-        &["DefaultJwtRetriever", "ClientCredentialsJwtRetriever", "FileJwtRetriever"],
-    ),
-    ("sasl.oauthbearer.jwt.validator.class", &["DefaultJwtValidator", "ClientJwtValidator"]),
-];
-const MSK_HANDLER: &str = "IAMOAuthBearerLoginCallbackHandler";
+const NO_MECHANISM: &str =
+    "sasl.mechanism is not set, so Kafka's default of GSSAPI (Kerberos) applies";
 
 /// Keys that start like this set the timing of Java's own renewal.
 const JAVA_TIMING: [&str; 5] = [
@@ -54,6 +44,7 @@ const JAVA_TIMING: [&str; 5] = [
 pub enum Login {
     Password { mechanism: &'static str, username: String, password: Secret },
     Oidc(Oidc),
+    Google(Google),
     MskIam(MskIam),
     Kerberos(Kerberos),
 }
@@ -62,16 +53,22 @@ impl Login {
     pub fn take(keys: &mut Keys, bootstrap_server: &str, uses_tls: bool) -> Result<Self, Problem> {
         let module = keys.open_jaas()?;
         let mechanism = take_mechanism(keys, module.as_ref())?;
-        let has_msk_handler = take_classes(keys)?.iter().any(|c| c.class_name() == MSK_HANDLER);
+        let wish = classes::take(keys)?;
         keys.ignore(
             |key| JAVA_TIMING.iter().any(|start| key.starts_with(start)),
             "only Java has it",
         );
 
-        let login = match mechanism {
-            "GSSAPI" => Self::Kerberos(Kerberos::take(keys)?),
-            "OAUTHBEARER" if !has_msk_handler => Self::Oidc(Oidc::take(keys)?),
-            "OAUTHBEARER" | "AWS_MSK_IAM" => Self::MskIam(MskIam::take(keys, bootstrap_server)),
+        let login = match (mechanism, wish) {
+            ("GSSAPI", _) => Self::Kerberos(Kerberos::take(keys)?),
+            ("AWS_MSK_IAM", _) | ("OAUTHBEARER", Wish::MskIam) => {
+                Self::MskIam(MskIam::take(keys, bootstrap_server))
+            }
+            ("OAUTHBEARER", Wish::Google) => Self::Google(Google::find()?),
+            ("OAUTHBEARER", Wish::Strimzi) => Self::Oidc(strimzi::take(keys)?),
+            ("OAUTHBEARER", _) => {
+                Self::Oidc(kafka_oauth::take(keys, wish == Wish::JwtBearerGrant)?)
+            }
             _ => take_password(keys, mechanism)?,
         };
         if !uses_tls && !mechanism.starts_with("SCRAM") && mechanism != "GSSAPI" {
@@ -80,7 +77,7 @@ impl Login {
         }
         let is_for_another = |key: &str| match &login {
             Self::Kerberos(_) => key.starts_with("sasl.oauthbearer."),
-            Self::Oidc(_) | Self::MskIam(_) => key.starts_with("sasl.kerberos."),
+            Self::Oidc(_) | Self::Google(_) | Self::MskIam(_) => key.starts_with("sasl.kerberos."),
             Self::Password { .. } => key.starts_with("sasl.oauthbearer.") || key.starts_with("sasl.kerberos."),
         } || matches!(key, "sasl.username" | "sasl.password");
         keys.ignore(is_for_another, &format!("the mechanism is {mechanism}"));
@@ -90,6 +87,7 @@ impl Login {
     pub fn name(&self) -> &'static str {
         match self {
             Self::MskIam(_) => "MSK IAM",
+            Self::Google(_) => "Google credentials",
             _ => self.mechanism(),
         }
     }
@@ -98,7 +96,7 @@ impl Login {
         match self {
             Self::Password { mechanism, .. } => mechanism,
             // MSK takes the same signature through either of its mechanisms.
-            Self::Oidc(_) | Self::MskIam(_) => "OAUTHBEARER",
+            Self::Oidc(_) | Self::Google(_) | Self::MskIam(_) => "OAUTHBEARER",
             Self::Kerberos(_) => "GSSAPI",
         }
     }
@@ -108,7 +106,7 @@ impl Login {
         match self {
             Self::Password { username, .. } => Some(username),
             Self::Kerberos(kerberos) => kerberos.short_name(),
-            Self::Oidc(_) | Self::MskIam(_) => None,
+            Self::Oidc(_) | Self::Google(_) | Self::MskIam(_) => None,
         }
     }
 
@@ -120,6 +118,9 @@ impl Login {
             }
             Self::Oidc(_) => {
                 "Check that the broker trusts the token's issuer, audience and scope; its log says which failed"
+            }
+            Self::Google(_) => {
+                "Check that the Google identity has the role roles/managedkafka.client on the cluster's project"
             }
             Self::MskIam(_) => {
                 "Check the region, and that the AWS identity is allowed kafka-cluster:Connect on the cluster"
@@ -142,56 +143,45 @@ impl Login {
                 config.set("sasl.username", username).set("sasl.password", password.expose());
             }
             Self::Kerberos(kerberos) => kerberos.configure(config),
-            Self::Oidc(_) | Self::MskIam(_) => {}
+            Self::Oidc(_) | Self::Google(_) | Self::MskIam(_) => {}
         }
     }
 }
 
 fn take_mechanism(keys: &mut Keys, module: Option<&Setting>) -> Result<&'static str, Problem> {
     let choose = format!("Set sasl.mechanism to one of {}", MECHANISMS.join(", "));
-    let mechanism = match keys.take("sasl.mechanism") {
-        Some(setting) => (MECHANISMS.into_iter().find(|name| setting.is(name)))
-            .ok_or_else(|| setting.problem("is not a mechanism that is supported", &choose))?,
-        None if keys.find(|setting| setting.key == "sasl.username").is_some() => {
-            return Err(Problem::configuration(
-                "sasl.username is set without sasl.mechanism",
-                choose,
-            ));
-        }
-        None => "GSSAPI",
-    };
-    let Some(module) = module else { return Ok(mechanism) };
-    // The two modules for passwords are interchangeable in Java too.
-    let serves: &[&str] = match module.class_name() {
-        "PlainLoginModule" | "ScramLoginModule" => &["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"],
-        "OAuthBearerLoginModule" => &["OAUTHBEARER"],
-        "IAMLoginModule" => &["AWS_MSK_IAM"],
-        "Krb5LoginModule" => &["GSSAPI"],
-        _ => {
+    let chosen = keys.take("sasl.mechanism").map(|setting| {
+        let known = MECHANISMS.into_iter().find(|name| setting.is(name));
+        known.ok_or_else(|| setting.problem("is not a mechanism that is supported", &choose))
+    });
+    let chosen = chosen.transpose()?;
+    let mechanism = chosen.unwrap_or("GSSAPI");
+    if let Some(module) = module {
+        let (name, serves) = classes::module(module)?;
+        if !serves.contains(&mechanism) {
+            let but = chosen.map_or(NO_MECHANISM.into(), |name| format!("the mechanism is {name}"));
             return Err(module.problem(
-                "names a login module that cannot run here",
-                "Use Kafka's module for PLAIN, SCRAM or OAUTHBEARER, IAMLoginModule or Krb5LoginModule",
+                format_args!("names {name}, but {but}"),
+                format!("Set sasl.mechanism to {}", serves.join(" or ")),
             ));
         }
-    };
-    if !serves.contains(&mechanism) {
-        return Err(module.problem(
-            format_args!("names {}, but the mechanism is {mechanism}", module.class_name()),
-            format!("Set sasl.mechanism to {}", serves.join(" or ")),
+    }
+    if chosen.is_some() {
+        return Ok(mechanism);
+    }
+    if keys.has("sasl.username") {
+        return Err(Problem::configuration("sasl.username is set without sasl.mechanism", choose));
+    }
+    let means_kerberos = module.is_some()
+        || keys.find(|setting| setting.key.starts_with("sasl.kerberos.")).is_some();
+    if !means_kerberos && !cfg!(feature = "kerberos") {
+        return Err(Problem::configuration(
+            format!("{NO_MECHANISM}, which this build lacks"),
+            choose,
         ));
     }
+    keys.notes.extend((!means_kerberos).then(|| NO_MECHANISM.into()));
     Ok(mechanism)
-}
-
-fn take_classes(keys: &mut Keys) -> Result<Vec<Setting>, Problem> {
-    let checked = |(class, known): (Setting, &[&str])| match known.contains(&class.class_name()) {
-        true => Ok(class),
-        false => Err(class.problem(
-            "names Java code, which cannot run here",
-            format!("Log in another way; the classes understood are {}", known.join(", ")),
-        )),
-    };
-    CLASSES.iter().filter_map(|(key, known)| Some((keys.take(key)?, *known))).map(checked).collect()
 }
 
 fn take_password(keys: &mut Keys, mechanism: &'static str) -> Result<Login, Problem> {

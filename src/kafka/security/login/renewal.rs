@@ -61,7 +61,7 @@ impl Login {
     pub fn needs_renewal(&self) -> bool {
         match self {
             Self::Password { .. } => false,
-            Self::Oidc(_) | Self::MskIam(_) => true,
+            Self::Oidc(_) | Self::Google(_) | Self::MskIam(_) => true,
             Self::Kerberos(kerberos) => kerberos.renews(),
         }
     }
@@ -79,6 +79,7 @@ impl Login {
         };
         match self {
             Self::Oidc(oidc) => wait_for(&oidc.place(), oidc.fetch()).map(of_token),
+            Self::Google(google) => wait_for(&google.place(), google.fetch()).map(of_token),
             Self::MskIam(msk) => {
                 wait_for("the source of AWS credentials", msk.fetch()).map(of_token)
             }

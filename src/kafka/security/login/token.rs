@@ -2,6 +2,10 @@
 
 use std::time::SystemTime;
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde_json::Value;
+
 use crate::secret::Secret;
 
 #[derive(Debug)]
@@ -14,8 +18,18 @@ pub struct Token {
     pub extensions: Vec<(String, String)>,
 }
 
-/// An error with its causes, since the outermost rarely says what happened.
-pub fn with_causes(error: &dyn std::error::Error) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+/// The claims of a JWT, unchecked. Any other token has none.
+pub fn claims(token: &Secret) -> Value {
+    let payload =
+        token.expose().split('.').nth(1).and_then(|part| URL_SAFE_NO_PAD.decode(part).ok());
+    payload.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default()
+}
+
+/// A JWT's header and claims, encoded and joined. A dot and the signature come after them.
+pub fn unsigned_jwt(header: &Value, claims: &Value) -> String {
+    [header, claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".")
+}
+
+pub fn epoch_seconds(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs()
 }

@@ -11,7 +11,7 @@ use super::keys::{Keys, Setting};
 use super::login::Login;
 use super::redact::Redactor;
 use super::tls::Tls;
-use super::{bootstrap, other_keys};
+use super::{bootstrap, other_keys, providers};
 use crate::problem::Problem;
 use crate::secret::Secret;
 
@@ -36,7 +36,8 @@ impl ClientSettings {
         properties: &BTreeMap<String, Secret>,
     ) -> Result<Self, Problem> {
         let mut keys = Keys::load(command_config, properties)?;
-        other_keys::refuse_config_providers(&keys)?;
+        other_keys::ignore_the_brokers(&mut keys);
+        providers::fill_in(&mut keys, other_keys::is_used)?;
         let protocol = take_protocol(&mut keys)?;
         let (uses_tls, uses_sasl) = (protocol.ends_with("SSL"), protocol.starts_with("SASL"));
 
@@ -155,3 +156,5 @@ fn take_protocol(keys: &mut Keys) -> Result<&'static str, Problem> {
 
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod vendors_tests;

@@ -8,7 +8,7 @@ const SCRAM: &str = "security.protocol=SASL_SSL\nsasl.mechanism=SCRAM-SHA-512\n\
     username=\"alice\" password=\"hunter2\";\n";
 const OIDC: &str = "security.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER\n\
     sasl.oauthbearer.token.endpoint.url=https://id.example/token?key=hunter2\n\
-    sasl.jaas.config=a.OAuthBearerLoginModule required clientId=a clientSecret=hunter2;\n";
+    sasl.jaas.config=OAuthBearerLoginModule required clientId=a clientSecret=hunter2;\n";
 
 /// What librdkafka is given for a key.
 fn native(file: &str, table: &[(&str, &str)], key: &str) -> Option<String> {
@@ -114,10 +114,10 @@ fn what_cannot_be_honoured_is_an_error_that_quotes_no_secret() {
         (SCRAM, "ssl.key.location=-----BEGIN hunter2", "names the file, which cannot be read"),
         (SCRAM, "ssl.endpoint.identification.algorithm=ldaps", "is not known"),
         (SCRAM, "socket.timeout.ms=hunter2", "does not accept"),
-        (SCRAM, "config.providers=file\nsasl.password=${file:/a:b}", "needs config.providers"),
+        (SCRAM, "config.providers=file\nsasl.password=${file:/a:b}", "which has no class"),
         (OIDC, "sasl.oauthbearer.grant.type=urn:jwt-bearer", "not supported"),
         (OIDC, "enable.sasl.oauthbearer.unsecure.jwt=true", "not supported"),
-        (OIDC, "sasl.oauthbearer.assertion.file=/a", "cannot be honoured"),
+        (OIDC, "sasl.oauthbearer.unknown=/a", "cannot be honoured"),
         (OIDC, "sasl.oauthbearer.token.endpoint.url=ftp://a:hunter2@b", "is not an https"),
         (OIDC, "sasl.oauthbearer.extensions=auth=hunter2", "not a valid SASL extension"),
     ] {

@@ -8,6 +8,7 @@ use openssl::pkey::{PKey, Private};
 use openssl::sha::sha1;
 use openssl::x509::X509;
 
+use super::der;
 use super::fault::Fault;
 
 pub const MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
@@ -68,9 +69,9 @@ impl KeyEntry<'_> {
     /// The key is XORed with a chain of digests that starts from a salt, and ends in a check sum.
     pub fn decrypt(&self, password: &str) -> Result<PKey<Private>, Fault> {
         let parts = || {
-            let info = &mut der_content(&mut &*self.protected)?;
-            let _algorithm = der_content(info)?;
-            let (salt, rest) = der_content(info)?.split_first_chunk::<DIGEST_LENGTH>()?;
+            let info = &mut der::content(&mut &*self.protected)?;
+            let _algorithm = der::content(info)?;
+            let (salt, rest) = der::content(info)?.split_first_chunk::<DIGEST_LENGTH>()?;
             Some((salt, rest.split_last_chunk::<DIGEST_LENGTH>()?))
         };
         let (salt, (encrypted, check)) = parts().ok_or(Fault::Damaged)?;
@@ -85,7 +86,7 @@ impl KeyEntry<'_> {
     }
 }
 
-fn utf16(password: &str) -> Vec<u8> {
+pub fn utf16(password: &str) -> Vec<u8> {
     password.encode_utf16().flat_map(u16::to_be_bytes).collect()
 }
 
@@ -96,16 +97,5 @@ fn short_field<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
 
 fn long_field<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     let length = input.try_get_u32().ok()?;
-    input.split_off(..usize::try_from(length).ok()?)
-}
-
-/// Reads one DER value of any type.
-fn der_content<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let _tag = input.try_get_u8().ok()?;
-    let length = match input.try_get_u8().ok()? {
-        short @ ..=0x7f => u64::from(short),
-        long @ 0x81..=0x84 => input.try_get_uint(usize::from(long - 0x80)).ok()?,
-        _ => return None,
-    };
     input.split_off(..usize::try_from(length).ok()?)
 }

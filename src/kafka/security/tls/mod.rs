@@ -1,9 +1,11 @@
 //! TLS settings, from Java's keys or librdkafka's.
 
+mod der;
 mod fault;
 mod jks;
 mod material;
 mod pem;
+mod pkcs12;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -13,7 +15,9 @@ use std::collections::BTreeMap;
 use openssl::ssl::{SslContext, SslMethod, cipher_name};
 use rdkafka::ClientConfig;
 
+pub use self::fault::Fault;
 pub use self::material::{Authorities, Identity, distinguished_name};
+pub use self::pem::private_key;
 use super::keys::{Keys, Setting};
 use crate::problem::Problem;
 
@@ -127,10 +131,11 @@ fn take_java_only(keys: &mut Keys) -> Result<(), Problem> {
         }
         keys.note(&versions, "is ignored, since OpenSSL takes the newest version on offer");
     }
-    for (key, default) in
-        [("ssl.provider", "SunJSSE"), ("ssl.engine.factory.class", "DefaultSslEngineFactory")]
-    {
-        if let Some(class) = keys.take(key).filter(|class| class.class_name() != default) {
+    for (key, default) in [
+        ("ssl.provider", "SunJSSE"),
+        ("ssl.engine.factory.class", "kafka.common.security.ssl.DefaultSslEngineFactory"),
+    ] {
+        if let Some(class) = keys.take(key).filter(|class| !class.is_class(default)) {
             return Err(class.problem(
                 "names Java code, which cannot run here",
                 "Remove it, and give the certificates as PEM, PKCS#12 or JKS",

@@ -1,16 +1,15 @@
 //! Certificates and keys out of PEM, PKCS#12 and JKS, told apart by content as Java does.
 
-use openssl::pkcs12::{ParsedPkcs12_2, Pkcs12};
+use openssl::pkcs12::Pkcs12;
 use openssl::pkey::{PKey, Private};
-use openssl::provider::Provider;
 use openssl::x509::{X509, X509VerifyResult};
 
 use super::fault::Fault;
-use super::{jks, pem};
+use super::{jks, pem, pkcs12};
 
 enum Format<'a> {
     Pem(std::borrow::Cow<'a, str>),
-    Pkcs12(Pkcs12),
+    Pkcs12,
     Jks,
 }
 
@@ -18,8 +17,8 @@ fn format(bytes: &[u8]) -> Result<Format<'_>, Fault> {
     if bytes.starts_with(&jks::MAGIC) {
         return Ok(Format::Jks);
     }
-    if let Ok(store) = Pkcs12::from_der(bytes) {
-        return Ok(Format::Pkcs12(store));
+    if Pkcs12::from_der(bytes).is_ok() {
+        return Ok(Format::Pkcs12);
     }
     let text = String::from_utf8_lossy(bytes);
     if text.contains("-----BEGIN ") { Ok(Format::Pem(text)) } else { Err(Fault::UnknownFormat) }
@@ -28,8 +27,8 @@ fn format(bytes: &[u8]) -> Result<Format<'_>, Fault> {
 pub fn certificates(bytes: &[u8], password: Option<&str>) -> Result<Vec<X509>, Fault> {
     let certificates = match format(bytes)? {
         Format::Pem(text) => pem::certificates(&text)?,
-        Format::Pkcs12(store) => {
-            let store = open_pkcs12(&store, password)?;
+        Format::Pkcs12 => {
+            let store = pkcs12::open(bytes, password)?;
             store.cert.into_iter().chain(store.ca.into_iter().flatten()).collect()
         }
         Format::Jks => {
@@ -52,13 +51,13 @@ pub fn key(
         Format::Pem(text) => {
             Ok((pem::private_key(&text, key_password)?, pem::certificates(&text)?))
         }
-        Format::Pkcs12(store) => {
+        Format::Pkcs12 => {
             // OpenSSL would take the first key, which may be someone else's identity.
             const KEY_BAG: &[u8] = b"\x06\x0b\x2a\x86\x48\x86\xf7\x0d\x01\x0c\x0a\x01\x02";
             if bytes.windows(KEY_BAG.len()).filter(|window| *window == KEY_BAG).count() > 1 {
                 return Err(Fault::SeveralKeys);
             }
-            let store = open_pkcs12(&store, store_password)?;
+            let store = pkcs12::open(bytes, store_password)?;
             let certificates = store.cert.into_iter().chain(store.ca.into_iter().flatten());
             Ok((store.pkey.ok_or(Fault::NoKey)?, certificates.collect()))
         }
@@ -71,17 +70,6 @@ pub fn key(
             _ => Err(Fault::SeveralKeys),
         },
     }
-}
-
-fn open_pkcs12(store: &Pkcs12, password: Option<&str>) -> Result<ParsedPkcs12_2, Fault> {
-    let open = || store.parse2(password.unwrap_or(""));
-    open()
-        .or_else(|_| {
-            // Stores made by Java 8 use RC2, which OpenSSL 3 keeps in this provider.
-            let _loaded_until_dropped = Provider::try_load(None, "legacy", true)?;
-            open()
-        })
-        .map_err(|_| Fault::StorePassword)
 }
 
 /// The key's certificate and then its issuers in order, without any others in `certificates`.
