@@ -6,6 +6,7 @@ suite_fetch() {
   kafka_fetch
   minio_fetch
   azurite_fetch
+  databricks_fetch
   hdfs_fetch
   spark_fetch
   s3a_fetch

@@ -9,6 +9,12 @@ use crate::problem::{Problem, Reason};
 /// How many folders are tried to tell a parent of checkpoints.
 const FOLDERS_TRIED: usize = 10;
 
+/// The folders that mark a table, with its format.
+const TABLE_FOLDERS: [(&str, &str); 2] = [(".hoodie", "Hudi"), ("_delta_log", "Delta")];
+
+const ABSENT: &str = "it is not created yet, deleted or not mounted";
+const NO_METADATA: &str = "the folder exists, but has neither a metadata file nor a batch";
+
 pub async fn explain(files: &Files) -> Problem {
     diagnose(files).await.unwrap_or_else(|problem| problem)
 }
@@ -21,14 +27,17 @@ async fn diagnose(files: &Files) -> Result<Problem, Problem> {
     let last_name = location.names().pop().unwrap_or_default();
     let inside =
         "Give the job's checkpointLocation: the folder that holds metadata, offsets/ and commits/";
-    if files.written_at(&[]).await.is_ok_and(|file| file.is_some())
-        && (last_name == "metadata" || format::batch_id(&last_name).is_some())
-    {
+    let as_file = files.written_at(&[]).await;
+    // A disk or HDFS refuses to read a folder as a file. A bucket has no empty folders.
+    let is_folder =
+        as_file.as_ref().is_err_and(|problem| problem.reason == Reason::CheckpointInvalid);
+    let is_file = as_file.is_ok_and(|file| file.is_some());
+    if is_file && (last_name == "metadata" || format::batch_id(&last_name).is_some()) {
         return Ok(wrong("is a file, not a checkpoint", inside));
     }
-    // Never listed, since it can be huge.
+    // A job's state/ folder is never listed, since it can be huge.
     if last_name == "state" {
-        return Ok(missing(files));
+        return Ok(missing(files, if is_folder { NO_METADATA } else { ABSENT }));
     }
 
     let listing = files.list(&[]).await?;
@@ -58,19 +67,29 @@ async fn diagnose(files: &Files) -> Result<Problem, Problem> {
             ));
         }
     }
-    Ok(missing(files))
+    if let Some((_, format)) = TABLE_FOLDERS.iter().find(|(folder, _)| folders.contains(folder)) {
+        return Ok(wrong(&format!("exists, but is a {format} table and no checkpoint"), inside));
+    }
+    let state = if !folders.is_empty() || !listing.objects.is_empty() {
+        NO_METADATA
+    } else if is_file {
+        "a file has that name, where a checkpoint is a folder"
+    } else if is_folder {
+        "the folder exists, but is empty"
+    } else {
+        ABSENT
+    };
+    Ok(missing(files, state))
 }
 
-fn missing(files: &Files) -> Problem {
+/// `state` says what is there instead. The job may still come, so this is no lasting fault.
+fn missing(files: &Files, state: &str) -> Problem {
     let location = &files.location;
-    let next = match location.local_path() {
-        Some(_) => format!(
-            "If the job has started, check the path and that its volume is mounted. On YARN a \
-             bare path is on HDFS: try hdfs://{location}"
+    let next = match location.likely_meaning() {
+        Some(meaning) => format!(
+            "If the job has started, check the path and that its volume is mounted. {meaning}"
         ),
         None => "If the job has started, compare this with its checkpointLocation".into(),
     };
-    let what =
-        format!("no checkpoint at {location}: it is not created yet, deleted or not mounted");
-    Problem::new(Reason::CheckpointMissing, what, next)
+    Problem::new(Reason::CheckpointMissing, format!("no checkpoint at {location}: {state}"), next)
 }

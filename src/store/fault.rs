@@ -45,6 +45,30 @@ impl Fault {
         Problem::new(self.reason, format!("cannot read {location}: {self}"), &self.next)
     }
 
+    pub fn no_https_client(error: &AnyError) -> Self {
+        Self::misconfigured(
+            format!("no HTTPS client could be made: {}", root_cause(error)),
+            "Install the system's CA certificates, or point SSL_CERT_FILE to a bundle",
+        )
+    }
+
+    /// An HTTP request to `host` got no answer.
+    pub fn unreachable(host: &str, error: &AnyError) -> Self {
+        let cause = root_cause(error);
+        if !cause.contains("certificate") {
+            return Self::unavailable(
+                format!("{host} cannot be reached: {cause}"),
+                "Check the network, HTTPS_PROXY, and `endpoint` in the [stores.NAME] table",
+            );
+        }
+        // The rest holds the present time, which would make the message differ at every poll.
+        let cause = cause.split(": verification time").next().unwrap_or_default();
+        Self::unavailable(
+            format!("{host} is not trusted: {cause}"),
+            "Check the host name, and for a private CA point SSL_CERT_FILE to its certificate",
+        )
+    }
+
     pub fn timed_out(timeout: Duration) -> Self {
         Self::unavailable(
             format!("no answer within {}", humantime::format_duration(timeout)),
@@ -72,7 +96,7 @@ pub fn find_cause<T: std::error::Error + 'static>(error: &AnyError) -> Option<&T
 }
 
 /// The first line of the innermost cause, which is where URLs and timings are left behind.
-pub fn root_cause(error: &AnyError) -> String {
+fn root_cause(error: &AnyError) -> String {
     let cause = causes(error).last().unwrap_or(error).to_string();
     cause.lines().next().unwrap_or_default().to_owned()
 }

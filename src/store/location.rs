@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use object_store::path::{Path, PathPart};
 
 use super::spelling::{self, FileSystem};
+use super::unsupported;
 use crate::problem::Problem;
 
 /// Absolute and free of secrets. Two spellings of one place are equal.
@@ -40,6 +41,9 @@ impl Location {
                     )
                 })?;
             }
+        }
+        if file_system == FileSystem::Databricks && names.first() != Some(&"Volumes") {
+            return Err(unsupported::dbfs_outside_volumes());
         }
         Ok((Self { file_system, path: start }, names))
     }
@@ -86,6 +90,23 @@ impl Location {
     /// Whether one of the two contains the other.
     pub fn overlaps(&self, other: &Self) -> bool {
         self.contains(other) || other.contains(self)
+    }
+
+    /// Where the job may really keep this location, if it is a bare path with nothing at it. Each
+    /// platform reads a bare path in its own way, and only this machine reads it as local.
+    pub fn likely_meaning(&self) -> Option<String> {
+        let path = self.local_path()?;
+        let bases = [Some("/lakehouse/default".into()), std::env::current_dir().ok()];
+        let mut relative =
+            bases.iter().flatten().filter_map(|base: &PathBuf| path.strip_prefix(base).ok());
+        Some(match relative.find(|rest| rest.starts_with("Files") || rest.starts_with("Tables")) {
+            Some(rest) => format!(
+                "On Fabric it is in the job's lakehouse: try \
+                 abfss://WORKSPACE@onelake.dfs.fabric.microsoft.com/ITEM.Lakehouse/{}",
+                rest.display()
+            ),
+            None => format!("On YARN a bare path is on HDFS: try hdfs://{self}"),
+        })
     }
 
     /// Whether `other` is this location or lies below it.
@@ -138,6 +159,8 @@ mod tests {
             ("file:/data/job", "/data/job"),
             ("file:///data//job/", "/data/job"),
             ("file://localhost/data", "/data"),
+            ("/Volumes/no_such_disk/ops/a/job", "dbfs:/Volumes/no_such_disk/ops/a/job"),
+            ("dbfs:///Volumes/main/ops/a/", "dbfs:/Volumes/main/ops/a"),
             ("file:/Volumes/disk/job", "/Volumes/disk/job"),
             ("/data/a b/day=1/größe#1%20?", "/data/a b/day=1/größe#1%20?"),
         ] {
@@ -156,10 +179,13 @@ mod tests {
     fn what_cannot_be_read_says_what_to_give_in_its_place() {
         for (text, advice) in [
             ("dbfs:/mnt/lake/job", "dbutils.fs.mounts()"),
-            ("/Volumes/main/ops/checkpoints", "DESCRIBE VOLUME"),
+            ("dbfs:/Volumes/../tmp/job", "only under dbfs:/Volumes"),
+            ("dbfs://Volumes/main/ops/job", "dbfs:///Volumes/CATALOG"),
+            ("wasb:///job", "fs.defaultFS"),
+            ("wasbs://box@lake/job", "ACCOUNT.blob.core"),
             ("https://lake.s3.amazonaws.com/job", "s3a://BUCKET/PATH"),
             ("webhdfs://nn:9870/job", "hdfs://NAMENODE"),
-            ("oss://lake/job", "`endpoint`"),
+            ("oss://lake/job", "virtual_hosted = true"),
             ("ftp://host/job", "Give a local path"),
             ("abfss://lake.dfs.core.windows.net/job", "CONTAINER@ACCOUNT"),
             ("s3://*/job", "wildcards in PATH only"),
@@ -208,7 +234,7 @@ mod tests {
 
         #[test]
         fn whatever_parses_reads_back_from_its_display(
-            text in "(s3a://|gs://|hdfs:|file:|wasbs://c@a.blob.x|/|)[a-c/.:@%# =é\\[*]{0,14}"
+            text in "(s3a://|gs://|hdfs:|dbfs:/Volumes/|file:|wasbs://c@a.blob.x|/|)[a-c/.:@%# =é\\[*]{0,14}"
         ) {
             if let Ok(location) = Location::parse(&text) {
                 prop_assert_eq!(at(&location.to_string()), location);

@@ -2,6 +2,7 @@
 
 mod backend;
 mod cloud;
+mod databricks;
 mod discovery;
 mod exclusions;
 mod fault;
@@ -20,6 +21,7 @@ mod spelling;
 mod stores;
 #[cfg(test)]
 mod testing;
+mod unsupported;
 mod watcher;
 
 pub use backend::{MAX_FILE_SIZE, Want};

@@ -14,6 +14,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 const DEFAULT_CONCURRENCY: usize = 32;
 const MAX_CONCURRENCY: usize = 1024;
+/// Databricks allowed a whole workspace 100 requests a second in 2024.
+const MAX_REQUESTS_PER_SECOND: u32 = 100;
 
 /// Whatever is left out comes from the cloud's or Hadoop's usual environment.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -22,7 +24,7 @@ pub struct StoreSettings {
     /// A `Secret` only so that a key pasted into it stays out of debug output.
     pub(super) url: Option<Secret>,
     timeout: Option<String>,
-    concurrency: Option<usize>,
+    pub(super) concurrency: Option<usize>,
 
     pub(super) endpoint: Option<Secret>,
     pub(super) anonymous: Option<bool>,
@@ -52,6 +54,8 @@ pub struct StoreSettings {
     pub(super) user: Option<String>,
     pub(super) principal: Option<String>,
     pub(super) keytab: Option<String>,
+
+    pub(super) requests_per_second: Option<u32>,
 }
 
 /// The locations that a table applies to.
@@ -88,7 +92,7 @@ impl Scope {
         Ok(Self::Below(location))
     }
 
-    fn kind(&self) -> Kind {
+    pub fn kind(&self) -> Kind {
         match self {
             Self::Every(kind) => *kind,
             Self::AzureAccount(_) => Kind::Azure,
@@ -112,13 +116,12 @@ impl Scope {
 }
 
 /// Keys that make no sense without another.
-const NEEDS: [(&str, &str); 8] = [
+const NEEDS: [(&str, &str); 7] = [
     ("access_key_id", "secret_access_key"),
     ("secret_access_key", "access_key_id"),
     ("session_token", "access_key_id"),
     ("external_id", "role_arn"),
     ("client_secret", "client_id"),
-    ("client_secret", "tenant_id"),
     ("tenant_id", "client_id"),
     ("keytab", "principal"),
 ];
@@ -163,7 +166,13 @@ impl StoreSettings {
                 return wrong(key, what.into(), next);
             }
         }
-        if let Some((key, needed)) = NEEDS.iter().find(|(key, needed)| has(key) && !has(needed)) {
+        // Azure's `client_id` alone names a managed identity. Databricks has no such login.
+        let service_principal = match scope.kind() {
+            Kind::Databricks => ("client_id", "client_secret"),
+            _ => ("client_secret", "tenant_id"),
+        };
+        let mut needs = NEEDS.into_iter().chain([service_principal]);
+        if let Some((key, needed)) = needs.find(|(key, needed)| has(key) && !has(needed)) {
             return wrong(key, format!("it needs `{needed}`"), "Set both, or neither");
         }
         let mut logins: Vec<_> = LOGINS.into_iter().filter(|key| has(key)).collect();
@@ -189,18 +198,28 @@ impl StoreSettings {
                 "Give the most calls that may run at once",
             );
         }
+        if self
+            .requests_per_second
+            .is_some_and(|rate| !(1..=MAX_REQUESTS_PER_SECOND).contains(&rate))
+        {
+            return wrong(
+                "requests_per_second",
+                format!("it is not between 1 and {MAX_REQUESTS_PER_SECOND}"),
+                "Give this daemon's share of the workspace's limit",
+            );
+        }
         Ok(scope)
     }
 
     /// The keys that are set and suit only some stores, with those stores and the value.
     fn given(&self) -> Vec<(&'static str, &'static [Kind], &str)> {
-        use Kind::{Azure, Gcs, Hdfs, S3};
+        use Kind::{Azure, Databricks, Gcs, Hdfs, S3};
         fn secret(value: &Option<Secret>) -> Option<&str> {
             value.as_ref().map(Secret::expose)
         }
         let flag = |value: Option<bool>| (value == Some(true)).then_some("true");
         let keys: [(_, &'static [Kind], _); _] = [
-            ("endpoint", &[S3, Gcs, Azure], secret(&self.endpoint)),
+            ("endpoint", &[S3, Gcs, Azure, Databricks], secret(&self.endpoint)),
             ("anonymous", &[S3, Gcs, Azure], flag(self.anonymous)),
             ("region", &[S3], self.region.as_deref()),
             ("profile", &[S3], self.profile.as_deref()),
@@ -213,17 +232,18 @@ impl StoreSettings {
             ("virtual_hosted", &[S3], flag(self.virtual_hosted)),
             ("requester_pays", &[S3], flag(self.requester_pays)),
             ("service_account_key", &[Gcs], secret(&self.service_account_key)),
-            ("bearer_token", &[Gcs, Azure], secret(&self.bearer_token)),
+            ("bearer_token", &[Gcs, Azure, Databricks], secret(&self.bearer_token)),
             ("account_key", &[Azure], secret(&self.account_key)),
             ("sas_token", &[Azure], secret(&self.sas_token)),
             ("tenant_id", &[Azure], self.tenant_id.as_deref()),
-            ("client_id", &[Azure], self.client_id.as_deref()),
-            ("client_secret", &[Azure], secret(&self.client_secret)),
+            ("client_id", &[Azure, Databricks], self.client_id.as_deref()),
+            ("client_secret", &[Azure, Databricks], secret(&self.client_secret)),
             ("hadoop_conf_dir", &[Hdfs], self.hadoop_conf_dir.as_deref()),
             ("namenodes", &[Hdfs], self.namenodes.as_deref()),
             ("user", &[Hdfs], self.user.as_deref()),
             ("principal", &[Hdfs], self.principal.as_deref()),
             ("keytab", &[Hdfs], self.keytab.as_deref()),
+            ("requests_per_second", &[Databricks], self.requests_per_second.map(|_| "a number")),
         ];
         keys.into_iter().filter_map(|(key, kinds, value)| Some((key, kinds, value?))).collect()
     }
@@ -291,4 +311,9 @@ pub fn is_endpoint(text: &str) -> bool {
             && !text.contains(|c: char| !c.is_ascii_graphic() || "@?#\"<>\\^`{|}".contains(c))
             && text.contains("://")
     })
+}
+
+/// An environment variable, unless it is blank.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }

@@ -4,6 +4,7 @@
 
 use std::fmt;
 
+use super::unsupported::{self, SUPPORTED};
 use crate::problem::Problem;
 
 /// One bucket, container, name service or disk, whichever scheme named it.
@@ -26,6 +27,8 @@ pub enum FileSystem {
         view: bool,
         authority: String,
     },
+    /// Databricks volumes. A path starts with `Volumes`, and does not say which workspace it is in.
+    Databricks,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +38,7 @@ pub enum Kind {
     Gcs,
     Azure,
     Hdfs,
+    Databricks,
 }
 
 impl Kind {
@@ -45,6 +49,7 @@ impl Kind {
             "gs" => Some(Self::Gcs),
             "abfs" | "abfss" | "wasb" | "wasbs" => Some(Self::Azure),
             "hdfs" | "viewfs" => Some(Self::Hdfs),
+            "dbfs" => Some(Self::Databricks),
             _ => None,
         }
     }
@@ -58,6 +63,7 @@ impl fmt::Display for Kind {
             Self::Gcs => "GCS",
             Self::Azure => "Azure",
             Self::Hdfs => "HDFS",
+            Self::Databricks => "Databricks",
         })
     }
 }
@@ -70,6 +76,7 @@ impl FileSystem {
             Self::Gcs { .. } => Kind::Gcs,
             Self::Azure { .. } => Kind::Azure,
             Self::Hdfs { .. } => Kind::Hdfs,
+            Self::Databricks => Kind::Databricks,
         }
     }
 }
@@ -83,12 +90,10 @@ impl fmt::Display for FileSystem {
             Self::Azure { container, host } => write!(f, "abfss://{container}@{host}"),
             Self::Hdfs { view: false, authority } => write!(f, "hdfs://{authority}"),
             Self::Hdfs { view: true, authority } => write!(f, "viewfs://{authority}"),
+            Self::Databricks => f.write_str("dbfs:"),
         }
     }
 }
-
-const SUPPORTED: &str =
-    "Give a local path, or an s3://, s3a://, gs://, abfss://, wasbs://, hdfs:// or viewfs:// URL";
 
 /// The path is returned as written, and is relative only on the local disk.
 ///
@@ -104,10 +109,14 @@ pub fn split(text: &str) -> Result<(FileSystem, &str), Problem> {
         ));
     }
     let Some((scheme, rest)) = split_scheme(text) else {
-        return bare_path(text).map(|path| (FileSystem::Local, path));
+        let path = bare_path(text)?;
+        return Ok((
+            if is_volume(path) { FileSystem::Databricks } else { FileSystem::Local },
+            path,
+        ));
     };
     let scheme = scheme.to_ascii_lowercase();
-    let kind = Kind::of_scheme(&scheme).ok_or_else(|| unsupported(&scheme))?;
+    let kind = Kind::of_scheme(&scheme).ok_or_else(|| unsupported::scheme(&scheme))?;
     let (authority, path) = match rest.strip_prefix("//") {
         Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
         None => ("", rest),
@@ -121,6 +130,18 @@ pub fn split(text: &str) -> Result<(FileSystem, &str), Problem> {
     Ok((file_system(kind, &scheme, authority)?, path))
 }
 
+/// Whether a bare path is a Databricks volume's. It is local instead if its first folder under
+/// `/Volumes` is on this machine, as on a Mac or inside Databricks.
+fn is_volume(path: &str) -> bool {
+    let mut names = path.split('/').filter(|name| !matches!(*name, "" | "."));
+    if !path.starts_with('/') || names.next() != Some("Volumes") {
+        return false;
+    }
+    let first = names.next().filter(|name| !name.contains(['*', '?', '[', '{', '\\']));
+    let folder = std::path::Path::new("/Volumes").join(first.unwrap_or_default());
+    folder.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
+}
+
 fn split_scheme(text: &str) -> Option<(&str, &str)> {
     let (scheme, rest) = text.split_once(':')?;
     let is_scheme = scheme.starts_with(|c: char| c.is_ascii_alphabetic())
@@ -132,12 +153,6 @@ fn split_scheme(text: &str) -> Option<(&str, &str)> {
 fn bare_path(text: &str) -> Result<&str, Problem> {
     let (what, next) = if text.contains("://") {
         ("the location has something before its scheme", "Remove any quote or space in front")
-    } else if text.starts_with("/Volumes/") {
-        (
-            "a /Volumes path can be read only inside Databricks",
-            "Give the s3://, abfss:// or gs:// URL that DESCRIBE VOLUME shows as storage_location, \
-             plus the rest of the path. If it is mounted on this machine, write file:/Volumes/...",
-        )
     } else if text == "~" || text.starts_with("~/") {
         ("the location starts with ~, which only a shell expands", "Write the home folder in full")
     } else if text.split_once(':').is_some_and(|(scheme, _)| Kind::of_scheme(scheme).is_some()) {
@@ -146,33 +161,6 @@ fn bare_path(text: &str) -> Result<&str, Problem> {
         return Ok(text);
     };
     Err(Problem::configuration(what, next))
-}
-
-fn unsupported(scheme: &str) -> Problem {
-    let next = match scheme {
-        "dbfs" => {
-            "Give the s3://, abfss:// or gs:// URL behind it: dbutils.fs.mounts() shows it for \
-             dbfs:/mnt, and DESCRIBE VOLUME for dbfs:/Volumes. A checkpoint in the DBFS root must \
-             move to storage of your own"
-        }
-        "http" | "https" => {
-            "Give the location as the job spells it, such as s3a://BUCKET/PATH or \
-             abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH, and any address of your own as \
-             `endpoint` in a [stores.NAME] table"
-        }
-        "webhdfs" | "swebhdfs" => "Give the same path as hdfs://NAMENODE:RPC_PORT/PATH",
-        "gcs" => "Write gs://BUCKET/PATH",
-        "adl" | "az" | "azure" => "Write abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH",
-        "oss" | "cos" | "cosn" | "obs" | "oci" | "r2" | "ofs" | "o3fs" | "minio" => {
-            "Write s3://BUCKET/PATH, and set `endpoint` in a [stores.NAME] table to the store's \
-             S3-compatible address"
-        }
-        "alluxio" | "maprfs" | "jfs" | "synfs" => {
-            "Mount it on this machine and give the local path, or give the URL of the store behind it"
-        }
-        _ => SUPPORTED,
-    };
-    Problem::configuration(format!("{scheme}:/ locations cannot be read"), next)
 }
 
 fn holds_credentials(kind: Kind, authority: &str, rest: &str) -> bool {
@@ -195,7 +183,15 @@ fn file_system(kind: Kind, scheme: &str, authority: &str) -> Result<FileSystem, 
         Kind::Local => (matches!(authority, "" | "localhost").then_some(FileSystem::Local), ""),
         Kind::S3 => (is_bucket.then_some(FileSystem::S3 { bucket: name }), "BUCKET"),
         Kind::Gcs => (is_bucket.then_some(FileSystem::Gcs { bucket: name }), "BUCKET"),
+        Kind::Azure if authority.is_empty() => return Err(unsupported::default_container(scheme)),
+        Kind::Azure if scheme.starts_with("wasb") => {
+            (azure(authority), "CONTAINER@ACCOUNT.blob.core.windows.net")
+        }
         Kind::Azure => (azure(authority), "CONTAINER@ACCOUNT.dfs.core.windows.net"),
+        Kind::Databricks => (
+            authority.is_empty().then_some(FileSystem::Databricks),
+            "/Volumes/CATALOG/SCHEMA/VOLUME",
+        ),
         Kind::Hdfs => (
             is_host_and_port(authority)
                 .then_some(FileSystem::Hdfs { view: scheme == "viewfs", authority: name }),

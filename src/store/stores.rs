@@ -7,13 +7,14 @@ use parking_lot::Mutex;
 
 use super::backend::{Backend, Limited};
 use super::cloud::{Bucket, Cloud};
-use super::hdfs::Hdfs;
+use super::databricks::{self, Volumes};
+use super::hdfs::{self, Hdfs};
 use super::limit::{Limit, Line};
 use super::local::Local;
 use super::settings::Scope;
-use super::spelling::FileSystem;
+use super::spelling::{FileSystem, Kind};
 use super::{Location, Store, StoreSettings};
-use crate::problem::Problem;
+use crate::problem::{Problem, Reason};
 
 pub struct Stores {
     tables: Vec<Table>,
@@ -30,7 +31,9 @@ struct Table {
 #[derive(Default)]
 struct Opened {
     /// By table too, since two prefixes of one bucket may need different credentials.
-    remotes: HashMap<(Option<String>, FileSystem), Option<Remote>>,
+    remotes: HashMap<(Option<String>, FileSystem), Remote>,
+    /// By table. All the roots in a Databricks workspace share one limit, which `Volumes` keeps.
+    volumes: HashMap<Option<String>, Arc<Volumes>>,
     roots: HashMap<Location, Arc<dyn Backend>>,
 }
 
@@ -59,6 +62,20 @@ impl Stores {
         self.backend(root).map(Store::new)
     }
 
+    /// Finds what would keep `root` from being read and needs no network to see, such as a damaged
+    /// Hadoop file. It reads local files.
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub fn check_offline(&self, root: &Location) -> Result<(), Problem> {
+        let defaults = StoreSettings::default();
+        let settings = self.table_for(root).map_or(&defaults, |table| &table.settings);
+        let checked = match root.file_system() {
+            FileSystem::Hdfs { view, authority } => hdfs::check_offline(*view, authority, settings),
+            FileSystem::Databricks => databricks::check_offline(root.path(), settings),
+            _ => Ok(()),
+        };
+        checked.map_err(|fault| Problem { reason: Reason::Configuration, ..fault.at(root) })
+    }
+
     /// Makes `backend` the store of `root`.
     #[cfg(test)]
     pub fn mount(&self, root: &Location, backend: Arc<dyn Backend>) {
@@ -76,17 +93,36 @@ impl Stores {
 
         let limit = |line| Limit::new(settings.timeout(), settings.concurrency(), line);
         let line = || Line::new(settings.concurrency());
-        let key = (table.map(|table| table.name.clone()), root.file_system().clone());
-        let remote = opened
-            .remotes
-            .entry(key)
-            .or_insert_with(|| Some((remote(root.file_system(), settings)?, line())));
-        let store: Arc<dyn Backend> = match remote.clone() {
-            Some((store, line)) => Arc::new(Limited { store, limit: limit(line) }),
-            None => Arc::new(Local(limit(line()))),
+        let name = table.map(|table| table.name.clone());
+        let key = (name.clone(), root.file_system().clone());
+        let Opened { remotes, volumes, .. } = &mut *opened;
+        let limited = |store: &dyn Fn() -> Arc<dyn Backend>| -> Arc<dyn Backend> {
+            let (store, line) = remotes.entry(key).or_insert_with(|| (store(), line())).clone();
+            Arc::new(Limited { store, limit: limit(line) })
+        };
+        let cloud = |bucket| -> Arc<dyn Backend> { Arc::new(Cloud::new(bucket, settings)) };
+        let store = match root.file_system() {
+            FileSystem::Local => Arc::new(Local(limit(line()))),
+            FileSystem::S3 { bucket } => limited(&|| cloud(Bucket::S3(bucket.clone()))),
+            FileSystem::Gcs { bucket } => limited(&|| cloud(Bucket::Gcs(bucket.clone()))),
+            FileSystem::Azure { container, host } => limited(&|| {
+                cloud(Bucket::Azure { container: container.clone(), host: host.clone() })
+            }),
+            FileSystem::Hdfs { view, authority } => {
+                limited(&|| Arc::new(Hdfs::new(*view, authority, settings)))
+            }
+            FileSystem::Databricks => {
+                let new = || Arc::new(Volumes::new(settings, &self.databricks_tables()));
+                volumes.entry(name).or_insert_with(new).clone()
+            }
         };
         opened.roots.insert(root.clone(), Arc::clone(&store));
         Ok(store)
+    }
+
+    fn databricks_tables(&self) -> Vec<&StoreSettings> {
+        let tables = self.tables.iter().filter(|table| table.scope.kind() == Kind::Databricks);
+        tables.map(|table| &table.settings).collect()
     }
 
     fn table_for(&self, root: &Location) -> Option<&Table> {
@@ -94,19 +130,6 @@ impl Stores {
             self.tables.iter().filter_map(|table| Some((table.scope.closeness(root)?, table)));
         covering.max_by_key(|(closeness, _)| *closeness).map(|(_, table)| table)
     }
-}
-
-fn remote(file_system: &FileSystem, settings: &StoreSettings) -> Option<Arc<dyn Backend>> {
-    let bucket = match file_system.clone() {
-        FileSystem::Local => return None,
-        FileSystem::Hdfs { view, authority } => {
-            return Some(Arc::new(Hdfs::new(view, &authority, settings)));
-        }
-        FileSystem::S3 { bucket } => Bucket::S3(bucket),
-        FileSystem::Gcs { bucket } => Bucket::Gcs(bucket),
-        FileSystem::Azure { container, host } => Bucket::Azure { container, host },
-    };
-    Some(Arc::new(Cloud::new(bucket, settings)))
 }
 
 #[cfg(test)]
@@ -194,12 +217,69 @@ mod tests {
                 "sas_token: it is not a SAS",
             ),
             (json!({ "url": "hdfs://", "namenodes": "a:8020,,b" }), "namenodes: it is not a list"),
+            (
+                json!({ "url": azure, "client_id": "a", "client_secret": "HUSH" }),
+                "client_secret: it needs `tenant_id`",
+            ),
+            (
+                json!({ "url": "dbfs:/Volumes", "client_id": "a" }),
+                "client_id: it needs `client_secret`",
+            ),
+            (
+                json!({ "url": "dbfs:/Volumes", "requests_per_second": 0 }),
+                "requests_per_second: it is not between",
+            ),
+            (
+                json!({ "url": s3, "requests_per_second": 5 }),
+                "requests_per_second: it does not apply",
+            ),
             (json!({ "url": "hdfs://", "keytab": "/k" }), "keytab: it needs `principal`"),
         ] {
             let problem = stores(json!({ "x": table })).err().expect(expected).to_string();
             assert!(problem.starts_with(&format!("stores.x.{expected}")), "{problem}");
             assert!(!problem.contains("HUSH"), "{problem}");
         }
+    }
+
+    #[test]
+    fn an_unusable_hadoop_configuration_is_found_offline() {
+        let folder = tempfile::tempdir().unwrap();
+        let site = folder.path().join("core-site.xml");
+        let check = |location, keytab: Option<&str>| {
+            let principal = keytab.map(|_| "reader");
+            let table = json!({ "url": "hdfs://", "hadoop_conf_dir": folder.path(), "keytab": keytab, "principal": principal });
+            stores(json!({ "x": table })).unwrap().check_offline(&at(location))
+        };
+        let refusal = |location, keytab| {
+            let problem = check(location, keytab).unwrap_err();
+            assert_eq!(problem.reason, Reason::Configuration);
+            problem.what
+        };
+        assert!(refusal("hdfs://nn/job", None).contains("holds no readable core-site.xml"));
+        for (content, why) in
+            [("<configuration><property>", "not valid XML"), ("<html/>", "not a <configuration>")]
+        {
+            std::fs::write(&site, content).unwrap();
+            let what = refusal("hdfs://nn/job", None);
+            assert!(what.contains("core-site.xml cannot be used") && what.contains(why), "{what}");
+        }
+        assert_eq!(check("s3://lake/job", None), Ok(()));
+
+        std::fs::write(&site, "<configuration/>").unwrap();
+        assert_eq!(check("hdfs://nn/job", None), Ok(()));
+        assert!(refusal("hdfs:///job", None).contains("fs.defaultFS"));
+        assert!(refusal("hdfs://nn/job", Some("/no/such.keytab")).contains("/no/such.keytab"));
+        std::os::unix::fs::symlink("gone.xml", folder.path().join("hdfs-site.xml")).unwrap();
+        assert!(refusal("hdfs://nn/job", None).contains("hdfs-site.xml cannot be used"));
+    }
+
+    #[test]
+    fn a_wildcard_for_a_volumes_own_name_is_found_offline() {
+        let table = json!({ "url": "dbfs:/Volumes", "endpoint": "http://127.0.0.1:1", "bearer_token": "a" });
+        let stores = stores(json!({ "x": table })).unwrap();
+        assert_eq!(stores.check_offline(&at("dbfs:/Volumes/main/ops/jobs")), Ok(()));
+        let problem = stores.check_offline(&at("dbfs:/Volumes/main/ops")).unwrap_err();
+        assert!(problem.next.contains("wildcards in PATH only"), "{problem}");
     }
 
     #[test]

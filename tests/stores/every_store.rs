@@ -4,6 +4,7 @@ use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::rig::{Job, Kind, Place, Requests, Run, account_sas, http, minio};
 use crate::support::daemon::Daemon;
@@ -18,12 +19,13 @@ macro_rules! cases {
         cases!(gcs, Gcs, $every, $remote);
         cases!(azure, Azure, $every, $remote);
         cases!(hdfs, Hdfs, $every, $remote);
+        cases!(databricks, Databricks, $every, $remote);
     };
     ($module:ident, $kind:ident, [$($every:ident,)*], [$($remote:ident,)*]) => {
         mod $module {
-            use super::{Kind, Place};
-            $(#[test] fn $every() { super::$every(Place::new(Kind::$kind)) })*
-            $(#[test] fn $remote() { super::$remote(Place::new(Kind::$kind)) })*
+            use super::{Kind, place};
+            $(#[test] fn $every() { super::$every(place(Kind::$kind)) })*
+            $(#[test] fn $remote() { super::$remote(place(Kind::$kind)) })*
         }
     };
 }
@@ -47,6 +49,20 @@ cases! {
         a_frozen_store_delays_neither_another_query_nor_sigterm,
         discovery_never_asks_about_state,
     ]
+}
+
+/// A Databricks workspace gets short pages, short-lived tokens, and a first request that is throttled.
+fn place(kind: Kind) -> Place {
+    let mut place = Place::new(kind);
+    if kind == Kind::Databricks {
+        // These jobs finish and purge their batches far faster than the default rate could follow.
+        place.address += "\nrequests_per_second = 100";
+        let mut workspace = place.files_api().workspace();
+        workspace.largest_page = 20;
+        workspace.token_lifetime = Duration::from_secs(5);
+        workspace.throttles = vec![1];
+    }
+    place
 }
 
 fn follow(place: &Place, job: &Job) -> Daemon {
@@ -108,7 +124,7 @@ fn markers_and_temporary_files_are_not_batches(place: Place) {
             }
             Kind::Azure => place.put(&format!("{}{folder}", job.path), ""),
             // Their folders are real.
-            Kind::Local | Kind::Hdfs => {}
+            Kind::Local | Kind::Hdfs | Kind::Databricks => {}
         }
     }
     let glob =
@@ -123,6 +139,7 @@ fn odd_names_and_spellings_are_read_as_written(place: Place) {
         Kind::Local => place.url.replace("file:", ""),
         Kind::S3 => place.url.replace("s3a:", "s3n:"),
         Kind::Azure => place.url.replace("abfss:", "wasbs:").replace(".dfs.", ".blob."),
+        Kind::Databricks => place.url.replace("dbfs:", ""),
         Kind::Gcs | Kind::Hdfs => place.url.clone(),
     };
     let urls = [job.url(), format!("{other_spelling}//{name}/"), format!("{}/day=*/*", place.url)];
@@ -208,6 +225,7 @@ fn denied_access_says_so_once_and_rewinds_nothing(place: Place) {
             ])),
             Kind::Gcs => drop(minio(&["anonymous", "set", pick("download", "none"), &bucket])),
             Kind::Hdfs => place.hdfs_chmod(&job.path, if is_allowed { 0o755 } else { 0o700 }),
+            Kind::Databricks => place.files_api().workspace().is_granted = is_allowed,
             Kind::Azure => {
                 let login = format!("sas_token = '{}'", account_sas(pick("rl", "r"), "2999-01-01"));
                 run.configure(&[&place.table_with(&login), &job.query(), &clock.query()]);
@@ -220,6 +238,7 @@ fn denied_access_says_so_once_and_rewinds_nothing(place: Place) {
         Kind::S3 => "s3:ListBucket",
         Kind::Gcs => "storage.objects.list",
         Kind::Azure => "Storage Blob Data Reader",
+        Kind::Databricks => "READ VOLUME",
     };
     allow(false, &mut daemon);
     let line = daemon.wait_for_log(&["store_denied", &job.path, advice]);
@@ -242,6 +261,7 @@ fn a_missing_bucket_or_folder_says_so(place: Place) {
         Kind::Local | Kind::Hdfs => "not mounted",
         Kind::S3 | Kind::Gcs => "the bucket does not exist",
         Kind::Azure => "the container does not exist",
+        Kind::Databricks => "the volume does not exist",
     };
     // MinIO tells only those who may know that a bucket is missing.
     let typo = unique("typo");

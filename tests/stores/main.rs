@@ -5,10 +5,12 @@ mod support;
 
 mod aws;
 mod azure;
+mod databricks;
 mod every_store;
 mod gcs;
 mod globs;
 mod hdfs;
+mod hints;
 mod local;
 mod rig;
 mod slow;

@@ -4,10 +4,11 @@ use object_store::azure::AzureConfigKey::{AccessKey, AuthorityId, ClientId, Clie
 use object_store::azure::MicrosoftAzureBuilder;
 
 use super::http::Connector;
-use super::setup::{Client, bearer_token, built, endpoint, retries, variable};
+use super::setup::{Client, bearer_token, built, endpoint, retries};
 use crate::secret::Secret;
 use crate::store::StoreSettings;
 use crate::store::fault::Fault;
+use crate::store::settings::variable;
 
 pub fn build(container: &str, host: &str, settings: &StoreSettings) -> Result<Client, Fault> {
     let endpoint = endpoint(settings, &["AZURE_STORAGE_ENDPOINT", "AZURE_ENDPOINT"])?

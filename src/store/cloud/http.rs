@@ -12,7 +12,7 @@ use object_store::client::{
 use super::listing::without_unusable_names;
 use super::refusal::Refusal;
 use crate::store::StoreSettings;
-use crate::store::fault::{Fault, root_cause};
+use crate::store::fault::Fault;
 
 #[derive(Debug)]
 pub struct Connector {
@@ -36,12 +36,9 @@ impl HttpConnector for Connector {
         if self.allow_http {
             options = options.with_allow_http(true);
         }
-        let client = ReqwestConnector::default().connect(&options).map_err(|error| {
-            Fault::misconfigured(
-                format!("no HTTPS client could be made: {}", root_cause(&error)),
-                "Install the system's CA certificates, or point SSL_CERT_FILE to a bundle",
-            )
-        })?;
+        let client = ReqwestConnector::default()
+            .connect(&options)
+            .map_err(|error| Fault::no_https_client(&error))?;
         Ok(HttpClient::new(Service(client)))
     }
 }
@@ -55,7 +52,8 @@ impl HttpService for Service {
         let uri = request.uri().clone();
         let query = uri.query().unwrap_or_default();
         let host = uri.authority().map_or("", |authority| authority.as_str());
-        let unreachable = |error| unreachable(host, &error);
+        let unreachable =
+            |error: HttpError| HttpError::new(error.kind(), Fault::unreachable(host, &error));
 
         let response = self.0.execute(request).await.map_err(unreachable)?;
         let is_listing = query.split('&').any(|pair| pair.starts_with("delimiter="));
@@ -76,22 +74,4 @@ impl HttpService for Service {
             if refusal.is_passing() { HttpErrorKind::Request } else { HttpErrorKind::Unknown };
         Err(HttpError::new(kind, refusal))
     }
-}
-
-fn unreachable(host: &str, error: &HttpError) -> HttpError {
-    let cause = root_cause(error);
-    let fault = if cause.contains("certificate") {
-        // The rest holds the present time, which would make the message differ at every poll.
-        let cause = cause.split(": verification time").next().unwrap_or_default();
-        Fault::unavailable(
-            format!("{host} is not trusted: {cause}"),
-            "Check the host name, and for a private CA point SSL_CERT_FILE to its certificate",
-        )
-    } else {
-        Fault::unavailable(
-            format!("{host} cannot be reached: {cause}"),
-            "Check the network, HTTPS_PROXY, and `endpoint` in the [stores.NAME] table",
-        )
-    };
-    HttpError::new(error.kind(), fault)
 }

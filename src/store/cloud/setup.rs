@@ -8,7 +8,7 @@ use object_store::{BackoffConfig, Error, ObjectStore, RetryConfig};
 use crate::secret::Secret;
 use crate::store::StoreSettings;
 use crate::store::fault::{Fault, find_cause};
-use crate::store::settings::is_endpoint;
+use crate::store::settings::{is_endpoint, variable};
 
 pub type Client = Arc<dyn ObjectStore>;
 
@@ -38,10 +38,6 @@ pub fn checked_endpoint(endpoint: &str, origin: &str) -> Result<String, Fault> {
         ));
     }
     Ok(endpoint.trim_end_matches('/').to_owned())
-}
-
-pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 /// `object_store` panics on a credential that cannot be an HTTP header.

@@ -30,8 +30,14 @@ pub struct Cluster {
 pub struct Mounts(Vec<Path>);
 
 impl Cluster {
-    /// Reads files, and so blocks. `turn` picks the NameNode that is asked first.
+    /// `turn` picks the NameNode that is asked first.
     pub fn connect(&self, turn: usize) -> Result<(Client, Mounts), Fault> {
+        let (builder, mounts) = self.configure(turn)?;
+        Ok((builder.build().map_err(|error| fault(&error))?, mounts))
+    }
+
+    /// Reads files, and so blocks.
+    pub fn configure(&self, turn: usize) -> Result<(ClientBuilder, Mounts), Fault> {
         let settings = &self.settings;
         let folder = site_files::folder(settings.hadoop_conf_dir.as_deref());
         let mut properties =
@@ -58,7 +64,7 @@ impl Cluster {
             })?;
             builder = builder.with_kerberos_keytab(keytab);
         }
-        Ok((builder.build().map_err(|error| fault(&error))?, mounts))
+        Ok((builder, mounts))
     }
 
     /// Completes the properties, and returns the URL to connect to.

@@ -54,6 +54,12 @@ struct Connection {
     mounts: Mounts,
 }
 
+/// Reads the Hadoop files and the keytab as a connection would, and connects to nothing.
+pub fn check_offline(view: bool, authority: &str, settings: &StoreSettings) -> Result<(), Fault> {
+    let cluster = Cluster { view, authority: authority.to_owned(), settings: settings.clone() };
+    cluster.configure(0).map(drop)
+}
+
 impl Hdfs {
     pub fn new(view: bool, authority: &str, settings: &StoreSettings) -> Self {
         let cluster = Cluster { view, authority: authority.to_owned(), settings: settings.clone() };

@@ -26,7 +26,8 @@ pub fn folder(configured: Option<&str>) -> Option<PathBuf> {
 
 pub fn read(folder: &Path) -> Result<Properties, Fault> {
     let mut files = ["core-site.xml", "hdfs-site.xml"].map(|name| folder.join(name)).to_vec();
-    files.retain(|file| file.exists());
+    // A link that leads nowhere is kept, so that it is reported.
+    files.retain(|file| file.symlink_metadata().is_ok());
     if files.is_empty() {
         return Err(unusable(folder, "it holds no readable core-site.xml or hdfs-site.xml"));
     }
@@ -51,6 +52,10 @@ fn read_file(file: &Path, nesting: usize, properties: &mut Properties) -> Result
             return Err(unusable(file, &format!("it is not valid XML at {}", error.pos())));
         }
     };
+    // An included file may be a single <property>.
+    if nesting == 0 && !document.root_element().has_tag_name("configuration") {
+        return Err(unusable(file, "its top element is not a <configuration>"));
+    }
     for node in document.descendants() {
         if node.has_tag_name("property") {
             properties.extend(child_text(node, "name").zip(child_text(node, "value")));

@@ -1,5 +1,6 @@
 //! A place in a store, jobs that keep checkpoints there, and a daemon that follows them.
 
+pub mod files_api;
 mod job;
 mod places;
 mod run;

@@ -16,6 +16,7 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use openssl::{hash::MessageDigest, pkey::PKey, sign::Signer};
 use tokio::runtime::Runtime;
 
+use super::files_api::{self, FilesApi};
 use super::proxy_to;
 use crate::support::proxy::Proxy;
 use crate::support::{minio, stack, unique};
@@ -30,6 +31,8 @@ pub enum Kind {
     Gcs,
     Azure,
     Hdfs,
+    /// A volume, behind a stand-in for the Files API.
+    Databricks,
 }
 
 #[derive(Clone)]
@@ -45,6 +48,7 @@ pub struct Place {
     proxy: Option<Arc<Proxy>>,
     writer: Arc<dyn ObjectStore>,
     hdfs: Option<hdfs_native::Client>,
+    files_api: Option<FilesApi>,
 }
 
 impl Place {
@@ -56,6 +60,7 @@ impl Place {
             // The GCS client escapes a hyphen in a bucket's name, which MinIO does not undo.
             Kind::Gcs => Self::minio(kind, name.replace('-', "x")),
             Kind::Azure => Self::azurite(name),
+            Kind::Databricks => Self::volume(name),
             Kind::Hdfs => {
                 let proxy = proxy_to(&hdfs_address("hdfs"));
                 let place = Self::on_hdfs(
@@ -70,7 +75,17 @@ impl Place {
 
     fn bare(kind: Kind, name: String, url: String, writer: impl ObjectStore) -> Self {
         let (address, login) = Default::default();
-        Self { kind, name, url, address, login, proxy: None, writer: Arc::new(writer), hdfs: None }
+        Self {
+            kind,
+            name,
+            url,
+            address,
+            login,
+            proxy: None,
+            writer: Arc::new(writer),
+            hdfs: None,
+            files_api: None,
+        }
     }
 
     fn local(name: String) -> Self {
@@ -78,6 +93,26 @@ impl Place {
         std::fs::create_dir(&folder).unwrap();
         let writer = LocalFileSystem::new_with_prefix(&folder).unwrap();
         Self::bare(Kind::Local, name, format!("file:{}", folder.display()), writer)
+    }
+
+    fn volume(name: String) -> Self {
+        let volume = format!("/Volumes/main/ops/{name}");
+        let on_disk = Self::local(name);
+        let api = FilesApi::start(&RUNTIME, &volume, &on_disk.folder());
+        let proxy = proxy_to(&api.url);
+        Self {
+            kind: Kind::Databricks,
+            url: format!("dbfs:{volume}"),
+            address: format!("endpoint = 'http://{}'", proxy.address),
+            login: format!(
+                "client_id = '{}'\nclient_secret = '{}'",
+                files_api::CLIENT_ID,
+                files_api::CLIENT_SECRET
+            ),
+            proxy: Some(Arc::new(proxy)),
+            files_api: Some(api),
+            ..on_disk
+        }
     }
 
     fn minio(kind: Kind, name: String) -> Self {
@@ -130,6 +165,10 @@ impl Place {
 
     pub fn proxy(&self) -> &Proxy {
         self.proxy.as_ref().expect("a remote store")
+    }
+
+    pub fn files_api(&self) -> &FilesApi {
+        self.files_api.as_ref().expect("a volume")
     }
 
     pub fn folder(&self) -> PathBuf {

@@ -1,0 +1,149 @@
+//! Databricks volumes, through the Files API.
+
+mod api;
+mod login;
+mod rate;
+mod workspace;
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use object_store::ListResult;
+use object_store::path::{Path, PathPart};
+use serde::Deserialize;
+
+use self::api::{Api, Resource};
+use self::login::Access;
+use self::workspace::{Limits, Workspace};
+use super::StoreSettings;
+use super::backend::{self, Backend, File, Want};
+use super::fault::Fault;
+
+/// A volume's path has this many names: `Volumes/CATALOG/SCHEMA/VOLUME`.
+const VOLUME_DEPTH: usize = 4;
+
+/// Ends a listing that would never end. This many pages hold up to a million names.
+const MAX_PAGES: usize = 1000;
+
+/// The end of the year 9999. A far later time would overflow the type that holds it.
+const LAST_MILLISECOND: i64 = 253_402_300_799_999;
+
+/// The volumes that one login can read in one workspace.
+#[derive(Debug)]
+pub struct Volumes {
+    /// A missing host or login is reported by each call, so that other queries go on.
+    api: Result<Api, Fault>,
+}
+
+/// The API leaves out a field that is zero, false or empty.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Page {
+    contents: Vec<Entry>,
+    next_page_token: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Entry {
+    name: String,
+    is_directory: bool,
+    file_size: u64,
+    /// In milliseconds since 1970.
+    last_modified: i64,
+}
+
+pub fn check_offline(root: &Path, settings: &StoreSettings) -> Result<(), Fault> {
+    volume_of(root)?;
+    Access::find(settings).map(drop)
+}
+
+impl Volumes {
+    /// `tables` are all the Databricks tables, since those of one workspace share its limits.
+    pub fn new(settings: &StoreSettings, tables: &[&StoreSettings]) -> Self {
+        let api = Access::find(settings).map(|access| {
+            let is_here = |table: &&StoreSettings| login::host(table).as_ref() == Ok(&access.host);
+            let limits = Limits::strictest(tables.iter().copied().filter(is_here));
+            Api::new(Workspace::shared(&access.host, limits), access)
+        });
+        Self { api }
+    }
+
+    fn api(&self) -> Result<&Api, Fault> {
+        self.api.as_ref().map_err(Fault::clone)
+    }
+
+    /// Every path in a volume that does not exist is "not found", just as a job that has not started.
+    async fn require(&self, volume: &Path) -> Result<(), Fault> {
+        match self.api()?.get(Resource::Folder { page_size: 1, page_token: None }, volume).await? {
+            Some(_) => Ok(()),
+            None => Err(Fault::unavailable(
+                "the volume does not exist",
+                "Check the names of the catalog, the schema and the volume, and that the host is their workspace",
+            )),
+        }
+    }
+}
+
+#[async_trait]
+impl Backend for Volumes {
+    /// Sends a GET even when the content is not wanted, since only a body says why access is denied.
+    async fn read(&self, file: &Path, want: Want) -> Result<Option<File>, Fault> {
+        if volume_of(file)? == *file {
+            return Ok(None);
+        }
+        let Some(answer) = self.api()?.get(Resource::File, file).await? else { return Ok(None) };
+        let modified = answer.last_modified.ok_or_else(api::not_understood)?;
+        let meta = backend::meta(file.clone(), answer.size, modified);
+        let content = if want.reads(&meta) { answer.body.into() } else { Bytes::new() };
+        Ok(Some(File { meta, content }))
+    }
+
+    async fn list(&self, folder: &Path) -> Result<ListResult, Fault> {
+        let volume = volume_of(folder)?;
+        let (mut listing, mut page_token) = (backend::empty_listing(), None);
+        for _ in 0..MAX_PAGES {
+            let resource = Resource::Folder { page_size: 1000, page_token: page_token.as_deref() };
+            let Some(answer) = self.api()?.get(resource, folder).await? else {
+                return self.require(&volume).await.map(|()| backend::empty_listing());
+            };
+            let page: Page =
+                serde_json::from_slice(&answer.body).map_err(|_| api::not_understood())?;
+            page.contents.iter().for_each(|entry| entry.add_to(&mut listing, folder));
+            // A page may be short or empty. Only a missing token ends the listing.
+            page_token = page.next_page_token.filter(|token| !token.is_empty());
+            if page_token.is_none() {
+                return Ok(listing);
+            }
+        }
+        Err(Fault::misshapen(format!("the folder's listing has more than {MAX_PAGES} pages")))
+    }
+}
+
+impl Entry {
+    fn add_to(&self, listing: &mut ListResult, folder: &Path) {
+        // Hadoop cannot address a name that is not usable here, so no checkpoint is lost.
+        let name = self.name.trim_end_matches('/');
+        let Some(name) = PathPart::parse(name).ok().filter(|_| !name.is_empty()) else { return };
+        let path = folder.clone().join(name);
+        if self.is_directory {
+            listing.common_prefixes.push(path);
+        } else {
+            let millis = self.last_modified.clamp(0, LAST_MILLISECOND).unsigned_abs();
+            let modified = UNIX_EPOCH + Duration::from_millis(millis);
+            listing.objects.push(backend::meta(path, self.file_size, modified));
+        }
+    }
+}
+
+/// The API cannot list catalogs, schemas or volumes.
+fn volume_of(path: &Path) -> Result<Path, Fault> {
+    if path.parts_count() < VOLUME_DEPTH {
+        return Err(Fault::misconfigured(
+            "the location does not name one volume",
+            "Write /Volumes/CATALOG/SCHEMA/VOLUME/PATH, with any wildcards in PATH only",
+        ));
+    }
+    Ok(path.parts().take(VOLUME_DEPTH).collect())
+}
