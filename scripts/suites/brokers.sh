@@ -7,7 +7,13 @@ suite_start() {
   # The tests mostly wait, so all run at once.
   stack_export RUST_TEST_THREADS 12
   tiered-kafka_start
+  create_offsets_topic "$KAFKA_BOOTSTRAP"
   start_pair
+}
+
+# Left to the first commit, it would queue behind a test's hundreds of partitions, or land on another broker.
+create_offsets_topic() {
+  kafka_tool topics --bootstrap-server "$1" --create --topic __consumer_offsets --partitions 3 >/dev/null
 }
 
 # A cluster of two brokers, pair and pair-2, whose groups are all on the first. A test may stop the second.
@@ -22,7 +28,7 @@ start_pair() {
   KAFKA_NAME=pair KAFKA_PROTOCOLS=$protocols KAFKA_LISTENERS=LOGIN://$login kafka_start "${shared[@]}"
   kafka_tool acls --bootstrap-server "$PAIR_BOOTSTRAP" --add --resource-pattern-type prefixed \
     --allow-principal User:documented --operation Read --group spark- --topic topic- >/dev/null
-  kafka_tool topics --bootstrap-server "$PAIR_BOOTSTRAP" --create --topic __consumer_offsets --partitions 3 >/dev/null
+  create_offsets_topic "$PAIR_BOOTSTRAP"
 
   second=127.0.0.1:$(free_port)
   stack_export PAIR_2_BOOTSTRAP "$second"

@@ -128,3 +128,25 @@ impl Client {
         thread::Builder::new().name(name.into()).spawn(serve).expect("a thread can be started");
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::secret::Secret;
+
+    #[test]
+    fn request_timeout_ms_sets_every_deadline_but_cuts_no_lookup_by_time_short() {
+        for (millis, seconds) in
+            [(None, [4, 35]), (Some("2000"), [2, 35]), (Some("60000"), [60, 60])]
+        {
+            let keys = millis.map(|millis| ("request.timeout.ms".into(), Secret::new(millis)));
+            let settings =
+                ClientSettings::resolve(Some("127.0.0.1:1"), None, &keys.into_iter().collect())
+                    .unwrap();
+            assert_eq!(
+                [Purpose::Prompt, Purpose::ByTime].map(|it| it.timeout(&settings).as_secs()),
+                seconds
+            );
+        }
+    }
+}

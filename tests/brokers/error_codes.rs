@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI16, AtomicUsize, Ordering::Relaxed};
 
-use crate::job::Job;
+use crate::job::{Job, PATIENT};
+use crate::support::daemon::{self, Daemon};
+use crate::support::stack;
 use crate::support::wait::eventually;
-use crate::support::{daemon, stack};
 use crate::wire::{self, *};
 
 /// In a gap of the binding's enum, just past its end, and far past it.
@@ -38,14 +39,8 @@ fn a_commit_or_a_read_of_the_group_that_is_refused_with_an_unknown_code_fails_by
     for api in [OFFSET_COMMIT, OFFSET_FETCH] {
         for code in UNKNOWN_CODES {
             let (job, spoiler) = (Job::new(1), Spoiler::new(api, code));
-            let run = [
-                "run",
-                "--once",
-                job.checkpoint.location(),
-                "--bootstrap-server",
-                &spoiler.bootstrap,
-            ];
-            let log = daemon::run(&run).expect_code(1).stderr;
+            let mut command = job.command(&spoiler.bootstrap, &[PATIENT]);
+            let log = Daemon::spawn(command.arg("--once")).wait().expect_code(1).stderr;
             assert!(log.contains(&format!("{}: error code {code}", job.group.name)), "{log}");
         }
     }

@@ -11,6 +11,9 @@ use crate::support::{Offsets, offsets, unique};
 /// The records in each partition.
 pub const RECORDS: i64 = 20;
 
+/// Keeps a busy machine from adding time-outs to the fault that a test is about.
+pub const PATIENT: (&str, &str) = ("PROPERTIES__REQUEST_TIMEOUT_MS", "60000");
+
 pub struct Job {
     pub topic: String,
     pub checkpoint: Checkpoint,
@@ -46,12 +49,12 @@ impl Job {
 
     /// A daemon that listens. `cluster_keys` are variables for the cluster's table.
     pub fn watch(&self, bootstrap: &str, cluster_keys: &[(&str, &str)]) -> Site {
-        Site::of(Daemon::spawn(&mut self.command(bootstrap, cluster_keys)))
+        let mut command = self.command(bootstrap, cluster_keys);
+        Site::of(Daemon::spawn(command.args(["--listen", "127.0.0.1:0"])))
     }
 
     pub fn command(&self, bootstrap: &str, cluster_keys: &[(&str, &str)]) -> Command {
-        let mut command =
-            daemon::command(&["run", self.checkpoint.location(), "--listen", "127.0.0.1:0"]);
+        let mut command = daemon::command(&["run", self.checkpoint.location()]);
         for (key, value) in cluster_keys.iter().chain(&[("BOOTSTRAP_SERVER", bootstrap)]) {
             command.env(format!("SPARK_OFFSET_SYNC__CLUSTERS__MAIN__{key}"), value);
         }

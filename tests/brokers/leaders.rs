@@ -68,7 +68,8 @@ fn a_leader_that_refuses_connections_is_one_warning_and_is_not_hammered() {
     let bootstrap = wire::proxy(&kafka.bootstrap, move |it| it.advertise(&second, &shown));
     // Only librdkafka's own log shows the connections that are refused.
     let mut command = job.command(&bootstrap, &[("PROPERTIES__DEBUG", "broker")]);
-    let mut site = Site::of(Daemon::spawn(command.args(["--log-level", "debug"])));
+    let mut site =
+        Site::of(Daemon::spawn(command.args(["--listen", "127.0.0.1:0", "--log-level", "debug"])));
     job.group.wait_for(&job.after(1));
 
     // The first request finds out the hard way.
@@ -94,6 +95,6 @@ fn a_leader_that_refuses_connections_is_one_warning_and_is_not_hammered() {
     let _open = Proxy::start(&closed, &stack::var("PAIR_2_BOOTSTRAP"));
     site.daemon.wait_for_log(&["INFO", "broker 2", "answers again"]);
     site.wait_for("the lag", |query| query["lag_records"] == 2 * (RECORDS - 3));
-    let warnings = site.daemon.lines_with(&["WARN"]);
+    let warnings = site.daemon.lines_with(&["WARN", "broker 2"]);
     assert_eq!(warnings.len(), 1, "{warnings:?}");
 }

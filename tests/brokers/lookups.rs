@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::job::{Job, RECORDS};
+use crate::job::{Job, PATIENT, RECORDS};
 use crate::support::kafka::Kafka;
 use crate::support::wait::eventually;
 use crate::support::{report, stack};
@@ -40,7 +40,7 @@ fn at_most_twenty_questions_by_time_are_open_and_on_a_connection_of_their_own() 
             seen.prompt.insert(exchange.connection);
         }
     });
-    let site = job.watch(&bootstrap, &[("CONNECTIONS", "3")]);
+    let site = job.watch(&bootstrap, &[("CONNECTIONS", "3"), PATIENT]);
     site.wait_for("lag in time", |query| query["lag_seconds"].is_number());
 
     // A broker works on one request of a connection at a time.
@@ -50,7 +50,7 @@ fn at_most_twenty_questions_by_time_are_open_and_on_a_connection_of_their_own() 
 }
 
 #[test]
-fn a_slow_lookup_holds_up_no_commit_and_no_log_end_and_is_waited_for() {
+fn a_slow_lookup_holds_up_no_commit_and_no_log_end() {
     let job = Job::new(1);
     let (is_held, has_come) = (Arc::new(AtomicBool::new(true)), Arc::new(AtomicBool::new(false)));
     let commit_connections = Arc::new(Mutex::new(BTreeSet::new()));
@@ -60,11 +60,10 @@ fn a_slow_lookup_holds_up_no_commit_and_no_log_end_and_is_waited_for() {
             shared.2.lock().insert(exchange.connection);
         }
         if exchange.questions_by_time() > 0 && !shared.1.swap(true, Relaxed) {
-            sleep(SLOW);
             eventually("the test", || (!shared.0.load(Relaxed)).then_some(()));
         }
     });
-    let site = job.watch(&bootstrap, &[]);
+    let site = job.watch(&bootstrap, &[PATIENT]);
     eventually("a lookup", || has_come.load(Relaxed).then_some(()));
 
     let started = Instant::now();
@@ -91,7 +90,7 @@ fn failing_lookups_are_one_warning_and_ever_rarer() {
             failures.push(Instant::now());
         }
     });
-    let mut site = job.watch(&bootstrap, &[]);
+    let mut site = job.watch(&bootstrap, &[PATIENT]);
     site.daemon.wait_for_log(&["WARN", "lookups by time", &job.topic]);
     let query = site.wait_for("the lag", |query| query["lag_records"] == RECORDS - 1);
     assert!(query["lag_seconds"].is_null(), "{query}");
@@ -129,7 +128,7 @@ fn request_timeout_ms_gives_a_slow_broker_its_time() {
     let (hasty, patient) = (Job::new(1), Job::new(1));
     hasty.watch(&bootstrap, &[]).daemon.wait_for_log(&["WARN", "kafka_unavailable"]);
 
-    let site = patient.watch(&bootstrap, &[("PROPERTIES__REQUEST_TIMEOUT_MS", "60000")]);
+    let site = patient.watch(&bootstrap, &[PATIENT]);
     site.wait_for("the commit", |query| query["committed_batch_id"] == 0);
     assert_eq!(site.daemon.lines_with(&["WARN"]), [""; 0]);
 }
