@@ -54,7 +54,7 @@ fn stalled_posts_hold_little_memory_and_keep_out_no_listener() {
 #[test]
 fn idle_clients_leave_the_queries_their_file_descriptors() {
     let mut rig = Rig::new();
-    rig.file_descriptors = 128;
+    rig.file_descriptors = 256;
     let mut site = rig.start();
     let (address, pid, is_over) = (site.address.clone(), site.daemon.pid(), AtomicBool::new(false));
     // The first lookup by time opens the daemon's last connection to Kafka.
@@ -76,9 +76,9 @@ fn idle_clients_leave_the_queries_their_file_descriptors() {
         is_over.store(true, Relaxed);
         flood.join().unwrap()
     });
-    report(&format!("idle clients took the open files from {before} to {most_open} of 128"));
+    report(&format!("idle clients took the open files from {before} to {most_open} of 256"));
     // An eighth of the limit, and a few that queries have open at that moment.
-    assert!(most_open <= before + 16 + 8, "{before}, then {most_open}");
+    assert!(most_open <= before + 32 + 8, "{before}, then {most_open}");
     assert_eq!(site.daemon.lines_with(&["WARN"]), [""; 0]);
     rig.finish(site, "idle clients");
 }
