@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::mpsc;
 use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -17,7 +18,7 @@ use crate::support::checkpoint::{COMMIT_FILE, Checkpoint};
 use crate::support::daemon::{self, Daemon};
 use crate::support::kafka::Kafka;
 use crate::support::wait::{PATIENCE, eventually};
-use crate::support::{Offsets, offsets, stack, unique};
+use crate::support::{Offsets, http, offsets, stack, unique};
 
 pub const PARTITIONS: usize = 8;
 const QUERIES_A_TOPIC: usize = 100;
@@ -139,6 +140,21 @@ impl Observed {
     pub fn spawn(command: &mut Command) -> Self {
         let started = SystemTime::now();
         Self { daemon: Daemon::spawn(command), started, acknowledged: HashMap::new(), log_read: 0 }
+    }
+
+    /// Scrapes the metrics every 15 s, as Prometheus does, until the result is dropped.
+    pub fn scrape(&mut self) -> mpsc::Sender<()> {
+        let line: Value = serde_json::from_str(&self.daemon.wait_for_log(&["listening"])).unwrap();
+        let (url, (alive, dropped)) =
+            (format!("{}metrics", line["url"].as_str().unwrap()), mpsc::channel());
+        std::thread::spawn(move || {
+            while dropped.recv_timeout(Duration::from_secs(15))
+                == Err(mpsc::RecvTimeoutError::Timeout)
+            {
+                assert_eq!(http::get(&url).code, 200);
+            }
+        });
+        alive
     }
 
     pub fn first_sync(&mut self, queries: usize) -> Duration {

@@ -67,11 +67,14 @@ fn rows(sizes: &[Size; 3], each: &str, consumers: Footprint) -> Vec<Row> {
     let all = series(sizes, |size| count(size.queries));
     vec![
         Row {
-            what: format!("{} idle queries of {PARTITIONS} partitions", count(most.queries)),
-            target: "100 MB or less; 10% of a core",
+            what: format!(
+                "{} idle queries of {PARTITIONS} partitions under one glob, without `--listen`",
+                count(most.queries)
+            ),
+            target: "80 MB or less; 4% of a core",
             result: describe(most.idle),
             baseline: format!("{each}: {}", describe(consumers)),
-            is_met: Some(most.idle.peak_mb <= 100.0 && most.idle.percent_of_core <= 10.0),
+            is_met: Some(most.idle.peak_mb <= 80.0 && most.idle.percent_of_core <= 4.0),
         },
         Row {
             what: "their first sync".into(),
@@ -109,6 +112,6 @@ fn rows(sizes: &[Size; 3], each: &str, consumers: Footprint) -> Vec<Row> {
     ]
 }
 
-fn describe(Footprint { resident_mb, peak_mb, percent_of_core, .. }: Footprint) -> String {
+pub fn describe(Footprint { resident_mb, peak_mb, percent_of_core, .. }: Footprint) -> String {
     format!("{resident_mb:.1} MB (peak {peak_mb:.1}), {percent_of_core:.2}% of a core")
 }

@@ -1,9 +1,11 @@
 //! Measures the daemon beside its baselines. `scripts/bench` starts the services and runs this.
 
 mod bare;
+mod bucket;
 mod busy;
 mod fleet;
 mod footprint;
+mod large;
 mod latency;
 mod measure;
 mod s3;
@@ -52,6 +54,10 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "busy", run: busy::every_ten_seconds, is_quiet: false },
     Benchmark { name: "slow-broker", run: busy::slow_broker, is_quiet: false },
     Benchmark { name: "s3", run: s3::run, is_quiet: true },
+    Benchmark { name: "no-match", run: s3::glob_without_match, is_quiet: false },
+    Benchmark { name: "globs", run: large::many_globs, is_quiet: false },
+    Benchmark { name: "kept", run: large::long_log, is_quiet: false },
+    Benchmark { name: "lag", run: large::lag, is_quiet: false },
     Benchmark { name: "wide", run: wide::run, is_quiet: false },
 ];
 

@@ -6,6 +6,7 @@ mod history;
 mod misplaced;
 mod omissions;
 mod poller;
+mod prediction;
 mod reader;
 mod selection;
 mod source_offset;

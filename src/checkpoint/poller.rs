@@ -1,13 +1,14 @@
 //! Follows a checkpoint with as few requests as stay correct.
 //!
-//! In a regular log the next file's name is known, so asking for it is enough. That cannot see a
+//! In a regular log the next file's name is known, or can be predicted, so asking for it is enough. That cannot see a
 //! gap, a purge that overtook us, a reset or a deletion, so listings are kept for when there is
 //! reason to suspect one, and for a slow timer.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
+use super::prediction::{self, Pace};
 use super::reader::{Listed, Reader, Shape};
 use super::{Batch, Checkpoint, Source};
 use crate::problem::{Problem, Reason};
@@ -20,11 +21,14 @@ const SHORTEST_SUSPICIOUS_SILENCE: Duration = Duration::from_secs(15);
 /// A copy or a mount can show a new commit file before its offsets file. NFS does so for a minute.
 const OFFSETS_PATIENCE: Duration = Duration::from_secs(60);
 
+const ECHO: Duration = Duration::from_secs(1);
+
 /// What the caller knows that the checkpoint may not show yet.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Hints {
-    /// A file was seen to arrive, or a listener reported a batch.
+    /// A listener reported a batch, or the caller must be sure to have the newest.
     pub expects_news: bool,
+    pub file_arrived: bool,
     pub has_records_waiting: bool,
 }
 
@@ -36,6 +40,11 @@ pub struct Poller {
 struct Known {
     checkpoint: Checkpoint,
     is_regular: bool,
+    /// The job finished several batches between the last two polls.
+    is_racing: bool,
+    pace: Pace,
+    /// Listing it takes long enough to matter.
+    is_long: bool,
     listed_at: Instant,
     moved_at: Instant,
     /// With records waiting, a silence of this length calls for a listing.
@@ -82,9 +91,9 @@ impl Poller {
                 known
             }
             (Some(mut known), Probe::Finished(batch, planned)) => {
+                known.note_move(Some(batch.id));
                 (known.checkpoint.finished, known.checkpoint.planned) = (Some(batch), planned);
                 known.checkpoint.initial.clear();
-                known.note_move();
                 known
             }
             (known, _) => self.list(known).await?,
@@ -96,14 +105,15 @@ impl Poller {
         let Some(finished) = &known.checkpoint.finished else { return Ok(Probe::Unclear) };
         if known.listed_at.elapsed() >= LIST_EVERY {
             // Two requests show that an idle checkpoint is as it was.
-            let is_idle = known.moved_at <= known.listed_at && !hints.expects_news;
+            let is_idle =
+                known.moved_at <= known.listed_at && !hints.expects_news && !hints.file_arrived;
             if !is_idle || !self.reader.is_newest(finished).await? {
                 return Ok(Probe::Unclear);
             }
             known.listed_at = Instant::now();
             return Ok(Probe::Nothing);
         }
-        let probe = match self.next_batch(finished, known.checkpoint.planned.is_some()).await {
+        let probe = match self.next_batch(known, finished).await {
             Err(problem) if problem.reason == Reason::CheckpointInvalid => Probe::Unclear,
             probe => probe?,
         };
@@ -127,7 +137,12 @@ impl Poller {
         if checks {
             known.checked_at = Instant::now();
         }
+        // A job that was predicted to have one batch, and has none, is asked by name from now on.
+        known.is_racing = false;
+        // The event may be for a batch that the last poll had already found.
+        let is_echo = known.is_long && known.moved_at.elapsed() < ECHO;
         if hints.expects_news
+            || hints.file_arrived && !is_echo
             || (checks && self.reader.finished_at(finished.id).await? != finished.finished_at)
         {
             return Ok(Probe::Unclear);
@@ -135,24 +150,53 @@ impl Poller {
         Ok(Probe::Nothing)
     }
 
-    async fn next_batch(&self, finished: &Batch, was_planned: bool) -> Result<Probe, Problem> {
+    async fn next_batch(&self, known: &Known, finished: &Batch) -> Result<Probe, Problem> {
         let (reader, next) = (&self.reader, finished.id + 1);
-        let just_planned = if was_planned { None } else { reader.planned(next).await? };
-        if !was_planned && just_planned.is_none() {
-            return Ok(Probe::Nothing);
-        }
-        let Some(finished_at) = reader.finished_at(next).await? else {
-            return Ok(just_planned.map_or(Probe::Nothing, Probe::Planned));
+        let (id, finished_at) = if known.is_racing {
+            let guess = finished.id.saturating_add(known.pace.expected().max(1));
+            match prediction::newest_commit(reader, finished.id, guess).await? {
+                Some(newest) => newest,
+                // The job has paused, or its purge has overtaken us.
+                None if known.pace.expected() > 1 => return Ok(Probe::Unclear),
+                None => return Ok(Probe::Nothing),
+            }
+        } else {
+            let was_planned = known.checkpoint.planned.is_some();
+            let just_planned = if was_planned { None } else { reader.planned(next).await? };
+            if !was_planned && just_planned.is_none() {
+                return Ok(Probe::Nothing);
+            }
+            let Some(finished_at) = reader.finished_at(next).await? else {
+                return Ok(just_planned.map_or(Probe::Nothing, Probe::Planned));
+            };
+            (next, finished_at)
         };
-        // Read again, since a restart may have planned the batch anew.
-        let (batch, following) = tokio::try_join!(reader.planned(next), reader.planned(next + 1))?;
-        let Some(batch) = batch.filter(|batch| continues(&finished.sources, &batch.sources)) else {
-            return Ok(Probe::Unclear);
-        };
-        if following.is_some() && reader.finished_at(next + 1).await?.is_some() {
-            return Ok(Probe::Unclear);
+        let probe = self.finished_batch(finished, id, finished_at).await?;
+        if !known.is_racing
+            && matches!(probe, Probe::Finished(_, Some(_)))
+            && let Some((id, finished_at)) =
+                prediction::newest_commit(reader, next, next + 1).await?
+        {
+            return self.finished_batch(finished, id, finished_at).await;
         }
-        Ok(Probe::Finished(Batch { finished_at: Some(finished_at), ..batch }, following))
+        Ok(probe)
+    }
+
+    /// It is read again even if it was seen planned, since a restart may have planned it anew.
+    async fn finished_batch(
+        &self,
+        before: &Batch,
+        id: u64,
+        finished_at: SystemTime,
+    ) -> Result<Probe, Problem> {
+        let (batch, following) =
+            tokio::try_join!(self.reader.planned(id), self.reader.planned(id + 1))?;
+        Ok(match batch.filter(|batch| continues(&before.sources, &batch.sources)) {
+            Some(batch) => {
+                Probe::Finished(Batch { finished_at: Some(finished_at), ..batch }, following)
+            }
+            None => Probe::Unclear,
+        })
     }
 
     async fn list(&self, before: Option<Known>) -> Result<Known, Problem> {
@@ -173,21 +217,23 @@ impl Poller {
         let mut known = before.unwrap_or_else(|| Known {
             checkpoint: checkpoint.clone(),
             is_regular: false,
+            is_racing: false,
+            pace: Pace::at(checkpoint.finished_id().unwrap_or_default()),
+            is_long: false,
             listed_at: now,
             moved_at: now,
             suspicious_silence: SHORTEST_SUSPICIOUS_SILENCE,
             awaits_offsets_since: None,
             checked_at: now,
         });
-        let (from, to) = (known.checkpoint.finished_id(), checkpoint.finished_id());
-        if from != to {
-            known.note_move();
+        known.is_racing = false;
+        if known.checkpoint.finished_id() != checkpoint.finished_id() {
+            known.note_move(checkpoint.finished_id());
         }
-        // A job that runs several batches a poll is cheaper to list, and may outrun its purge.
-        let is_racing = from.zip(to).is_some_and(|(from, to)| to > from + 1);
         Ok(Known {
             checkpoint,
-            is_regular: shape == Shape::Regular && !is_racing,
+            is_regular: shape != Shape::Irregular,
+            is_long: shape == Shape::RegularAndLong,
             listed_at: Instant::now(),
             awaits_offsets_since: None,
             ..known
@@ -196,7 +242,10 @@ impl Poller {
 }
 
 impl Known {
-    fn note_move(&mut self) {
+    fn note_move(&mut self, to: Option<u64>) {
+        let from = self.checkpoint.finished_id();
+        self.is_racing = from.zip(to).is_some_and(|(from, to)| to > from + 1);
+        self.pace.note(to.unwrap_or_default());
         self.suspicious_silence =
             (self.moved_at.elapsed() * 2).max(SHORTEST_SUSPICIOUS_SILENCE).min(LIST_EVERY);
         self.moved_at = Instant::now();

@@ -18,6 +18,7 @@ const LISTINGS: usize = 5;
 
 /// A purged log with fewer batches than this may lose one between two polls.
 const SAFE_RETENTION: usize = 20;
+const LONG_LOG: usize = 1000;
 
 /// Bounds the search for the last batch that named a partition.
 const MOST_BATCHES_BACK: usize = 100;
@@ -31,6 +32,7 @@ pub struct Reader {
 pub(super) enum Shape {
     /// Batch N + 1 follows batch N, and its files stay for long enough to be asked for.
     Regular,
+    RegularAndLong,
     Irregular,
 }
 
@@ -313,10 +315,18 @@ fn shape(offsets: &Log, commits: &Log) -> Shape {
     let (Some(&first), Some(&last)) = (commits.keys().next(), commits.keys().next_back()) else {
         return Shape::Irregular;
     };
-    let has_gaps =
-        last - first + 1 != commits.len() as u64 || offsets.keys().next_back() > Some(&(last + 1));
+    // Offsets are listed after commits, so a quick job may be a few batches further there.
+    let is_planned_in_a_row = offsets
+        .range(last..)
+        .map(|(id, _)| *id)
+        .eq(last..=offsets.keys().next_back().map_or(last, |id| last.max(*id)));
+    let has_gaps = last - first + 1 != commits.len() as u64 || !is_planned_in_a_row;
     let is_purged_fast = first > 0 && commits.len() < SAFE_RETENTION;
-    if has_gaps || is_purged_fast { Shape::Irregular } else { Shape::Regular }
+    match commits.len() {
+        _ if has_gaps || is_purged_fast => Shape::Irregular,
+        ..LONG_LOG => Shape::Regular,
+        _ => Shape::RegularAndLong,
+    }
 }
 
 fn batch(

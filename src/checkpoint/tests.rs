@@ -8,7 +8,8 @@ use crate::offsets::of;
 use crate::store::{Location, MemoryStore, Store};
 
 const POLL: Duration = Duration::from_secs(5);
-const WAITING: Hints = Hints { expects_news: false, has_records_waiting: true };
+const WAITING: Hints =
+    Hints { expects_news: false, has_records_waiting: true, file_arrived: false };
 
 /// A job whose batch N ends at offset 10 N.
 struct Job {

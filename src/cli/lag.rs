@@ -1,6 +1,6 @@
 //! `lag`: where each job stands, from its checkpoint and the log. It never writes to a group.
 
-use std::io::{IsTerminal, stdout};
+use std::io::{IsTerminal, stderr, stdout};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,6 +22,8 @@ use crate::task::Mode;
 use crate::text::printable;
 
 const WATCH_EVERY: Duration = Duration::from_secs(2);
+const PROGRESS_EVERY: Duration = Duration::from_secs(1);
+const CLEAR_LINE: &str = "\x1b[K";
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(Args)]
@@ -55,7 +57,19 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
         Format::Json => Arc::new(report).json(Choice::default()).collect(),
     };
     if !watch {
-        let report = reporter.report_once(daemon.once().await.statuses).await;
+        let (registry, measuring) = (daemon.registry(), reporter.clone());
+        let progress = || {
+            let (read, all) =
+                (registry.statuses().filter(|(_, it)| it.syncs > 0).count(), registry.count());
+            format!(
+                "Read {read} of {all} checkpoints, and dated the lag of {}",
+                measuring.measured()
+            )
+        };
+        let report = with_progress(progress, async {
+            reporter.report_once(daemon.once().await.statuses).await
+        })
+        .await;
         let has_failed = report.queries.iter().any(|query| query.state == QueryState::Failing);
         log_news(&report);
         output::print(&render(report));
@@ -80,6 +94,26 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
     };
     daemon.run(reloads, print_for_ever).await;
     Ok(ExitCode::SUCCESS)
+}
+
+/// On a terminal, keeps one line up to date while slow `work` runs.
+async fn with_progress<T>(progress: impl Fn() -> String, work: impl Future<Output = T>) -> T {
+    let show = async {
+        loop {
+            sleep(PROGRESS_EVERY).await;
+            // The cursor goes back, so that a log line takes the place of this one.
+            eprint!("{CLEAR_LINE}{}\r", progress());
+        }
+    };
+    if !stderr().is_terminal() {
+        return work.await;
+    }
+    let outcome = tokio::select! {
+        outcome = work => outcome,
+        never = show => never,
+    };
+    eprint!("{CLEAR_LINE}");
+    outcome
 }
 
 /// Tasks log their own problems. These are the ones that only the report shows.

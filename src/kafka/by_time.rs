@@ -62,7 +62,7 @@ impl Question {
     pub fn is_old(self) -> bool {
         const RECENT: Duration = Duration::from_secs(300);
         let Self::From(time) = self else { return false };
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let now = crate::clock::wall().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         i128::from(time) < now.saturating_sub(RECENT).as_millis().cast_signed()
     }
 }

@@ -1,7 +1,7 @@
 //! Finds out how old the waiting records are.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::search::{Clues, Point, Search, Step};
 use super::time::Millis;
-use crate::kafka::{Logs, Question};
+use crate::kafka::{Answer, Logs, Question};
 use crate::offsets::{Offsets, Partition};
 
 /// A lookup by time can touch a broker's disk, so a cluster gets at most 2,000 a second.
@@ -163,6 +163,9 @@ struct Open<'a> {
     finding: &'a mut Finding,
 }
 
+/// For each partition, the answers of one measurement by the time that was asked about.
+type Heard = BTreeMap<Partition, BTreeMap<Millis, Answer>>;
+
 /// Which records a question may be about.
 #[derive(Clone, Copy, PartialEq)]
 enum Reach {
@@ -197,30 +200,52 @@ impl Open<'_> {
 
 /// First all searches among recent records, then the others, from the one that has waited longest.
 async fn run_in_turns(cluster: &Logs, mut searches: Vec<Open<'_>>, may_defer: bool, now: Millis) {
-    run(cluster, &mut searches, Reach::Recent, now).await;
+    let mut heard = Heard::new();
+    run(cluster, &mut searches, Reach::Recent, now, &mut heard).await;
     searches.sort_by_key(|open| Reverse(open.finding.searched_at));
     let deadline = Instant::now() + TIME_FOR_OLD_SEARCHES;
     while !searches.is_empty() && (!may_defer || Instant::now() < deadline) {
         let mut turn = searches.split_off(searches.len().saturating_sub(OLD_SEARCHES_AT_ONCE));
-        run(cluster, &mut turn, Reach::Any, now).await;
+        run(cluster, &mut turn, Reach::Any, now, &mut heard).await;
     }
 }
 
 /// Leaves the searches whose next question is out of reach. One that gets no answer is given up.
-async fn run(cluster: &Logs, searches: &mut Vec<Open<'_>>, reach: Reach, now: Millis) {
-    for _ in 0..MOST_ROUNDS {
-        searches.retain_mut(|open| !open.conclude(now));
-        let questions: BTreeSet<_> =
-            searches.iter().filter_map(|open| open.question(reach)).collect();
+async fn run(
+    cluster: &Logs,
+    searches: &mut Vec<Open<'_>>,
+    reach: Reach,
+    now: Millis,
+    heard: &mut Heard,
+) {
+    for _ in 0..MOST_ROUNDS * if reach == Reach::Any { searches.len() } else { 1 } {
+        searches.retain_mut(|open| {
+            heard.get(open.partition).into_iter().for_each(|heard| open.search.learn_from(heard));
+            !open.conclude(now)
+        });
+        // Of several searches on a partition, one asks. Its answer often serves the others too.
+        let mut partitions = BTreeSet::new();
+        let questions: BTreeSet<_> = searches
+            .iter()
+            .filter_map(|open| open.question(reach))
+            .filter(|it| reach == Reach::Recent || partitions.insert(it.0.clone()))
+            .collect();
         if questions.is_empty() {
             return;
         }
         let rested = Instant::now() + TIME_PER_LOOKUP * questions.len() as u32;
-        let answers = cluster.look_up(questions).await;
+        let answers = cluster.look_up(questions.clone()).await;
         searches.retain_mut(|open| {
-            let Some(question) = open.question(reach) else { return true };
+            let Some(question) = open.question(reach).filter(|it| questions.contains(it)) else {
+                return true;
+            };
             answers.get(&question).map(|&answer| open.search.hear(answer)).is_some()
         });
+        for ((partition, question), answer) in answers {
+            if let Question::From(time) = question {
+                heard.entry(partition).or_default().insert(Millis(time), answer);
+            }
+        }
         sleep_until(rested).await;
     }
 }

@@ -51,6 +51,11 @@ impl Reporter {
         self.report_on(statuses.into_iter())
     }
 
+    /// For how many queries `report_once` has measured the ages so far.
+    pub fn measured(&self) -> usize {
+        self.memories.lock().len()
+    }
+
     /// Never returns. Each cluster is measured on its own, so that a slow one holds up no other.
     pub async fn run(self: Arc<Self>) {
         let mut measuring = BTreeMap::<String, AbortOnDropHandle<()>>::new();
@@ -114,6 +119,8 @@ impl Reporter {
     }
 
     async fn measure(self: Arc<Self>, mut subjects: Vec<Subject>) {
+        // Queries on one topic share their lookups only within one measurement.
+        subjects.sort_by(|a, b| a.offsets.keys().next().cmp(&b.offsets.keys().next()));
         while !subjects.is_empty() {
             let some = subjects.split_off(subjects.len().saturating_sub(QUERIES_AT_ONCE));
             let measured = ages::measure(&some).await;

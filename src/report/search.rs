@@ -8,6 +8,8 @@
 //! The search works back from the present. A question about time T reads the segment that holds
 //! T, so a job that is up to date never makes a broker read an old one.
 
+use std::collections::BTreeMap;
+
 use super::time::Millis;
 use crate::kafka::Answer;
 
@@ -87,6 +89,20 @@ impl Search {
 
     pub fn step(&self) -> Step {
         self.step
+    }
+
+    /// Takes in what other searches on this partition have heard, by the time that they asked about.
+    pub fn learn_from(&mut self, heard: &BTreeMap<Millis, Answer>) {
+        let target = self.target;
+        let is_before = |(_, answer): &(&Millis, &Answer)| (0..=target).contains(&answer.offset);
+        let nearest = [heard.iter().rfind(is_before), heard.iter().find(|it| !is_before(it))];
+        for (&asked, &answer) in nearest.into_iter().flatten() {
+            let is_news = self.low.is_none_or(|low| low.time < asked) && asked < self.high.time;
+            if is_news && matches!(self.step, Step::Ask(_)) {
+                self.step = Step::Ask(asked);
+                self.hear(answer);
+            }
+        }
     }
 
     pub fn hear(&mut self, Answer { offset, timestamp }: Answer) {

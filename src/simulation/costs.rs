@@ -37,6 +37,54 @@ fn an_idle_query_is_read_about_once_a_minute_and_at_once_when_records_arrive() {
 }
 
 #[test]
+fn a_quick_jobs_newest_batch_is_found_by_a_few_reads_at_every_poll() {
+    simulate(8, async |mut world| {
+        world.kafka.grow("t", 1);
+        let mut job = world.job("jobs/job");
+        world.run_batch(&mut job, &["t"]);
+        let daemon = world.start(ONE);
+        for second in 0..1500 {
+            if second == 300 {
+                world.store.take_requests();
+            }
+            world.run_batch(&mut job, &["t"]);
+            pass(1).await;
+            let committed = daemon.query("jobs/job").facts.published.committed_batch_id;
+            assert!(second < 30 || committed.unwrap() + 10 >= second, "{second}");
+        }
+        let (reads, lists) = world.store.take_requests();
+        assert!(reads <= 240 * 5 && lists <= 8, "{reads} reads and {lists} listings in 240 polls");
+
+        // A burst that outruns the purge, and a sudden end.
+        (0..300).for_each(|_| world.run_batch(&mut job, &["t"]));
+        job.plan(&world.kafka.ends(&["t"]));
+        pass(7).await;
+        let facts = daemon.query("jobs/job").facts;
+        assert_eq!((facts.last_batch().unwrap().0, facts.planned_batch().unwrap().0), (1800, 1801));
+    });
+}
+
+#[test]
+fn queries_on_one_topic_share_their_lookups_by_time() {
+    simulate(9, async |mut world| {
+        world.kafka.grow("t", 1);
+        for _ in 0..7200 {
+            world.kafka.produce("t", &[1]);
+            pass(1).await;
+        }
+        (0..100)
+            .for_each(|job| world.job(&format!("jobs/{job}")).finish(&of(&[("t", 0, 3000 + job)])));
+        for query in world.lag("[queries.all]\ncheckpoint = 's3://lake/jobs/*'").await.queries {
+            let (lag, age) =
+                (query.figures.lag_records.unwrap() as f64, query.figures.lag_seconds.unwrap());
+            assert!((lag..lag * 1.011).contains(&age), "{age} s for {lag} records");
+        }
+        let lookups = world.kafka.0.lock().lookups_by_time;
+        assert!(lookups < 50, "{lookups}");
+    });
+}
+
+#[test]
 fn a_glob_without_a_match_backs_off_to_its_interval() {
     simulate(6, async |mut world| {
         world.store.write("jobs/readme", "");

@@ -41,11 +41,18 @@ struct Story {
 #[test]
 fn the_promises_hold_whatever_a_seed_draws() {
     let chosen = std::env::var("SEED").ok().map(|seed| seed.parse::<u64>().unwrap());
-    for seed in chosen.map_or(0..SEEDS, |seed| seed..seed + 1) {
-        let outcome =
-            catch_unwind(|| simulate(seed, async |world| Story::begin(world).await.tell().await));
-        assert!(outcome.is_ok(), "the simulation fails with SEED={seed}");
-    }
+    let run = |seeds: std::ops::Range<u64>| {
+        for seed in seeds {
+            let outcome = catch_unwind(|| {
+                simulate(seed, async |world| Story::begin(world).await.tell().await)
+            });
+            assert!(outcome.is_ok(), "the simulation fails with SEED={seed}");
+        }
+    };
+    std::thread::scope(|scope| match chosen {
+        Some(seed) => run(seed..seed + 1),
+        None => drop([0..SEEDS / 2, SEEDS / 2..SEEDS].map(|seeds| scope.spawn(move || run(seeds)))),
+    });
 }
 
 impl Story {

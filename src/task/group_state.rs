@@ -102,6 +102,7 @@ impl GroupState {
         answer: Result<Refused, Problem>,
     ) -> Result<(), Problem> {
         let Commit { offsets, mark } = commit;
+        self.guard.answered();
         let refused = answer.inspect_err(|problem| {
             if problem.reason == Reason::GroupConflict {
                 // The members may leave offsets behind.

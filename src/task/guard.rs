@@ -49,6 +49,8 @@ pub struct Guard {
     inherited: GroupOffsets,
     /// Hashes of the marks that we sent or accepted, oldest first.
     known_marks: Vec<u64>,
+    /// The newest commit was sent, and no answer has come.
+    is_sending: bool,
     rival: Option<Box<Rival>>,
     /// When another daemon was last seen to commit this same query.
     twin_seen_at: Option<Instant>,
@@ -79,6 +81,18 @@ impl Guard {
     pub fn will_send(&mut self, mark: &Mark) {
         self.work_for(mark.query);
         self.known_marks.push(hash(&mark.to_string()));
+        self.is_sending = true;
+    }
+
+    /// The task stops. A commit that it leaves under way may well be stored.
+    pub fn stop(&mut self) {
+        if self.is_sending {
+            self.permit.revoke();
+        }
+    }
+
+    pub fn answered(&mut self) {
+        self.is_sending = false;
     }
 
     pub fn committed(&mut self, is_stored: impl Fn(&Partition) -> bool) {

@@ -23,6 +23,7 @@ impl Machine {
         if round.read_at.is_none() {
             return Step::Read(Hints {
                 expects_news: round.unjudged.is_some() || round.timing == Timing::IfNew,
+                file_arrived: false,
                 has_records_waiting: self.pacer.as_ref().is_some_and(Pacer::has_records_waiting),
             });
         }

@@ -119,6 +119,7 @@ impl Machine {
 
     /// What must outlive this machine, when another takes its place after a reload or a panic.
     pub fn hand_over(&mut self) -> Handover {
+        self.guard().stop();
         Handover { guard: std::mem::take(self.guard()), losses: std::mem::take(&mut self.losses) }
     }
 

@@ -20,7 +20,8 @@ pub struct CheckpointSource {
     poller: Poller,
     watch: Option<Watch>,
     file_arrived: Arc<Notify>,
-    expects_news: bool,
+    /// What has happened since the last reading.
+    hints: Hints,
     rewinds: RewindFilter,
     inbox: Arc<Inbox>,
     unknown_queries: watch::Receiver<()>,
@@ -45,7 +46,7 @@ impl CheckpointSource {
             poller: Poller::new(Reader::new(store, location.clone())),
             watch: watcher.map(|watcher| watcher.watch(location, file_arrived.clone())),
             file_arrived,
-            expects_news: false,
+            hints: Hints::default(),
             rewinds: RewindFilter::default(),
             inbox: inbox.clone(),
             unknown_queries: inbox.unknown_queries(),
@@ -57,10 +58,10 @@ impl CheckpointSource {
     pub async fn hinted(&mut self) {
         tokio::select! {
             biased;
-            () = self.file_arrived.notified() => self.expects_news = true,
+            () = self.file_arrived.notified() => self.hints.file_arrived = true,
             () = self.reports.changed() => {
                 let reported = self.reports.newest().and_then(|it| Some(it.finished.as_ref()?.id));
-                self.expects_news = reported.is_some() && reported != self.finished_id();
+                self.hints.expects_news = reported.is_some() && reported != self.finished_id();
             }
             _ = self.unknown_queries.changed(), if self.reports.subscription.is_none() => {}
         }
@@ -88,11 +89,10 @@ impl CheckpointSource {
     ) -> Result<Option<Reading>, Problem> {
         // Taken first, so that the checkpoint is at least as new as it.
         let mut snapshot = self.reports.newest();
-        let expects_news = std::mem::take(&mut self.expects_news)
-            || hints.expects_news
-            || self.rewinds.is_in_doubt();
+        let Hints { expects_news, file_arrived, .. } = std::mem::take(&mut self.hints);
+        let expects_news = expects_news || hints.expects_news || self.rewinds.is_in_doubt();
         self.watch.iter().filter(|_| self.poller.is_about_to_list()).for_each(Watch::renew);
-        let checkpoint = self.poller.poll(Hints { expects_news, ..hints }).await?;
+        let checkpoint = self.poller.poll(Hints { expects_news, file_arrived, ..hints }).await?;
         let progress = Progress::new(checkpoint, selection, clock::wall());
         if !self.rewinds.believes(Instant::now(), &progress.position) {
             return Ok(None);
