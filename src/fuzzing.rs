@@ -95,8 +95,9 @@ fn locations(input: &[u8], _: &Path) -> bool {
     let Ok(text) = std::str::from_utf8(input) else { return false };
     if let Ok(location) = Location::parse(text) {
         assert!(location.contains(&location.child("offsets")));
-        // Some paths are refused in their plain form only, such as one under `/Volumes`.
-        if let Ok(again) = Location::parse(&location.to_string()) {
+        // `file:/Volumes/x` is shown without its scheme, and that form may name a Databricks volume.
+        let is_volume = location.local_path().is_some_and(|path| path.starts_with("/Volumes"));
+        if !is_volume && let Ok(again) = Location::parse(&location.to_string()) {
             assert_eq!(again, location, "a location is shown as another");
         }
     }

@@ -7,6 +7,7 @@ mod clock;
 mod config;
 mod credentials;
 mod daemon;
+mod duration;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 mod http;

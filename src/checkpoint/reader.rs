@@ -24,6 +24,8 @@ const LONG_LOG: usize = 1000;
 const MOST_BATCHES_BACK: usize = 100;
 const FEW_BATCHES: usize = 10;
 
+const SOURCES_AT_ONCE: usize = 8;
+
 pub struct Reader {
     files: Files,
 }
@@ -270,7 +272,8 @@ impl Reader {
 
     async fn initial(&self, first_batch: Option<&Batch>) -> Result<Vec<Source>, Problem> {
         let folders = self.files.list(&["sources"]).await?.common_prefixes;
-        let reads = folders.iter().filter_map(|folder| folder.filename()).map(async |name| {
+        let names: Vec<_> = folders.iter().filter_map(|folder| folder.filename()).collect();
+        let read = async |&name: &&str| {
             let offset = match self.files.get(&["sources", name, "0"]).await? {
                 // A file source lists its input here, at any length.
                 Some(file) if file.is_too_large() => SourceOffset::Other,
@@ -278,8 +281,14 @@ impl Reader {
                 None => SourceOffset::None,
             };
             Ok::<_, Problem>(Source { name: name.into(), offset })
-        });
-        let mut sources = try_join_all(reads).await?;
+        };
+        let mut sources = Vec::new();
+        for some in names.chunks(SOURCES_AT_ONCE) {
+            for source in try_join_all(some.iter().map(&read)).await? {
+                let too_many = |damage| damaged(&self.files.at(&["sources"]), &damage);
+                source.add_to(&mut sources).map_err(too_many)?;
+            }
+        }
         sources.sort_by(|a, b| (a.name.len(), &a.name).cmp(&(b.name.len(), &b.name)));
         if let Some(batch) = first_batch {
             name_as_in_batch(&mut sources, &batch.sources);

@@ -233,3 +233,13 @@ async fn a_driver_clock_that_is_behind_the_stores_lengthens_no_batch_and_costs_t
     assert!(history.iter().all(|batch| batch.planned_at + POLL == batch.finished_at));
     assert_eq!((history.len(), job.requests()), (50, (2, 2)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_limit_on_sources_holds_before_the_first_batch_too() {
+    let mut job = Job::with([]);
+    for source in 0..1001 {
+        job.write(&format!("sources/{source}/0"), "\0v1\n{\"t\":{\"0\":0}}");
+    }
+    let error = job.poll(WAITING).await.unwrap_err();
+    assert!(error.contains("sources") && error.contains("over the limit of 1000"), "{error}");
+}

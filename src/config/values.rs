@@ -7,15 +7,12 @@ use std::time::Duration;
 use config::{Value, ValueKind};
 use serde::Deserialize;
 
+use crate::duration;
 use crate::secret::Secret;
 
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     const CENTURY: Duration = Duration::from_secs(100 * 366 * 86_400);
-    // humantime panics on some sums that overflow, so it gets one term at a time.
-    let sum = terms(text.trim()).try_fold(Duration::ZERO, |sum, term| {
-        humantime::parse_duration(term).map(|term| sum.saturating_add(term))
-    });
-    match sum {
+    match duration::parse(text) {
         Ok(duration) if duration.is_zero() => Err("the duration must be more than zero".into()),
         Ok(duration) if duration > CENTURY => Err("the duration must be under 100 years".into()),
         // The parser reads "5M" as five months.
@@ -23,18 +20,6 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         Ok(duration) => Ok(duration),
         Err(_) => Err("expected a duration with a unit, such as 500ms, 5s, 10m, 2h or 7d".into()),
     }
-}
-
-/// Cuts `1h 30m` after each unit. An empty text is one empty term.
-fn terms(text: &str) -> impl Iterator<Item = &str> {
-    let mut rest = Some(text);
-    std::iter::from_fn(move || {
-        let text = rest.take()?;
-        let from_unit = text.trim_start_matches(|c: char| !c.is_alphabetic());
-        let after_unit = from_unit.trim_start_matches(char::is_alphabetic);
-        rest = Some(after_unit).filter(|rest| !rest.is_empty());
-        text.strip_suffix(after_unit)
-    })
 }
 
 /// `:9464` means every address, as it does for Prometheus exporters.

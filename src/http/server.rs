@@ -16,6 +16,7 @@ use tracing::{debug, info};
 
 use super::routes;
 use crate::config::Config;
+use crate::panics::end_process_on_panic;
 use crate::problem::Problem;
 use crate::report::Reporter;
 use crate::task::Registry;
@@ -54,8 +55,9 @@ impl Server {
     pub fn serve(self, registry: Arc<Registry>) -> [AbortOnDropHandle<()>; 2] {
         let reporter = Reporter::new(registry.clone());
         let router = routes::router(registry, reporter.clone(), self.partition_metrics);
-        [tokio::spawn(reporter.run()), tokio::spawn(accept(self.listener, router))]
-            .map(AbortOnDropHandle::new)
+        let reporting = tokio::spawn(end_process_on_panic(reporter.run()));
+        let serving = tokio::spawn(end_process_on_panic(accept(self.listener, router)));
+        [reporting, serving].map(AbortOnDropHandle::new)
     }
 }
 

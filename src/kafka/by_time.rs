@@ -21,6 +21,7 @@ use super::errors;
 use super::lookup::{self, Questions};
 use super::security::ClientSettings;
 use crate::offsets::Partition;
+use crate::panics::end_process_on_panic;
 use crate::problem::Problem;
 
 /// A broker gets one request at a time, so no more questions than this are open there.
@@ -134,7 +135,7 @@ impl ByTime {
     async fn connection(&self) -> Result<&Connection, Problem> {
         let open = async || {
             let connection = Connection::new(&self.settings, Purpose::ByTime, &self.idle_group)?;
-            let upkeep = tokio::spawn(connection.clone().follow_brokers());
+            let upkeep = tokio::spawn(end_process_on_panic(connection.clone().follow_brokers()));
             Ok::<_, Problem>((connection, AbortOnDropHandle::new(upkeep)))
         };
         Ok(&self.connection.get_or_try_init(open).await?.0)

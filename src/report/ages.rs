@@ -114,8 +114,15 @@ pub struct Subject {
     pub before: Option<Arc<Ages>>,
 }
 
+/// Whether a later pass will follow, to which slow searches can be left.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pass {
+    Only,
+    OneOfMany,
+}
+
 /// The subjects are all on one cluster. Their partitions share requests.
-pub async fn measure(subjects: &[Subject]) -> Vec<Ages> {
+pub async fn measure(subjects: &[Subject], pass: Pass) -> Vec<Ages> {
     let Some(Subject { logs: cluster, .. }) = subjects.first() else { return Vec::new() };
     let now = Millis::now();
     let mut all: Vec<_> = subjects.iter().map(|subject| carry_over(subject, now)).collect();
@@ -140,9 +147,7 @@ pub async fn measure(subjects: &[Subject]) -> Vec<Ages> {
             }
         }
     }
-    // A first pass has no figures to keep fresh, and `lag` makes no second one.
-    let may_defer = subjects.iter().any(|subject| subject.before.is_some());
-    run_in_turns(cluster, searches, may_defer, now).await;
+    run_in_turns(cluster, searches, pass, now).await;
     all
 }
 
@@ -199,12 +204,12 @@ impl Open<'_> {
 }
 
 /// First all searches among recent records, then the others, from the one that has waited longest.
-async fn run_in_turns(cluster: &Logs, mut searches: Vec<Open<'_>>, may_defer: bool, now: Millis) {
+async fn run_in_turns(cluster: &Logs, mut searches: Vec<Open<'_>>, pass: Pass, now: Millis) {
     let mut heard = Heard::new();
     run(cluster, &mut searches, Reach::Recent, now, &mut heard).await;
     searches.sort_by_key(|open| Reverse(open.finding.searched_at));
     let deadline = Instant::now() + TIME_FOR_OLD_SEARCHES;
-    while !searches.is_empty() && (!may_defer || Instant::now() < deadline) {
+    while !searches.is_empty() && (pass == Pass::Only || Instant::now() < deadline) {
         let mut turn = searches.split_off(searches.len().saturating_sub(OLD_SEARCHES_AT_ONCE));
         run(cluster, &mut turn, Reach::Any, now, &mut heard).await;
     }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::ages::{self, Subject};
+use super::ages::{self, Pass, Subject};
 use super::history::SAMPLE_SECONDS;
 use super::overview::Report;
 use super::partition::{Log, LogEnd};
@@ -43,11 +43,9 @@ impl Reporter {
 
     /// Measures the ages of these statuses first, and waits for that.
     pub async fn report_once(self: Arc<Self>, statuses: Vec<(u64, Status)>) -> Report {
-        let (mut subjects, now) = (ByCluster::new(), Instant::now());
+        let mut subjects = ByCluster::new();
         statuses.iter().for_each(|(id, status)| self.add_subject(&mut subjects, *id, status));
-        // This brings the retention.
-        join_all(subjects.values().flatten().map(|subject| subject.logs.refresh(now))).await;
-        join_all(subjects.into_values().map(|subjects| self.clone().measure(subjects))).await;
+        join_all(subjects.into_values().map(|it| self.clone().measure(it, Pass::Only))).await;
         self.report_on(statuses.into_iter())
     }
 
@@ -68,7 +66,8 @@ impl Reporter {
             ticks.tick().await;
             measuring.retain(|_, measurement| !measurement.is_finished());
             for (cluster, subjects) in self.remember().await {
-                let start = || tokio::spawn(end_process_on_panic(self.clone().measure(subjects)));
+                let measure = self.clone().measure(subjects, Pass::OneOfMany);
+                let start = || tokio::spawn(end_process_on_panic(measure));
                 measuring.entry(cluster).or_insert_with(|| AbortOnDropHandle::new(start()));
             }
         }
@@ -118,12 +117,15 @@ impl Reporter {
         subjects.entry(status.identity.cluster.clone()).or_default().push(subject);
     }
 
-    async fn measure(self: Arc<Self>, mut subjects: Vec<Subject>) {
+    async fn measure(self: Arc<Self>, mut subjects: Vec<Subject>, pass: Pass) {
+        // This brings the retention, so that a new query's first age comes with its margin.
+        let (new, now) = (subjects.iter().filter(|it| it.before.is_none()), Instant::now());
+        join_all(new.map(|subject| subject.logs.refresh(now))).await;
         // Queries on one topic share their lookups only within one measurement.
         subjects.sort_by(|a, b| a.offsets.keys().next().cmp(&b.offsets.keys().next()));
         while !subjects.is_empty() {
             let some = subjects.split_off(subjects.len().saturating_sub(QUERIES_AT_ONCE));
-            let measured = ages::measure(&some).await;
+            let measured = ages::measure(&some, pass).await;
             let mut memories = self.memories.lock();
             for (subject, ages) in some.iter().zip(measured) {
                 memories.entry(subject.id).or_default().ages = Some(Arc::new(ages));

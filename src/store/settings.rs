@@ -253,7 +253,7 @@ impl StoreSettings {
     }
 
     fn parsed_timeout(&self) -> Option<Duration> {
-        let timeout = humantime::parse_duration(self.timeout.as_deref()?).ok()?;
+        let timeout = crate::duration::parse(self.timeout.as_deref()?).ok()?;
         (Duration::from_millis(1)..=MAX_TIMEOUT).contains(&timeout).then_some(timeout)
     }
 

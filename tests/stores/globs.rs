@@ -99,15 +99,21 @@ fn the_most_recently_active_release_keeps_the_group() {
     let query = format!("[queries.orders]\ncheckpoint = '{}/v*'\ngroup = '{group}'\n", root.0.url);
     let (v10, v9) = (release("v10"), release("v9"));
     v10.finish(50);
-    root.age(&v10, 1);
+    root.age(&v10, 3);
     v9.finish(5);
-    Run::new(&[&query]).fails(&v9, &["/v9", "/v10", &group]);
+    Run::new(&[&query]).once().expect_code(0);
+    assert_eq!(v9.committed(), Some(5));
 
-    let _daemon = Run::new(&[&(query + "newest_wins = true")]).start();
-    v9.wait_for(5);
-    release("v11").advance_to(7);
-    // A rollback.
-    v9.advance_to(6);
+    // The holder has to be silent for a minute before another release may take the group.
+    let v11 = release("v11");
+    v11.finish(7);
+    root.age(&v9, 2);
+    root.age(&v11, 1);
+    let mut daemon = Run::new(&[&(query + "newest_wins = true")]).start();
+    v11.wait_for(7);
+    v9.finish(6);
+    daemon.wait_for_log(&["WARN", "/v9"]);
+    assert_eq!(v11.committed(), Some(7));
 }
 
 #[test]

@@ -187,7 +187,10 @@ impl<'a> Scan<'a> {
                     "{} is empty or absent: not created yet, deleted or not mounted",
                     folder.location
                 ),
-                "Check the path and the mount. A bare path is local; for a job on YARN, try hdfs://",
+                match folder.location.likely_meaning() {
+                    Some(meaning) => format!("Check the path and the mount. {meaning}"),
+                    None => "Compare this with the jobs' checkpointLocation".into(),
+                },
             );
             self.found.failures.push((folder.location, problem));
         } else {
