@@ -1,5 +1,7 @@
 //! How many requests the store gets, and that saving them hides nothing.
 
+use std::time::Duration;
+
 use super::world::{World, pass, simulate};
 use crate::offsets::of;
 
@@ -33,6 +35,25 @@ fn an_idle_query_is_read_about_once_a_minute_and_at_once_when_records_arrive() {
 
         daemon.reload(&format!("{ONE}poll_interval = '5s'")).await;
         assert!(requests_in(&world, 3600).await.0 >= 700, "an interval that the user sets is kept");
+    });
+}
+
+#[test]
+fn a_rewind_in_doubt_is_not_read_in_a_loop_when_records_arrive() {
+    simulate(5, async |mut world| {
+        world.kafka.grow("t", 1);
+        world.store.0.lock().latency = Duration::from_millis(1);
+        let mut job = world.job("jobs/job");
+        (0..3).for_each(|_| world.run_batch(&mut job, &["t"]));
+        // A log that is purged this fast is listed at every look, so the next look finds the rewind.
+        world.store.delete("jobs/job/commits/0");
+        let _daemon = world.start(ONE);
+        pass(70).await;
+        job.rewind();
+        world.kafka.produce("t", &[1]);
+        let (_, lists) = requests_in(&world, 20).await;
+        assert!(lists < 30, "{lists} listings");
+        assert_eq!(world.kafka.held("spark-job"), job.batches[1]);
     });
 }
 

@@ -219,6 +219,26 @@ fn a_rebalance_does_not_renew_a_take_over() {
 }
 
 #[test]
+fn a_take_over_is_used_up_by_a_commit_that_a_reload_cut_short() {
+    story(async |mut world| {
+        let text = format!("{ONE}take_over = true\n");
+        world.job("job").finish(&at(1000));
+        world.kafka.commit_as_consumer(GROUP, &at(1));
+        world.kafka.0.lock().commit_delay = Duration::from_secs(3);
+        let daemon = world.start(&text);
+        pass(1).await;
+        world.store.0.lock().unavailable.push("job".into());
+        daemon.reload(&format!("{text}stall_after = '1h'")).await;
+        pass(10).await;
+        assert_eq!(world.kafka.held(GROUP), at(1000));
+        world.kafka.commit_as_consumer(GROUP, &at(7));
+        world.store.0.lock().unavailable.clear();
+        pass(30).await;
+        assert_eq!(world.kafka.held(GROUP), at(7));
+    });
+}
+
+#[test]
 fn a_replica_leaves_only_after_its_last_commit_has_landed() {
     story(async |mut world| {
         let (mut job, text) = (world.job("job"), format!("{ONE}poll_interval = '1s'\n{REPLICAS}"));

@@ -10,6 +10,9 @@ use crate::kafka::GroupOffsets;
 use crate::offsets::{Offsets, Partition};
 use crate::pacing::{Mark, QueryTag};
 
+/// For this long after its start, a daemon with `take_over` may be given a group to take.
+const START: Duration = Duration::from_secs(120);
+
 /// What is true in the simulated world, as far as the promises need it.
 #[derive(Default)]
 pub struct Promises {
@@ -42,6 +45,12 @@ impl Promises {
         self.finished.extend(
             end.iter().map(|(partition, &offset)| (query.to_string(), partition.clone(), offset)),
         );
+    }
+
+    /// An outage puts off a new daemon's first look at its groups, and so draws out its start.
+    pub fn note_outage(&mut self) {
+        let now = Instant::now();
+        self.taking_over.values_mut().filter(|it| now < **it + START).for_each(|it| *it = now);
     }
 
     /// Panics at the first broken promise among the entries that are new.
@@ -84,7 +93,7 @@ impl Promises {
     fn check_ownership(&mut self, entry: &Entry) {
         let known = self.knowledge.entry((entry.daemon, entry.group.clone())).or_default();
         if let Action::Read = entry.action {
-            let is_early = |start: &Instant| entry.at < *start + Duration::from_secs(120);
+            let is_early = |start: &Instant| entry.at < *start + START;
             // A group that a daemon has had from its start stays its to take until the first commit.
             let may_take_over = self
                 .taking_over

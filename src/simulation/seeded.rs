@@ -12,8 +12,9 @@ use crate::offsets::of;
 use crate::problem::Reason;
 use crate::report::QueryState;
 
-const SEEDS: u64 = 200;
+const SEEDS: u64 = 300;
 const STEPS: usize = 25;
+const MOST_LISTINGS_A_STEP: usize = 400;
 
 const PLAIN: &str = "spark-plain";
 const RELEASES: &str = "spark-scorer";
@@ -61,7 +62,7 @@ impl Story {
             .iter()
             .for_each(|topic| world.kafka.grow(topic, 1));
         world.kafka.produce("scores", &[900]);
-        world.store.0.lock().latency = Duration::from_millis(fastrand::u64(..30));
+        world.store.0.lock().latency = Duration::from_millis(fastrand::u64(1..30));
         let mut story = Self {
             promises: Promises::default(),
             daemons: Vec::new(),
@@ -132,6 +133,11 @@ impl Story {
             self.run_second_release();
             sleep(Duration::from_millis(fastrand::u64(..8000))).await;
             self.promises.check(&self.world.kafka.0.lock().journal);
+            let (_, lists) = self.world.store.take_requests();
+            assert!(lists < MOST_LISTINGS_A_STEP, "a loop without a pause: {lists} listings");
+            if self.has_outage() {
+                self.promises.note_outage();
+            }
             self.check_conflicts_are_real();
         }
         self.heal().await;
@@ -187,11 +193,13 @@ impl Story {
         }
     }
 
+    fn has_outage(&self) -> bool {
+        self.world.kafka.0.lock().is_down || !self.world.store.0.lock().unavailable.is_empty()
+    }
+
     /// Only while all is well, so that the live daemon is sure to commit past the copy.
     async fn start_stale_daemon(&mut self) {
-        let is_well =
-            !self.world.kafka.0.lock().is_down && self.world.store.0.lock().unavailable.is_empty();
-        if !is_well || self.has_consumer {
+        if self.has_outage() || self.has_consumer {
             return;
         }
         self.plain.copy_to("copy/plain");

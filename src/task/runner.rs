@@ -37,7 +37,7 @@ pub struct Task {
     destination: Arc<Destination>,
     group: Box<dyn Group>,
     logs: Logs,
-    /// The logs' version when the last round judged them.
+    /// The logs' version as of the last round.
     logs_version: u64,
     slow_lookup: Option<Lookup>,
     failure: LoggedProblem,
@@ -126,6 +126,8 @@ impl Task {
     async fn round(&mut self, timing: Timing) -> Duration {
         let started = Instant::now();
         self.machine.begin_round(timing);
+        // A round that ends early must not be woken again by the same change.
+        self.logs_version = self.logs.version();
         // Boxed, so that a waiting task does not hold the memory of a working one.
         let outcome = Box::pin(panics::contain(self.take_steps(timing))).await;
         self.registry.sync_seconds.observe(started.elapsed().as_secs_f64());

@@ -131,7 +131,7 @@ impl Refusal {
             ),
             _ if self.is_passing() => Fault::unavailable(
                 format!("the store is failing or overloaded ({summary})"),
-                "Check the store. If it is throttling, raise `poll_interval`",
+                "Check the store. If it is throttling, set `poll_interval` to 1m or more",
             ),
             _ => {
                 Fault::unavailable(format!("the store refused the request ({summary})"), CHECK_NAME)

@@ -95,7 +95,7 @@ impl Workspace {
                     parent: None,
                     workspace = self.host,
                     requests_per_second = self.limits.requests_per_second,
-                    "the daemon's own rate limit slows the polls of Databricks volumes. Raise `poll_interval`, \
+                    "the daemon's own rate limit slows the polls of Databricks volumes. Set `poll_interval` to 1m or more, \
                      or `requests_per_second` in a [stores.NAME] table"
                 );
             }
@@ -121,7 +121,7 @@ impl Workspace {
 pub fn too_many_requests() -> Fault {
     Fault::unavailable(
         "the Databricks workspace is throttling requests",
-        "Its limit is shared with your jobs. Raise `poll_interval`, or lower `requests_per_second` in a [stores.NAME] table",
+        "Its limit is shared with your jobs. Set `poll_interval` to 1m or more, or lower `requests_per_second` in a [stores.NAME] table",
     )
 }
 
