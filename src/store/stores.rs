@@ -64,7 +64,6 @@ impl Stores {
 
     /// Finds what would keep `root` from being read and needs no network to see, such as a damaged
     /// Hadoop file. It reads local files.
-    #[cfg_attr(not(test), expect(dead_code))]
     pub fn check_offline(&self, root: &Location) -> Result<(), Problem> {
         let defaults = StoreSettings::default();
         let settings = self.table_for(root).map_or(&defaults, |table| &table.settings);

@@ -1,6 +1,7 @@
 //! The program itself, in everything that needs no service.
 
 mod bad_checkpoints;
+mod check;
 mod configuration;
 mod inspect;
 #[path = "../support/mod.rs"]

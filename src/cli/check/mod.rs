@@ -20,7 +20,7 @@ use crate::config::{ClusterSettings, Config, Flags, Replicas};
 use crate::daemon::{Daemon, RealConnector};
 use crate::problem::Problem;
 use crate::report::{Report, Reporter};
-use crate::store::Location;
+use crate::store::{Location, Stores};
 use crate::task::{Mode, Standing};
 use crate::text::count;
 
@@ -42,6 +42,9 @@ pub async fn run(
     Arguments { queries, offline, take_over }: Arguments,
 ) -> Result<ExitCode, Problem> {
     let config = Config::load(&Flags { take_over, ..queries.into() })?;
+    if offline {
+        check_store_files(&config)?;
+    }
     let mut list = Checklist::default();
     for (name, ClusterSettings { client: settings, .. }) in &config.clusters {
         let queries = config.queries.iter().filter(|query| query.clusters().contains(&name));
@@ -61,6 +64,12 @@ pub async fn run(
     }
     list.finish();
     Ok(if list.failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Without `--offline`, the same faults show under each query's `store` step.
+fn check_store_files(config: &Config) -> Result<(), Problem> {
+    let stores = Stores::new(&config.stores)?;
+    config.queries.iter().try_for_each(|query| stores.check_offline(query.checkpoint.root()))
 }
 
 /// It looks at the jobs as `lag` does, so that the two agree.
@@ -118,11 +127,17 @@ async fn check_queries(config: &Config, list: &mut Checklist) -> Result<(), Prob
 /// A slip in an override's path would otherwise change nothing, and say nothing.
 fn unused_overrides<'a>(config: &'a Config, report: &Report) -> impl Iterator<Item = &'a str> {
     let checkpoints = report.queries.iter().map(|query| &query.facts.published.identity.checkpoint);
-    let locations: Vec<_> = checkpoints.filter_map(|text| Location::parse(text).ok()).collect();
+    let locations: Vec<_> = checkpoints.filter_map(|shown| location_shown_as(shown)).collect();
     let overrides = config.queries.iter().take(1).flat_map(|query| query.overrides());
     overrides
         .filter(move |it| !locations.iter().any(|location| it.checkpoint.covers(location)))
         .map(|it| &*it.name)
+}
+
+/// Only a local path is shown without a scheme, whereas a user's `/Volumes/x` may be on Databricks.
+fn location_shown_as(shown: &str) -> Option<Location> {
+    let scheme = if shown.starts_with('/') { "file:" } else { "" };
+    Location::parse(&format!("{scheme}{shown}")).ok()
 }
 
 async fn check_replicas(replicas: &Replicas, list: &mut Checklist) -> Result<(), Problem> {

@@ -1,7 +1,7 @@
 //! Every metric that is about a query or a partition.
 
 use crate::problem::Reason;
-use crate::report::{Millis, PartitionStatus, QueryStatus};
+use crate::report::{Direction, Millis, PartitionStatus, QueryStatus};
 
 pub struct Family {
     /// Without the prefix. It is a counter if it ends in `_total`, else a gauge.
@@ -54,6 +54,17 @@ pub const FAMILIES: &[Family] = &[
         name: "lag_seconds",
         help: "Age of the oldest record that the job has not finished.",
         series: Series::Query(|query| query.figures.lag_seconds),
+    },
+    Family {
+        name: "lag_trend",
+        help: "1 while a running job is falling behind, 0 while it is steady, and -1 while it catches up.",
+        series: Series::Query(|query| {
+            query.direction().map(|direction| match direction {
+                Direction::FallingBehind => 1.0,
+                Direction::Steady => 0.0,
+                Direction::CatchingUp => -1.0,
+            })
+        }),
     },
     Family {
         name: "finished_records_per_second",
