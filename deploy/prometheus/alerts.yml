@@ -5,6 +5,11 @@
 # other labels that change in a rollout, add them to each `without`.
 #
 # `keep_firing_for` carries an alert through a restart, during which there are no series.
+#
+# Each `runbook_url` points into docs/runbook.md. To make them links, put in the address at which your team
+# reads that page. The Helm chart does so with prometheusRule.runbookUrl, and this does it for the plain file:
+#
+#   sed 's|: docs/runbook.md|: https://git.example.com/spark-offset-sync/blob/main/docs/runbook.md|' alerts.yml
 groups:
   - name: spark-offset-sync
     rules:
@@ -16,6 +21,7 @@ groups:
           severity: critical
         annotations:
           summary: "Spark query {{ $labels.query }} has stopped finishing batches"
+          runbook_url: docs/runbook.md#sparkjobstalled
           description: >-
             Records have waited for longer than stall_after, and no batch has finished. The status page gives
             the cause. With in_batch, the job is stuck in a batch or died in it: look at the driver's log and
@@ -30,6 +36,7 @@ groups:
           severity: critical
         annotations:
           summary: "Spark query {{ $labels.query }} has ended with an error"
+          runbook_url: docs/runbook.md#sparkjobfailed
           description: >-
             The status page shows the first line of the error, and the driver's log has the rest. Restart the
             job once the cause is gone. It resumes from its checkpoint.
@@ -42,10 +49,11 @@ groups:
           severity: warning
         annotations:
           summary: "An open transaction keeps Spark query {{ $labels.query }} from reading on"
+          runbook_url: docs/runbook.md#sparkjobblockedbytransaction
           description: >-
             The job reads only committed records, and a producer has left a transaction open for longer than
-            stall_after. Restarting the job will not help. The status page names the partitions, and kafka-
-            transactions.sh describe-producers names the producer.
+            stall_after. Restarting the job will not help. The status page names the partitions, and
+            kafka-transactions.sh describe-producers names the producer.
 
       # The rates are taken between the ends of batches, so the sawtooth of an hourly job is no growth.
       - alert: SparkJobLagGrowing
@@ -65,6 +73,7 @@ groups:
           severity: warning
         annotations:
           summary: "Spark query {{ $labels.query }} is {{ $value | humanizeDuration }} behind, and falling further"
+          runbook_url: docs/runbook.md#sparkjoblaggrowing
           description: >-
             The job finishes batches, but records arrive faster than it works them off. Raise
             maxOffsetsPerTrigger if it is set, or give the job more executors. If one partition holds most of
@@ -81,6 +90,7 @@ groups:
           severity: warning
         annotations:
           summary: "Spark query {{ $labels.query }} is {{ $value | humanizeDuration }} behind, which is more than its max_lag"
+          runbook_url: docs/runbook.md#sparkjobtoofarbehind
           description: >-
             The job's oldest unfinished record is older than max_lag allows. If the job runs, raise
             maxOffsetsPerTrigger if it is set, or give the job more executors. The status page shows whether
@@ -97,6 +107,7 @@ groups:
           severity: critical
         annotations:
           summary: "In {{ $value | humanizeDuration }}, Kafka may delete records that Spark query {{ $labels.query }} has not finished"
+          runbook_url: docs/runbook.md#sparkjobdatalossnear
           description: >-
             Raise retention.ms and retention.bytes on the job's topics now, which buys time. Then restart the
             job or speed it up. The status page shows each partition's margin.
@@ -112,6 +123,7 @@ groups:
           severity: critical
         annotations:
           summary: "Kafka has deleted about {{ $value | humanize }} records that Spark query {{ $labels.query }} had not finished"
+          runbook_url: docs/runbook.md#sparkjobdatalost
           description: >-
             Raise the topics' retention to stop the loss. With failOnDataLoss=true the job fails at the gap,
             and with false it skips the gap. The daemon's log has each missing range, under the reason
@@ -129,6 +141,7 @@ groups:
           severity: warning
         annotations:
           summary: "Spark query {{ $labels.query }} has offsets past the end of the log"
+          runbook_url: docs/runbook.md#sparkjoboffsetspastlogend
           description: >-
             Either the daemon is set to another cluster than the job reads, or the topic was recreated or
             truncated. Compare the job's kafka.bootstrap.servers with the daemon's. Until that is put right,
@@ -143,6 +156,7 @@ groups:
           severity: warning
         annotations:
           summary: "No checkpoint was found for {{ $value }} of the queries"
+          runbook_url: docs/runbook.md#sparkoffsetsyncnocheckpoint
           description: >-
             The status page names the locations. The job has not started yet, its checkpoint was moved or
             deleted, or a volume is not mounted. If the job is gone for good, remove its query.
@@ -156,10 +170,11 @@ groups:
           severity: warning
         annotations:
           summary: "Syncing fails for {{ $value }} of the queries: {{ $labels.reason }}"
+          runbook_url: docs/runbook.md#sparkoffsetsyncfailing
           description: >-
             The monitoring is broken, and the jobs may be fine. Lag monitors show old offsets for these
-            groups. The status page and the daemon's log give the cause and the next step, and spark-offset-
-            sync check tests the stores and Kafka.
+            groups. The status page and the daemon's log give the cause and the next step, and
+            spark-offset-sync check tests the stores and Kafka.
 
       - alert: SparkOffsetSyncReloadRefused
         expr: max without (instance, pod, container, endpoint, node) (spark_offset_sync_reload_refused) > 0
@@ -169,10 +184,11 @@ groups:
           severity: warning
         annotations:
           summary: "spark-offset-sync refused its new configuration"
+          runbook_url: docs/runbook.md#sparkoffsetsyncreloadrefused
           description: >-
             The daemon goes on with the old configuration, and would not start again with the new one. Its log
-            names the key, in the line that says configuration not reloaded. Correct it, try it with spark-
-            offset-sync check --offline, and reload.
+            names the key, in the line that says configuration not reloaded. Correct it, try it with
+            spark-offset-sync check --offline, and reload.
 
       # A target that used to be the daemon does not answer, or a deployment that had a daemon in the last
       # day has none, or there is no daemon at all.
@@ -189,6 +205,7 @@ groups:
           severity: critical
         annotations:
           summary: "spark-offset-sync is down"
+          runbook_url: docs/runbook.md#sparkoffsetsyncdown
           description: >-
             Unless another replica has taken over, no offsets are committed, Burrow reports STOP, and the
             other alerts of this group are blind. The jobs are not affected. Look at the daemon's last log

@@ -6,7 +6,6 @@ mod forget;
 mod groups;
 mod inspect;
 mod lag;
-mod lag_table;
 mod logging;
 mod manual;
 mod output;
@@ -48,7 +47,7 @@ enum Command {
     Lag(lag::Arguments),
     /// Try each step of a sync without writing, and say how to fix what fails
     Check(check::Arguments),
-    /// Show what a checkpoint says, without reaching Kafka
+    /// Show what a checkpoint says, or where a new one should start
     Inspect(inspect::Arguments),
     /// List the groups that this program wrote, and those that are left over
     Groups(groups::Arguments),
@@ -64,7 +63,10 @@ pub fn main() -> ExitCode {
     let matches = variables::make_lenient(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     // These commands print what the tasks would log.
-    cli.logging.start(matches!(cli.command, Command::Check(_) | Command::Groups(_)));
+    cli.logging.start(match &cli.command {
+        Command::Lag(arguments) => !arguments.watch,
+        command => matches!(command, Command::Check(_) | Command::Groups(_)),
+    });
     let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
     for note in variables::near_misses(&Cli::command(), names) {
         tracing::warn!("{}", crate::text::printable(&note));

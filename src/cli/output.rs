@@ -7,6 +7,9 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::text::printable;
 
+/// Between two columns of a table.
+pub const GAP: &str = "  ";
+
 /// Ends the program if nothing more can be written; quietly if the reader has left, as `head` does.
 pub fn print(text: &str) {
     if let Err(error) = writeln!(std::io::stdout(), "{text}") {
@@ -31,7 +34,7 @@ pub fn table(rows: &[Vec<String>], numbers: &[usize]) -> String {
             let padding = " ".repeat(widths[column] - cell.width());
             if numbers.contains(&column) { padding + cell } else { format!("{cell}{padding}") }
         });
-        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+        cells.collect::<Vec<_>>().join(GAP).trim_end().to_owned()
     });
     lines.collect::<Vec<_>>().join("\n")
 }

@@ -44,7 +44,7 @@ pub struct Evidence<'a, L> {
 }
 
 /// The newest finished batch, with the partitions that it leaves out and has not yet dropped.
-fn finished_offsets(progress: &Progress, now: SystemTime) -> Offsets {
+pub fn finished_offsets(progress: &Progress, now: SystemTime) -> Offsets {
     let (mut finished, batch) = (progress.position.offsets.clone(), progress.position.batch);
     let kept =
         progress.omitted.iter().filter(|(it, _)| !it.is_drop(batch.unwrap_or_default(), now));
@@ -130,7 +130,11 @@ impl Coverage {
 }
 
 /// The partitions above the job's own, in topics that it reads from 0 without a hole.
-fn beyond_the_last(finished: &Offsets, planned: &Offsets, logs: &impl LogView) -> Vec<Partition> {
+pub fn beyond_the_last(
+    finished: &Offsets,
+    planned: &Offsets,
+    logs: &impl LogView,
+) -> Vec<Partition> {
     let mut topics = BTreeMap::<&Arc<str>, (i32, i32)>::new();
     let only_planned = planned.keys().filter(|partition| !finished.contains_key(partition));
     for partition in finished.keys().chain(only_planned) {

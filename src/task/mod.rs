@@ -24,6 +24,7 @@ mod status;
 mod step;
 
 pub use assignment::{Assignment, Identity, Key, Origin, Presence};
+pub use coverage::{beyond_the_last, finished_offsets};
 pub use destination::Destination;
 pub use diagnosis::Diagnosis;
 pub use guard::{Guard, TakeOverPermit};

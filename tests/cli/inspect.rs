@@ -2,7 +2,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::checkpoint::{Checkpoint, offsets_file};
+use crate::support::checkpoint::{Checkpoint, from_json, offsets_file};
 use crate::support::daemon::run;
 use crate::support::offsets;
 
@@ -102,4 +102,36 @@ fn a_copy_that_passed_through_windows_reads_the_same() {
         checkpoint.write(file, format!("\u{feff}{}\r\n", text.replace('\n', "\r\n")));
     }
     assert_eq!(offsets_and_id(), original);
+}
+
+#[test]
+fn without_a_cluster_starting_offsets_say_what_was_not_checked_and_what_was_merged() {
+    let checkpoint = two_sources();
+    let command = ["inspect", checkpoint.location(), "--format", "starting-offsets"];
+    for (flags, is_merged) in [(&[][..], true), (&["--source", "0"], false)] {
+        let notes = run(&[&command[..], flags].concat()).expect_code(0).stderr;
+        assert!(notes.contains("gained partitions") && notes.contains("has deleted"), "{notes}");
+        assert_eq!(notes.contains("merges 2 Kafka sources"), is_merged, "{notes}");
+    }
+}
+
+#[test]
+fn starting_offsets_have_the_partitions_that_only_the_planned_or_an_earlier_batch_names() {
+    let line = |checkpoint: &Checkpoint| {
+        from_json(&inspect(checkpoint.location(), &["--format", "starting-offsets"]))
+    };
+    let checkpoint = Checkpoint::new("orders");
+    checkpoint.start_at(&offsets("orders", &[4]));
+    checkpoint.plan(0, &offsets("orders", &[5, 6]));
+    assert_eq!(line(&checkpoint), offsets("orders", &[4, -2]));
+
+    checkpoint.commit(0);
+    checkpoint.finish(1, &offsets("orders", &[7]));
+    assert_eq!(line(&checkpoint), offsets("orders", &[7, 6]));
+
+    let with_refunds = |orders: &[i64], refunds| {
+        offsets("orders", orders).into_iter().chain(offsets("refunds", &[refunds])).collect()
+    };
+    checkpoint.plan(2, &with_refunds(&[8, 8, 8], 8));
+    assert_eq!(line(&checkpoint), with_refunds(&[7, 6, -2], -2));
 }

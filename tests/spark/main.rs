@@ -1,5 +1,6 @@
 //! The main job: real Spark writes the checkpoint, and Kafka's own tool reads the group.
 
+mod new_checkpoint;
 #[path = "../support/mod.rs"]
 mod support;
 

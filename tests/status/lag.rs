@@ -1,11 +1,14 @@
 //! The `lag` command.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use crate::jobs::{Fleet, ODD_NAME, ODD_NAME_SPELLED, delete_before, lag_of};
 use crate::support::checkpoint::{Checkpoint, snapshot};
 use crate::support::daemon::{self, Daemon};
 use crate::support::kafka::Kafka;
+use crate::support::site::Site;
 use crate::support::wait::eventually;
 use crate::support::{Offsets, offsets, unique};
 
@@ -187,4 +190,121 @@ fn watch_prints_a_line_of_json_again_and_again_and_commits_nothing() {
     }
     watcher.stop("TERM");
     assert_eq!(kafka.group(&checkpoint.group()).offsets(&offsets(&topic, &[0])), Offsets::new());
+}
+
+/// What a terminal of this width shows of stdout. `script` supplies the pseudo-terminal.
+fn on_terminal(columns: usize, arguments: &[&str]) -> String {
+    let lag = daemon::command(arguments);
+    let words = [lag.get_program()].into_iter().chain(lag.get_args());
+    let words: Vec<_> = words.map(|word| format!("'{}'", word.display())).collect();
+    let line = format!("stty cols {columns} rows 40; {} 2>/dev/null", words.join(" "));
+    let mut script = Command::new("script");
+    script.env_clear().envs(lag.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    script.args(["--quiet", "--command", &line, "/dev/null"]);
+    Daemon::spawn(&mut script).wait().expect_code(0).stdout.replace('\r', "")
+}
+
+fn first_column(table: &str) -> Vec<&str> {
+    cells(table).iter().skip(1).map(|row| row[0]).collect()
+}
+
+#[test]
+fn a_terminal_gets_the_most_useful_columns_that_fit_and_a_pipe_gets_all() {
+    let fleet = Fleet::new();
+    let arguments = [&["lag", "--partitions"], &fleet.arguments()[..]].concat();
+    let all = "QUERY STATE LAG BEHIND CATCH-UP MARGIN LOST BATCH FINISHED RUNNING GROUP CLUSTER";
+    for (columns, headings) in [
+        (200, all),
+        (100, "QUERY STATE LAG BEHIND CATCH-UP MARGIN LOST BATCH FINISHED RUNNING"),
+        (80, "QUERY STATE LAG BEHIND CATCH-UP MARGIN FINISHED"),
+        (50, "QUERY STATE LAG BEHIND"),
+        (36, "QUERY STATE BEHIND"),
+    ] {
+        let shown = on_terminal(columns, &arguments);
+        assert!(shown.lines().all(|line| line.chars().count() <= columns), "{columns}:\n{shown}");
+        let (queries, partitions) = shown.split_once("\n\n").unwrap();
+        assert_eq!(cells(queries)[0].join(" "), headings, "{columns}:\n{shown}");
+        assert_eq!(first_column(queries), Fleet::NAMES);
+        assert!(cells(partitions)[1].contains(&"1800"), "{columns}:\n{shown}");
+    }
+    let piped = Daemon::spawn(daemon::command(&arguments).env("COLUMNS", "40")).wait();
+    assert_eq!(cells(&piped.stdout)[0].join(" "), all);
+}
+
+#[test]
+fn filter_and_state_choose_the_same_queries_as_in_the_api() {
+    let fleet = Fleet::new();
+    let site = Site::start(&fleet.arguments());
+    site.wait_for_states(&Fleet::STATES);
+    let by_topic = format!("filter={}", fleet.topic);
+    for (choice, expected, code) in [
+        ("filter=/DEAD", &["dead"][..], 0),
+        (&by_topic, &["dead", "behind", "current"], 0),
+        ("filter=/damaged", &["damaged"], 1),
+        ("filter=no-such-text", &[], 0),
+        ("filter=/behind&state=running", &["behind"], 0),
+        // The damaged one may be stalled too, for all that can be told.
+        ("state=stalled", &["dead"], 1),
+    ] {
+        let flags: Vec<_> = choice.split('&').map(|pair| format!("--{pair}")).collect();
+        let lag = |format| {
+            let mut command = daemon::command(&["lag", "--format", format]);
+            Daemon::spawn(command.args(fleet.arguments()).args(&flags)).wait().expect_code(code)
+        };
+        let table = lag("table");
+        assert_eq!(first_column(&table.stdout), expected, "{choice}");
+        assert_eq!(table.stderr.contains("query=damaged"), code == 1, "{choice}: {table:?}");
+        assert_eq!(table.stderr.contains("in_batch"), expected.contains(&"dead"), "{table:?}");
+
+        let from_api = site.get(&format!("/api/v1/queries?{choice}")).json();
+        let from_lag: Value = serde_json::from_str(&lag("json").stdout).unwrap();
+        for document in [&from_api, &from_lag] {
+            let names = document["queries"].as_array().unwrap().iter().map(|it| &it["name"]);
+            assert_eq!(Vec::from_iter(names), expected, "{choice}");
+        }
+        assert_eq!(from_lag["matched"], from_api["matched"]);
+    }
+    let refused = daemon::run(&["lag", "/job", "--state", "stuck"]).expect_code(2).stderr;
+    assert!(refused.contains("failing, stalled, running"), "{refused}");
+}
+
+#[test]
+fn a_name_stands_for_a_query_of_the_configuration_or_for_a_match_of_its_globs() {
+    let fleet = Fleet::new();
+    let glob = format!("[queries.all]\ncheckpoint = {:?}", fleet.glob);
+    let config = fleet.configure(&glob, &[("orders", "behind")]);
+    let lag = |names: &[&str]| daemon::run(&[&["lag", "--config", &config], names].concat());
+    for (names, expected) in [
+        (&["orders"][..], &["orders"][..]),
+        (&["current"], &["current"]),
+        (&["orders", "dead"], &["dead", "orders"]),
+    ] {
+        let outcome = lag(names).expect_code(0);
+        assert_eq!(first_column(&outcome.stdout), expected);
+        assert!(!outcome.stderr.contains("damaged"), "{}", outcome.stderr);
+    }
+    let unknown = lag(&["ordres"]).expect_code(1);
+    assert!(
+        unknown.stdout.is_empty() && unknown.stderr.contains("one of: orders, "),
+        "{unknown:?}"
+    );
+
+    let watcher = Daemon::start(&["lag", "current", "--config", &config, "--watch"]);
+    eventually("a table with the one query", || {
+        let printed = watcher.stdout();
+        printed.split("\n\n").any(|table| first_column(table) == ["current"]).then_some(())
+    });
+}
+
+#[test]
+fn a_bare_word_is_still_a_path_if_a_checkpoint_lies_there_or_no_query_is_configured() {
+    let fleet = Fleet::new();
+    let config = fleet.configure("", &[("dead", "behind")]);
+    let lag = |arguments: &[&str]| {
+        let mut command = daemon::command(&[&["lag"], arguments].concat());
+        Daemon::spawn(command.current_dir(fleet.folder.path())).wait().stdout
+    };
+    assert_eq!(cells(&lag(&["dead", "--config", &config]))[1][..3], ["dead", "stalled", "1800"]);
+    let absent = lag(&["absent", "--bootstrap-server", &fleet.bootstrap]);
+    assert_eq!(cells(&absent)[1][..2], ["absent", "failing:checkpoint_missing"]);
 }

@@ -1,12 +1,16 @@
 //! `lag` and `--listen`, read by Kafka's own tools, Prometheus and Chromium.
 
 mod browser;
+mod check;
+mod dashboard;
 mod jobs;
 mod lag;
 mod listener;
 mod metrics;
 mod page;
+mod prometheus;
 mod server;
+mod starting_offsets;
 #[path = "../support/mod.rs"]
 mod support;
 mod time_lag;

@@ -1,22 +1,21 @@
-//! Metrics, alerts and the dashboard, as Prometheus and promtool see them.
+//! Metrics and alerts, as Prometheus and promtool see them.
 
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::time::Instant;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tempfile::NamedTempFile;
-use url::Url;
 
+use crate::dashboard::DASHBOARD;
 use crate::jobs::{Fleet, ODD_NAME};
+use crate::prometheus::{ask_prometheus, call_api, scrape, scrape_as};
 use crate::support::daemon::{self, Daemon};
-use crate::support::http;
 use crate::support::site::Site;
 use crate::support::wait::{eventually, eventually_eq};
 use crate::support::{stack, unique};
 
 const ALERTS: &str = include_str!("../../deploy/prometheus/alerts.yml");
-const DASHBOARD: &str = include_str!("../../deploy/grafana/dashboard.json");
 const MANUAL: &str = include_str!("../../docs/status.md");
 
 #[track_caller]
@@ -36,26 +35,6 @@ fn metric_names(text: &str) -> BTreeSet<&str> {
     words.filter_map(|word| word.strip_prefix("spark_offset_sync_")).collect()
 }
 
-/// Prometheus scrapes the site until this is dropped.
-fn scrape(site: &Site) -> NamedTempFile {
-    scrape_as(site, &unique("job"))
-}
-
-fn scrape_as(site: &Site, job: &str) -> NamedTempFile {
-    let mut builder = tempfile::Builder::new();
-    let file = builder.suffix(".json").tempfile_in(stack::var("PROMETHEUS_TARGETS")).unwrap();
-    let targets = json!([{ "targets": [site.address], "labels": { "job": job } }]);
-    std::fs::write(&file, targets.to_string()).unwrap();
-    file
-}
-
-#[track_caller]
-fn ask_prometheus(expression: &str) -> Vec<Value> {
-    let route = format!("{}/api/v1/query", stack::var("PROMETHEUS_URL"));
-    let url = Url::parse_with_params(&route, [("query", expression)]).unwrap();
-    http::get(url.as_str()).json()["data"]["result"].as_array().unwrap().clone()
-}
-
 #[test]
 fn the_alerts_pass_their_unit_tests() {
     let tests = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/prometheus/alerts.test.yml");
@@ -63,35 +42,31 @@ fn the_alerts_pass_their_unit_tests() {
 }
 
 #[test]
-fn every_dashboard_query_has_data_and_the_alerts_find_the_dead_job() {
+fn every_alert_links_to_an_entry_of_the_runbook() {
+    let runbook = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/runbook.md");
+    let runbook = std::fs::read_to_string(runbook).unwrap();
+    let headings = runbook.lines().filter(|line| line.starts_with("##"));
+    let headings: BTreeSet<_> = headings.map(|line| line.trim_matches(['#', ' ', '`'])).collect();
+    let groups = call_api("rules", &[]);
+    let rules = groups["groups"][0]["rules"].as_array().unwrap();
+    assert_eq!(rules.len(), ALERTS.matches("- alert:").count());
+    for rule in rules {
+        let name = rule["name"].as_str().unwrap();
+        assert!(headings.contains(name), "docs/runbook.md has no heading {name}");
+        let link = format!("docs/runbook.md#{}", name.to_lowercase());
+        assert_eq!(rule["annotations"]["runbook_url"], link);
+    }
+}
+
+#[test]
+fn the_alerts_find_the_dead_job_and_no_other() {
     let fleet = Fleet::new();
     let cluster = unique("cluster");
     let site = Site::start(&[&fleet.arguments()[..], &["--cluster", &cluster]].concat());
     let _scraping = scrape(&site);
-    let dashboard: Value = serde_json::from_str(DASHBOARD).unwrap();
-    let panels = dashboard["panels"].as_array().unwrap();
-    let targets = panels.iter().flat_map(|panel| panel["targets"].as_array().unwrap());
-    let variables =
-        dashboard["templating"]["list"].as_array().unwrap().iter().filter_map(|variable| {
-            Some(variable["query"].as_str()?.strip_prefix("label_values(")?.rsplit_once(',')?.0)
-        });
-    let expressions = targets.map(|target| target["expr"].as_str().unwrap()).chain(variables);
-    let mut count = 0;
-    for expression in expressions {
-        let expression = expression
-            .replace("$kafka_cluster", &cluster)
-            .replace("$query", ".*")
-            .replace("$__rate_interval", "1m");
-        eventually(&format!("data from {expression}"), || {
-            ask_prometheus(&expression).into_iter().find(|series| series["value"][1] != "NaN")
-        });
-        count += 1;
-    }
-    assert!(count > panels.len());
-
     let of_cluster = format!("kafka_cluster=\"{cluster}\"");
     let lag = format!("spark_offset_sync_lag_records{{{of_cluster},query=\"behind\"}}");
-    assert_eq!(ask_prometheus(&lag)[0]["value"][1], "3600");
+    assert_eq!(eventually("a scrape", || ask_prometheus(&lag).pop())["value"][1], "3600");
     eventually_eq("the alerts about jobs", &vec![json!(["SparkJobStalled", "dead"])], || {
         let alerts = ask_prometheus(&format!("ALERTS{{{of_cluster}}}"));
         alerts.iter().map(|it| json!([it["metric"]["alertname"], it["metric"]["query"]])).collect()

@@ -57,6 +57,8 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # The address at which your team reads docs/runbook.md. Each alert then links to its own entry.
+  runbookUrl: ""
 # A ConfigMap for Grafana's dashboard sidecar.
 dashboard:
   enabled: false

@@ -50,9 +50,7 @@ pub fn health(query: &QueryStatus) -> Vec<Line> {
     let warnings = query.warnings.iter().filter(is_about_job);
     verdict
         .into_iter()
-        .chain(warnings.map(|it| {
-            JOB.warning_in_words(&format!("{}: {}", it.reason.as_str(), it.what), &it.next)
-        }))
+        .chain(warnings.map(|it| JOB.warning(it.clone().within(it.reason.as_str()))))
         .collect()
 }
 

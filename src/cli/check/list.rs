@@ -2,11 +2,22 @@
 
 use std::fmt;
 
+use clap::ValueEnum;
+use serde::Serialize;
+
 use crate::cli::output;
 use crate::problem::Problem;
+use crate::task::Identity;
 use crate::text::{count, printable};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
 enum Verdict {
     Ok,
     Note,
@@ -15,10 +26,13 @@ enum Verdict {
     Failed,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize)]
 pub struct Line {
-    verdict: Verdict,
     step: &'static str,
+    verdict: Verdict,
+    /// Only a warning or a failure can have one.
+    reason: Option<&'static str>,
+    #[serde(rename = "message")]
     what: String,
     next: Option<String>,
 }
@@ -52,7 +66,7 @@ impl Step {
     }
 
     pub fn warning(self, problem: Problem) -> Line {
-        self.line(Verdict::Warning, &problem.what, Some(problem.next))
+        self.problem(Verdict::Warning, problem)
     }
 
     pub fn warning_in_words(self, what: &str, next: &str) -> Line {
@@ -60,11 +74,15 @@ impl Step {
     }
 
     pub fn failed(self, problem: Problem) -> Line {
-        self.line(Verdict::Failed, &problem.what, Some(problem.next))
+        self.problem(Verdict::Failed, problem)
+    }
+
+    fn problem(self, verdict: Verdict, Problem { reason, what, next }: Problem) -> Line {
+        Line { reason: Some(reason.as_str()), ..self.line(verdict, &what, Some(next)) }
     }
 
     fn line(self, verdict: Verdict, what: &str, next: Option<String>) -> Line {
-        Line { verdict, step: self.0, what: printable(what), next }
+        Line { verdict, step: self.0, reason: None, what: printable(what), next }
     }
 }
 
@@ -82,29 +100,104 @@ impl fmt::Display for Line {
     }
 }
 
-/// Prints lines as they come, and counts what went wrong.
-#[derive(Default)]
+/// Prints a table's lines as they come, or keeps them for one JSON document.
 pub struct Checklist {
-    pub failures: usize,
+    format: Format,
+    has_only_problems: bool,
+    has_printed: bool,
+    queries_checked: usize,
+    document: Document,
+}
+
+#[derive(Default, Serialize)]
+struct Document {
+    version: u8,
+    failures: usize,
     warnings: usize,
+    configuration: Vec<Line>,
+    queries: Vec<QuerySteps>,
+    replicas: Vec<Line>,
+}
+
+#[derive(Serialize)]
+struct QuerySteps {
+    name: String,
+    group: Option<String>,
+    kafka_cluster: String,
+    checkpoint: String,
+    steps: Vec<Line>,
 }
 
 impl Checklist {
-    pub fn heading(&self, text: &str) {
-        output::print(&format!("\n{}", printable(text)));
+    pub fn new(format: Format, has_only_problems: bool) -> Self {
+        let document = Document { version: 1, ..Document::default() };
+        Self { format, has_only_problems, has_printed: false, queries_checked: 0, document }
     }
 
-    pub fn add(&mut self, lines: impl IntoIterator<Item = Line>) {
-        for line in lines {
-            self.failures += usize::from(line.verdict == Verdict::Failed);
-            self.warnings += usize::from(line.verdict == Verdict::Warning);
-            output::print(&line.to_string());
+    pub fn add_configuration(&mut self, lines: impl IntoIterator<Item = Line>) {
+        let lines = self.take_in(None, lines);
+        self.document.configuration.extend(lines);
+    }
+
+    pub fn add_query(&mut self, it: &Identity, lines: Vec<Line>) {
+        self.queries_checked += 1;
+        let group = it.group.as_ref().map(|group| format!(" -> group {group}"));
+        let heading = format!("{}{}", it.checkpoint, group.unwrap_or_default());
+        let steps = self.take_in(Some(&heading), lines);
+        self.document.queries.extend((!steps.is_empty()).then(|| QuerySteps {
+            name: printable(&it.name),
+            group: it.group.as_deref().map(printable),
+            kafka_cluster: printable(&it.cluster),
+            checkpoint: printable(&it.checkpoint),
+            steps,
+        }));
+    }
+
+    pub fn add_replicas(&mut self, group: &str, lines: Vec<Line>) {
+        self.document.replicas = self.take_in(Some(&format!("replicas -> group {group}")), lines);
+    }
+
+    /// Returns whether every step passed.
+    pub fn finish(self) -> bool {
+        let Document { failures, warnings, .. } = self.document;
+        let tally = format!("{}, {}", count(failures, "failure"), count(warnings, "warning"));
+        match (self.format, self.queries_checked) {
+            (Format::Json, _) => {
+                output::print(&serde_json::to_string(&self.document).expect("every key is text"));
+            }
+            // Nothing else would show how much was looked at.
+            (_, checked @ 1..) if self.has_only_problems => {
+                self.print_heading(&format!("{tally} in {}.", count(checked, "checkpoint")));
+            }
+            _ => self.print_heading(&format!("{tally}.")),
         }
+        failures == 0
     }
 
-    pub fn finish(&self) {
-        let (failures, warnings) =
-            (count(self.failures, "failure"), count(self.warnings, "warning"));
-        self.heading(&format!("{failures}, {warnings}."));
+    /// Counts the lines and prints a table's. Returns those that the JSON needs.
+    fn take_in(
+        &mut self,
+        heading: Option<&str>,
+        lines: impl IntoIterator<Item = Line>,
+    ) -> Vec<Line> {
+        let is_problem = |line: &Line| matches!(line.verdict, Verdict::Failed | Verdict::Warning);
+        let lines = lines.into_iter().filter(|line| !self.has_only_problems || is_problem(line));
+        let lines: Vec<_> = lines.collect();
+        for line in &lines {
+            self.document.failures += usize::from(line.verdict == Verdict::Failed);
+            self.document.warnings += usize::from(line.verdict == Verdict::Warning);
+        }
+        if self.format == Format::Json || lines.is_empty() {
+            return lines;
+        }
+        heading.into_iter().for_each(|heading| self.print_heading(heading));
+        lines.iter().for_each(|line| output::print(&line.to_string()));
+        self.has_printed = true;
+        Vec::new()
+    }
+
+    fn print_heading(&self, text: &str) {
+        let gap = if self.has_printed { "\n" } else { "" };
+        output::print(&format!("{gap}{}", printable(text)));
     }
 }

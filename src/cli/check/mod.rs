@@ -14,7 +14,7 @@ use futures::future::join_all;
 use futures::{StreamExt, stream};
 
 use self::connection::Connection;
-use self::list::{CLUSTER, CONFIGURATION, Checklist};
+use self::list::{CLUSTER, CONFIGURATION, Checklist, Format};
 use super::flags::QueryFlags;
 use crate::config::{ClusterSettings, Config, Flags, Replicas};
 use crate::daemon::{Daemon, RealConnector};
@@ -36,25 +36,31 @@ pub struct Arguments {
     /// Check as for `run --take-over`
     #[arg(long, env = "SPARK_OFFSET_SYNC_TAKE_OVER")]
     take_over: bool,
+    /// Print only the failures and warnings
+    #[arg(long, env = "SPARK_OFFSET_SYNC_ONLY_PROBLEMS")]
+    only_problems: bool,
+    /// A table for people, or one line of JSON
+    #[arg(long, default_value = "table", env = "SPARK_OFFSET_SYNC_FORMAT")]
+    format: Format,
 }
 
 pub async fn run(
-    Arguments { queries, offline, take_over }: Arguments,
+    Arguments { queries, offline, take_over, only_problems, format }: Arguments,
 ) -> Result<ExitCode, Problem> {
     let config = Config::load(&Flags { take_over, ..queries.into() })?;
     if offline {
         check_store_files(&config)?;
     }
-    let mut list = Checklist::default();
+    let mut list = Checklist::new(format, only_problems);
     for (name, ClusterSettings { client: settings, .. }) in &config.clusters {
         let queries = config.queries.iter().filter(|query| query.clusters().contains(&name));
-        list.add([CONFIGURATION.ok(format!(
+        list.add_configuration([CONFIGURATION.ok(format!(
             "cluster {name} at {}, {}, for {}",
             settings.bootstrap_server(),
             settings.security(),
             count(queries.count(), "checkpoint location"),
         ))]);
-        list.add(settings.notes().iter().map(|note| CONFIGURATION.note(note)));
+        list.add_configuration(settings.notes().iter().map(|note| CONFIGURATION.note(note)));
     }
     if !offline {
         check_queries(&config, &mut list).await?;
@@ -62,8 +68,7 @@ pub async fn run(
             check_replicas(replicas, &mut list).await?;
         }
     }
-    list.finish();
-    Ok(if list.failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if list.finish() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// Without `--offline`, the same faults show under each query's `store` step.
@@ -83,8 +88,8 @@ async fn check_queries(config: &Config, list: &mut Checklist) -> Result<(), Prob
     let daemon = Daemon::new(config.clone(), Mode::Observe, RealConnector { opened })?;
     let pass = daemon.once().await;
     let mut report = Reporter::new(daemon.registry()).report_once(pass.statuses).await;
-    list.add(pass.notices.into_iter().map(|notice| CONFIGURATION.warning(notice)));
-    list.add(unused_overrides(config, &report).map(|name| {
+    list.add_configuration(pass.notices.into_iter().map(|notice| CONFIGURATION.warning(notice)));
+    list.add_configuration(unused_overrides(config, &report).map(|name| {
         CONFIGURATION.note(format!("overrides.{name} covers none of these checkpoints"))
     }));
 
@@ -117,9 +122,7 @@ async fn check_queries(config: &Config, list: &mut Checklist) -> Result<(), Prob
     });
     let mut checks = stream::iter(checks).buffered(QUERIES_AT_ONCE);
     while let Some((identity, lines)) = checks.next().await {
-        let group = identity.group.as_ref().map(|group| format!(" -> group {group}"));
-        list.heading(&format!("{}{}", identity.checkpoint, group.unwrap_or_default()));
-        list.add(lines);
+        list.add_query(identity, lines);
     }
     Ok(())
 }
@@ -143,10 +146,10 @@ fn location_shown_as(shown: &str) -> Option<Location> {
 async fn check_replicas(replicas: &Replicas, list: &mut Checklist) -> Result<(), Problem> {
     let Connection { cluster, is_usable, lines } =
         Connection::open(&replicas.client, &replicas.group).await?;
-    list.heading(&format!("replicas -> group {}", replicas.group));
-    list.add(lines);
+    let mut lines = Vec::from(lines);
     if is_usable {
-        list.add(kafka::check_replicas(&cluster, replicas).await);
+        lines.extend(kafka::check_replicas(&cluster, replicas).await);
     }
+    list.add_replicas(&replicas.group, lines);
     Ok(())
 }

@@ -85,6 +85,15 @@ fn json_of_inspect() {
 }
 
 #[test]
+fn json_of_check() {
+    let checkpoint = job_in_a_batch();
+    let check =
+        ["check", checkpoint.location(), "--bootstrap-server", NO_BROKER, "--format", "json"];
+    let fields = fields("", &serde_json::from_str(&run(&check).expect_code(1).stdout).unwrap());
+    assert_data_eq!(lines(fields), file!["check.txt"].raw());
+}
+
+#[test]
 fn routes_json_and_metrics() {
     let checkpoint = job_in_a_batch();
     let site = site(&checkpoint);

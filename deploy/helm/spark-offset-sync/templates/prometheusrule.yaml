@@ -7,5 +7,6 @@ metadata:
     {{- toYaml . | nindent 4 }}
     {{- end }}
 spec:
-  {{- include "spark-offset-sync.file" (list . "alerts.yml") | nindent 2 }}
+  {{- $runbook := printf "runbook_url: %s" (.Values.prometheusRule.runbookUrl | default "docs/runbook.md") }}
+  {{- include "spark-offset-sync.file" (list . "alerts.yml") | replace "runbook_url: docs/runbook.md" $runbook | nindent 2 }}
 {{- end }}

@@ -1,19 +1,28 @@
-//! `inspect`: what a checkpoint says, without Kafka.
+//! `inspect`: what a checkpoint says, and where a new one should start.
+
+mod starting_offsets;
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
+use tracing::{error, warn};
 
-use super::flags::ConfigFlag;
+use self::starting_offsets::{StartingOffsets, Strategy};
+use super::flags::ClusterFlags;
 use super::output::{self, timestamp};
 use crate::checkpoint::{Batch, Checkpoint, Reader, Selection, Source, SourceOffset};
 use crate::clock;
-use crate::config;
+use crate::config::{self, Flags};
 use crate::offsets::by_topic;
 use crate::problem::{Problem, Reason};
 use crate::store::Location;
+use crate::task::Progress;
+
+const NOT_CHECKED: &str = "Kafka was not asked, so two things are not checked: whether a topic has gained \
+    partitions, which Spark demands in startingOffsets, and whether Kafka has deleted these offsets. \
+    Give --bootstrap-server or --cluster to check both";
 
 #[derive(Args)]
 pub struct Arguments {
@@ -28,7 +37,13 @@ pub struct Arguments {
     #[arg(long, default_value = "table", env = "SPARK_OFFSET_SYNC_FORMAT")]
     format: Format,
     #[command(flatten)]
-    config: ConfigFlag,
+    cluster: ClusterFlags,
+    /// For starting-offsets: how the job chooses its partitions [default: told from the logs]
+    #[arg(long, env = "SPARK_OFFSET_SYNC_STRATEGY")]
+    strategy: Option<Strategy>,
+    /// For starting-offsets: start at the log start where Kafka has deleted the job's offset
+    #[arg(long, env = "SPARK_OFFSET_SYNC_SKIP_DELETED")]
+    skip_deleted: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -37,13 +52,14 @@ enum Format {
     Table,
     /// For programs
     Json,
-    /// What `run` would commit, as Spark's startingOffsets option takes it
+    /// For Spark's startingOffsets option. Only this format asks Kafka, if a cluster is given
     StartingOffsets,
 }
 
 pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
     let location = Location::parse(&arguments.checkpoint)?;
-    let store = config::load_stores(&arguments.config.into())?.open(&location)?;
+    let flags = Flags::from(arguments.cluster);
+    let store = config::load_stores(&flags)?.open(&location)?;
     let reader = Reader::new(store, location.clone());
     let mut checkpoint = match arguments.batch {
         Some(id) => reader.read_batch(id).await?,
@@ -54,13 +70,37 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
     if let Some(name) = &arguments.source {
         keep_source(&mut checkpoint, name).map_err(|problem| problem.within(&location))?;
     }
-    output::print(&match arguments.format {
-        Format::Table => table(&location, &checkpoint),
-        Format::Json => format!("{:#}", to_json(&location, &checkpoint)),
-        Format::StartingOffsets => starting_offsets(&checkpoint, arguments.batch)
-            .map_err(|problem| problem.within(&location))?,
-    });
+    match arguments.format {
+        Format::Table => output::print(&table(&location, &checkpoint)),
+        Format::Json => output::print(&format!("{:#}", to_json(&location, &checkpoint))),
+        Format::StartingOffsets => {
+            let mut starts = starting_offsets(&checkpoint, arguments.batch)
+                .map_err(|problem| problem.within(&location))?;
+            if names_cluster(&flags) {
+                let settings = config::load_cluster(&flags)?;
+                starts
+                    .compare_with_kafka(&settings, arguments.strategy, arguments.skip_deleted)
+                    .await?;
+            } else {
+                starts.notes.push(NOT_CHECKED.into());
+            }
+            starts.notes.iter().for_each(|note| warn!("{note}"));
+            starts
+                .faults
+                .iter()
+                .for_each(|fault| error!(reason = fault.reason.as_str(), "{fault}"));
+            output::print(&starts.to_json());
+            if !starts.faults.is_empty() {
+                return Ok(ExitCode::FAILURE);
+            }
+        }
+    }
     Ok(ExitCode::SUCCESS)
+}
+
+/// `--config` alone does not, since it may be there only for the store.
+fn names_cluster(flags: &Flags) -> bool {
+    flags.bootstrap_server.is_some() || flags.cluster.is_some() || flags.command_config.is_some()
 }
 
 fn planned_sources(checkpoint: &Checkpoint) -> &[Source] {
@@ -91,10 +131,14 @@ fn keep_source(checkpoint: &mut Checkpoint, name: &str) -> Result<(), Problem> {
     for sources in batches.map(|batch| &mut batch.sources).chain([&mut checkpoint.initial]) {
         sources.retain(|source| source.name == name);
     }
+    checkpoint.omissions.retain(|omission| omission.source.name == name);
     Ok(())
 }
 
-fn starting_offsets(checkpoint: &Checkpoint, asked_for: Option<u64>) -> Result<String, Problem> {
+fn starting_offsets(
+    checkpoint: &Checkpoint,
+    asked_for: Option<u64>,
+) -> Result<StartingOffsets, Problem> {
     let refuse = |what: &str, next| Err(Problem::new(Reason::CheckpointInvalid, what, next));
     if let (Some(id), None) = (asked_for, &checkpoint.finished) {
         return refuse(
@@ -104,14 +148,19 @@ fn starting_offsets(checkpoint: &Checkpoint, asked_for: Option<u64>) -> Result<S
             "Choose a finished batch, or see this one's offsets with --format json",
         );
     }
-    let offsets = Selection::default().merge(checkpoint.position());
-    if offsets.is_empty() {
+    let now = clock::wall();
+    let progress = Progress::new(checkpoint, &Selection::default(), now);
+    let Some(mut starts) = StartingOffsets::new(progress, now) else {
         return refuse(
             "there are no Kafka offsets",
             "See what the sources are with --format table",
         );
-    }
-    Ok(serde_json::to_string(&by_topic(&offsets)).expect("numbers and strings serialize"))
+    };
+    let sources = checkpoint.position().iter().filter(|it| it.offset.kafka().is_some()).count();
+    starts.notes.extend((sources > 1).then(|| format!(
+        "this merges {sources} Kafka sources, but Spark takes startingOffsets for each on its own. Choose one with --source"
+    )));
+    Ok(starts)
 }
 
 fn kind(offset: &SourceOffset) -> &'static str {

@@ -1,29 +1,65 @@
 //! `lag`'s tables. No cell is empty or holds a space of ours, so that `awk` and `sort` can read them.
 
-use super::output::table;
-use crate::report::{Direction, Figures, Millis, QueryState, QueryStatus, Report};
+use super::fit::Layout;
+use super::fit::Saving::{Drop, DropIfNone, Shorten};
+use crate::report::{Direction, Figures, Millis, QueryState, QueryStatus};
 use crate::text::printable;
 
 const UNKNOWN: &str = "?";
 const NONE: &str = "-";
 
-pub fn render(report: &Report, with_partitions: bool) -> String {
-    let head = "QUERY STATE LAG BEHIND CATCH-UP MARGIN LOST BATCH FINISHED RUNNING GROUP CLUSTER";
-    let mut queries: Vec<_> = report.queries.iter().collect();
-    queries.sort_by_key(|query| query.rank(1.0));
-    let rows = queries.iter().copied().map(query_row);
-    let mut text = table(&under(head, rows), &[2, 3, 4, 5, 6, 7, 8, 9]);
-    if with_partitions {
-        let head =
-            "QUERY TOPIC PARTITION EARLIEST FINISHED PLANNED LATEST LAG BEHIND MARGIN LOST GROUP";
-        let rows = queries.into_iter().flat_map(partition_rows);
-        text = format!("{text}\n\n{}", table(&under(head, rows), &[2, 3, 4, 5, 6, 7, 8, 9, 10]));
-    }
-    text
-}
+const QUERIES: Layout = Layout {
+    headings: "QUERY STATE LAG BEHIND CATCH-UP MARGIN LOST BATCH FINISHED RUNNING GROUP CLUSTER",
+    text_columns: &["QUERY", "STATE", "GROUP", "CLUSTER"],
+    savings: &[
+        Drop("CLUSTER"),
+        Drop("GROUP"),
+        Drop("BATCH"),
+        DropIfNone("LOST"),
+        Drop("RUNNING"),
+        Drop("FINISHED"),
+        Shorten("QUERY", 32),
+        Drop("MARGIN"),
+        Drop("CATCH-UP"),
+        Shorten("QUERY", 16),
+        Drop("LAG"),
+        Shorten("STATE", 15),
+        Drop("LOST"),
+        Shorten("QUERY", 5),
+        Drop("BEHIND"),
+    ],
+};
 
-fn under(head: &str, rows: impl Iterator<Item = Vec<String>>) -> Vec<Vec<String>> {
-    std::iter::once(head.split(' ').map(String::from).collect()).chain(rows).collect()
+const PARTITIONS: Layout = Layout {
+    headings: "QUERY TOPIC PARTITION EARLIEST FINISHED PLANNED LATEST LAG BEHIND MARGIN LOST GROUP",
+    text_columns: &["QUERY", "TOPIC", "GROUP"],
+    savings: &[
+        Drop("GROUP"),
+        DropIfNone("LOST"),
+        Drop("EARLIEST"),
+        Drop("PLANNED"),
+        Drop("LATEST"),
+        Drop("MARGIN"),
+        Shorten("QUERY", 16),
+        Shorten("TOPIC", 16),
+        Drop("FINISHED"),
+        Drop("BEHIND"),
+        Drop("LOST"),
+        Shorten("QUERY", 5),
+        Shorten("TOPIC", 5),
+    ],
+};
+
+/// `width` is the terminal's. A pipe has none, and gets every column.
+pub fn render(queries: &[&QueryStatus], with_partitions: bool, width: Option<usize>) -> String {
+    let mut queries = queries.to_vec();
+    queries.sort_by_key(|query| query.rank(1.0));
+    let text = QUERIES.render(&Vec::from_iter(queries.iter().copied().map(query_row)), width);
+    if !with_partitions {
+        return text;
+    }
+    let rows = Vec::from_iter(queries.into_iter().flat_map(partition_rows));
+    format!("{text}\n\n{}", PARTITIONS.render(&rows, width))
 }
 
 fn query_row(query: &QueryStatus) -> Vec<String> {
@@ -79,8 +115,8 @@ fn partition_rows(query: &QueryStatus) -> impl Iterator<Item = Vec<String>> {
 }
 
 /// What the table has no room for: each problem in full, a line each.
-pub fn notes(report: &Report) -> String {
-    let notes = report.queries.iter().flat_map(|query| {
+pub fn notes(queries: &[&QueryStatus]) -> String {
+    let notes = queries.iter().flat_map(|query| {
         let name = printable(&query.facts.published.identity.name);
         let diagnosis = query.diagnosis.iter().map(|it| format!("{}. {}", it.message, it.next));
         let problems = query.problem.iter().chain(&query.warnings).map(ToString::to_string);
