@@ -161,6 +161,7 @@ impl Daemon {
         let replicas = config.replicas.as_ref().filter(|_| self.mode == Mode::Commit);
         replica.configure(replicas, |replicas| self.connector.join(replicas));
         let share = replica.share();
+        self.registry.share.lock().clone_from(&share);
         let is_mine = |group: &str| share.as_ref().is_none_or(|share| share.has(group));
 
         let plan = Plan::of(&scans.latest, is_mine);

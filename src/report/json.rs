@@ -1,6 +1,6 @@
 //! The documented JSON of a report.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::iter::once;
 use std::sync::Arc;
 
@@ -18,12 +18,15 @@ use crate::task::{Diagnosis, Standing};
 impl Report {
     /// One document on one line, in pieces, so that it is never in memory as a whole.
     pub fn json(self: Arc<Self>, choice: Choice) -> impl Iterator<Item = String> + Send {
-        let all = 0..self.queries.len();
-        let mut chosen: Vec<_> = all.filter(|&index| choice.admits(&self.queries[index])).collect();
+        let (mut chosen, filtered_states) = self.choose(&choice);
+        let replica =
+            self.share.as_ref().map(|it| ReplicaJson { partitions: &it.partitions, of: it.of });
         let head = format!(
-            r#"{{"version":1,"time":{},"states":{},"matched":{},"queries":["#,
+            r#"{{"version":1,"time":{},"replica":{},"states":{},"filtered_states":{},"matched":{},"queries":["#,
             to_json(&self.taken_at),
+            to_json(&replica),
             to_json(&self.counts()),
+            to_json(&filtered_states),
             chosen.len()
         );
         chosen.truncate(choice.limit.unwrap_or(usize::MAX));
@@ -50,6 +53,12 @@ fn to_json(value: &impl Serialize) -> String {
 }
 
 #[derive(Serialize)]
+struct ReplicaJson<'a> {
+    partitions: &'a BTreeSet<i32>,
+    of: usize,
+}
+
+#[derive(Serialize)]
 struct QueryJson<'a> {
     name: &'a str,
     group: Option<&'a str>,
@@ -59,6 +68,7 @@ struct QueryJson<'a> {
     query_id: Option<&'a str>,
     spark_name: Option<&'a str>,
     state: QueryState,
+    steady_rank: u8,
     problem: Option<ProblemJson<'a>>,
     warnings: Vec<ProblemJson<'a>>,
     diagnosis: Option<&'a Diagnosis>,
@@ -136,6 +146,7 @@ impl<'a> QueryJson<'a> {
             query_id: published.progress.as_ref().and_then(|it| it.query_id.as_deref()),
             spark_name: published.spark_name.as_deref(),
             state: query.state,
+            steady_rank: query.steady_rank(),
             problem: query.problem.as_ref().map(problem),
             warnings: query.warnings.iter().map(problem).collect(),
             figures: query.figures,

@@ -11,7 +11,7 @@ mod search;
 mod time;
 mod trend;
 
-pub use overview::{Choice, Report};
+pub use overview::{Choice, Order, Report};
 pub use partition::{Figures, PartitionStatus};
 pub use query::{QueryState, QueryStatus};
 pub use reporter::Reporter;

@@ -75,7 +75,8 @@ impl Reporter {
 
     fn report_on(&self, statuses: impl Iterator<Item = (u64, Status)>) -> Report {
         let now = Millis::now();
-        Report::new(now, statuses.map(|(id, status)| self.derive(now, id, status)).collect())
+        let queries = statuses.map(|(id, status)| self.derive(now, id, status)).collect();
+        Report { share: self.registry.share.lock().clone(), ..Report::new(now, queries) }
     }
 
     fn derive(&self, now: Millis, id: u64, published: Status) -> QueryStatus {

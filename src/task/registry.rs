@@ -10,6 +10,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use tokio::time::Instant;
 
 use super::status::Status;
+use crate::kafka::Share;
 use crate::listener::Inbox;
 
 pub struct Registry {
@@ -18,6 +19,8 @@ pub struct Registry {
     /// When the daemon's loop last turned, and whether every query had been scanned by then.
     heartbeat: Mutex<(Instant, bool)>,
     pub was_reload_refused: AtomicBool,
+    /// `None` unless this daemon is a replica.
+    pub share: Mutex<Option<Share>>,
     pub sync_seconds: Histogram,
     /// The one thing that comes in over HTTP.
     pub inbox: Arc<Inbox>,
@@ -37,6 +40,7 @@ impl Registry {
             next_id: AtomicU64::new(0),
             heartbeat: Mutex::new((Instant::now(), false)),
             was_reload_refused: AtomicBool::new(false),
+            share: Mutex::default(),
             inbox: Arc::default(),
             sync_seconds: Histogram::new(exponential_buckets(0.001, 4.0, 8)),
         })

@@ -14,6 +14,9 @@ use crate::support::http;
 use crate::support::stack::read_lossy;
 use crate::support::wait::{eventually, eventually_eq};
 
+pub const BACKSPACE: &str = "\u{e003}";
+pub const ENTER: &str = "\u{e007}";
+
 pub struct Browser {
     driver: Child,
     session: String,
@@ -65,9 +68,34 @@ impl Browser {
         self.post("/url", json!({ "url": url }));
     }
 
+    pub fn back(&self) {
+        self.post("/back", json!({}));
+    }
+
+    /// The size of the page in CSS pixels. A window cannot be made as narrow as a phone.
+    pub fn resize(&self, width: u32, height: u32) {
+        let size =
+            json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
+        self.devtools("Emulation.setDeviceMetricsOverride", size);
+    }
+
     #[track_caller]
     pub fn evaluate(&self, expression: &str) -> Value {
         self.post("/execute/sync", json!({ "script": format!("return {expression}"), "args": [] }))
+    }
+
+    /// Evaluates an expression in which `it` is the first element that the selector finds.
+    #[track_caller]
+    pub fn on(&self, selector: &str, expression: &str) -> Value {
+        self.evaluate(&format!("(it => {expression})(document.querySelector({}))", json!(selector)))
+    }
+
+    /// Whether the middle of an element is in the window, with nothing on top of it.
+    #[track_caller]
+    pub fn sees(&self, selector: &str) -> bool {
+        let middle =
+            "(box => [box.x + box.width / 2, box.y + box.height / 2])(it.getBoundingClientRect())";
+        self.on(selector, &format!("it.contains(document.elementFromPoint(...{middle}))")) == true
     }
 
     /// The text of each visible element that the selector finds.
@@ -78,8 +106,8 @@ impl Browser {
     }
 
     #[track_caller]
-    pub fn wait_for(&self, selector: &str, texts: &[&str]) {
-        let texts = texts.iter().map(|text| text.to_string()).collect();
+    pub fn wait_for(&self, selector: &str, texts: &[impl AsRef<str>]) {
+        let texts = texts.iter().map(|text| text.as_ref().to_owned()).collect();
         eventually_eq(selector, &texts, || self.texts(selector));
     }
 
@@ -93,10 +121,7 @@ impl Browser {
 
     pub fn prefer_colors(&self, scheme: &str) {
         let features = json!({ "features": [{ "name": "prefers-color-scheme", "value": scheme }] });
-        self.post(
-            "/goog/cdp/execute",
-            json!({ "cmd": "Emulation.setEmulatedMedia", "params": features }),
-        );
+        self.devtools("Emulation.setEmulatedMedia", features);
     }
 
     /// Since the last call: script errors, failed requests and whatever the policy blocked.
@@ -109,6 +134,10 @@ impl Browser {
         let image = http::get(&format!("{}/screenshot", self.session)).json()["value"].take();
         let file = format!("{}/{name}.png", env!("CARGO_TARGET_TMPDIR"));
         fs::write(file, BASE64_STANDARD.decode(image.as_str().unwrap()).unwrap()).unwrap();
+    }
+
+    fn devtools(&self, command: &str, parameters: Value) {
+        self.post("/goog/cdp/execute", json!({ "cmd": command, "params": parameters }));
     }
 
     fn element(&self, selector: &str) -> String {

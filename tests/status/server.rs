@@ -110,26 +110,33 @@ fn the_json_route_filters_cuts_and_refuses_what_it_does_not_know() {
     assert_eq!(names("filter=BEHIND"), json!([1, ["behind"]]));
     assert_eq!(names(&format!("filter={}&state=stalled", fleet.topic)), json!([1, ["dead"]]));
     assert_eq!(names(&format!("group={}", fleet.group("current"))), json!([1, ["current"]]));
+    assert_eq!(names("name=dead"), json!([1, ["dead"]]));
+    assert_eq!(names("name=dea"), json!([0, []]));
+
+    let report = site.get("/api/v1/queries?filter=behind&state=stalled").json();
+    let counts = |key: &str| json!([report[key]["stalled"], report[key]["running"]]);
+    assert_eq!((counts("states"), counts("filtered_states")), (json!([1, 1]), json!([0, 1])));
 
     let report = site.get("/api/v1/queries?partitions=false").json();
-    assert_eq!(report["states"]["stalled"], 1);
+    assert_eq!(report["replica"], Value::Null);
     assert_eq!(report["queries"][1].get("partitions"), None);
-    let manual = include_str!("../../docs/status.md");
+    let manual =
+        concat!(include_str!("../../docs/status.md"), include_str!("../../docs/status-page.md"));
     let query = site.queries().remove(1);
     for key in [&report, &query, &query["partitions"][0]]
         .into_iter()
         .flat_map(|it| it.as_object().unwrap().keys())
     {
-        assert!(manual.contains(&format!("`{key}`")), "{key} is not in docs/status.md");
+        assert!(manual.contains(&format!("`{key}`")), "{key} is not in the manual");
     }
 
     let refused = site.get("/api/v1/queries?state=%1Bdead");
     assert_eq!(refused.code, 400);
-    assert!(
-        refused.body.starts_with(r"state=\u{1b}dead: expected one of failing, "),
-        "{}",
-        refused.body
-    );
+    for part in ["state: ", r"\u{1b}dead", "expected one of `failing`, "] {
+        assert!(refused.body.contains(part), "{}", refused.body);
+    }
+    assert_eq!(site.get("/api/v1/queries?order=name").code, 400);
+    assert_eq!(site.get("/api/v1/queries?colour=red").code, 400);
     assert_eq!(site.get("/api/v1/queries?limit=-1").code, 400);
     assert_eq!(site.get("/api/v2").code, 404);
     assert_eq!(http::request(Method::DELETE, &site.url("/api/v1/queries"), None).code, 405);

@@ -4,11 +4,18 @@ use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 
-const FILES: [(&str, &str, &str); 5] = [
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+
+const FILES: [(&str, &str, &str); 10] = [
     ("/", "text/html; charset=utf-8", include_str!("index.html")),
     ("/page.css", "text/css; charset=utf-8", include_str!("page.css")),
-    ("/page.js", "text/javascript; charset=utf-8", include_str!("page.js")),
-    ("/cells.js", "text/javascript; charset=utf-8", include_str!("cells.js")),
+    ("/page.js", SCRIPT, include_str!("page.js")),
+    ("/address.js", SCRIPT, include_str!("address.js")),
+    ("/rows.js", SCRIPT, include_str!("rows.js")),
+    ("/cells.js", SCRIPT, include_str!("cells.js")),
+    ("/details.js", SCRIPT, include_str!("details.js")),
+    ("/dom.js", SCRIPT, include_str!("dom.js")),
+    ("/words.js", SCRIPT, include_str!("words.js")),
     ("/icon.svg", "image/svg+xml", include_str!("icon.svg")),
 ];
 

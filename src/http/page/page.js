@@ -1,152 +1,162 @@
-// Keeps the table current. The daemon filters and cuts the list, so its length does not matter here.
+// Asks the daemon for the chosen queries every few seconds, and wires up the controls.
+// The daemon filters and cuts the list, so its length does not matter here.
 
-import { STATES, count, details, element, figures, notes } from "./cells.js";
+import { PAGE_SIZE, choose, chosen, parameters } from "./address.js";
+import { element, patch } from "./dom.js";
+import { clearRows, focusRow, namesInUse, openRows, rememberView, showRows } from "./rows.js";
+import { STATES, count } from "./words.js";
 
 const REFRESH_MS = 3000;
 const TIMEOUT_MS = 10000;
-const PAGE_SIZE = 50;
 const TITLE = document.title;
 
 const byId = (id) => document.getElementById(id);
-const keyOf = (query) => JSON.stringify([query.kafka_cluster, query.group, query.name, query.checkpoint]);
+const sum = (counts) => Object.values(counts).reduce((total, number) => total + number);
 
-// The choice is kept in the address, so that a link shows the same queries.
-const address = new URLSearchParams(location.search);
-const choice = {
-  filter: address.get("filter") ?? "",
-  state: Object.hasOwn(STATES, address.get("state")) ? address.get("state") : "",
-  limit: PAGE_SIZE,
-};
-
-const rows = new Map();
+// The last answer, with the choice that it answers.
+let shown = null;
+let isDown = false;
 let newestRefresh = 0;
 let timer;
+// Runs once, when the next answer is on screen.
+let afterAnswer = null;
+let isTyping = false;
 
-// Rows outlive a refresh, and so do focus and selected text.
-class Row {
-  constructor(query) {
-    this.group = query.group;
-    this.isOpen = false;
-    this.toggle = element("button", { type: "button", class: "name", "aria-expanded": false }, query.name);
-    this.toggle.addEventListener("click", () => {
-      this.isOpen = !this.isOpen;
-      refresh();
-    });
-    const name = element("th", { scope: "row" }, this.toggle, element("small", {}, query.group ?? "no group"));
-    this.figures = element("tr", {}, name, ...figures(query));
-    this.notes = element("td", { colspan: this.figures.children.length });
-    this.details = this.notes.cloneNode();
-    this.body = element("tbody", {}, this.figures, element("tr", {}, this.notes), element("tr", {}, this.details));
-  }
-
-  show(query) {
-    this.body.dataset.state = query.state;
-    this.toggle.setAttribute("aria-expanded", this.isOpen);
-    figures(query).forEach((cell, index) => replaceIfChanged(this.figures.children[index + 1], cell));
-    fill(this.notes, notes(query));
-    fill(this.details, this.isOpen ? details(query) : []);
-  }
-}
-
-function replaceIfChanged(old, next) {
-  if (!old.isEqualNode(next)) old.replaceWith(next);
-}
-
-function fill(cell, children) {
-  cell.parentNode.hidden = children.length === 0;
-  if (cell.children.length !== children.length) cell.replaceChildren(...children);
-  else children.forEach((child, index) => replaceIfChanged(cell.children[index], child));
-}
-
-const parameters = (values) => new URLSearchParams(Object.entries(values).filter(([, value]) => value !== ""));
+const isShown = ({ filter, state }) => shown?.choice.filter === filter && shown.choice.state === state;
 
 async function ask(values) {
-  const response = await fetch(`api/v1/queries?${parameters(values)}`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const response = await fetch(`api/v1/queries?${values}`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
   if (!response.ok) throw new Error(`HTTP ${response.status}`);
   return response.json();
 }
 
-// Partitions are fetched only for the rows that are open.
-async function load() {
-  const open = [...rows.values()].filter((row) => row.isOpen && row.group !== null);
-  const [report, ...full] = await Promise.all([
-    ask({ ...choice, partitions: false }),
-    ...open.map(({ group }) => ask({ group })),
+// Rows in use are asked for by name. That brings their partitions, and keeps them current when
+// they have left the list.
+async function load(choice) {
+  const { filter, state, limit, open } = choice;
+  const names = [...new Set([...open, ...(isShown(choice) ? namesInUse() : [])])];
+  const [report, ...named] = await Promise.all([
+    ask(parameters({ filter, state, limit, order: "steady", partitions: false })),
+    ...names.map((name) => ask(new URLSearchParams({ name }))),
   ]);
-  const fuller = new Map(full.flatMap(({ queries }) => queries).map((query) => [keyOf(query), query]));
-  return { ...report, queries: report.queries.map((query) => fuller.get(keyOf(query)) ?? query) };
+  const missing = names.filter((_, index) => named[index].matched === 0);
+  return { ...report, choice, missing, named: named.flatMap(({ queries }) => queries) };
 }
 
 async function refresh() {
   clearTimeout(timer);
   const thisRefresh = ++newestRefresh;
-  const outcome = await load().catch((error) => error);
+  drawFrame();
+  const answer = await load(chosen()).catch(() => null);
   if (thisRefresh !== newestRefresh) return;
   if (!document.hidden) timer = setTimeout(refresh, REFRESH_MS);
-  const hasFailed = outcome instanceof Error;
-  document.body.classList.toggle("stale", hasFailed);
-  say("offline", hasFailed ? "The daemon does not answer, so these figures are out of date. Trying again." : "");
-  if (!hasFailed) show(outcome);
+  isDown = answer === null;
+  if (isDown) return drawFrame();
+  if (!isShown(answer.choice)) clearRows();
+  shown = answer;
+  const restoreView = rememberView();
+  showRows([...answer.queries, ...answer.named], { open: answer.choice.open, missing: answer.missing });
+  drawFrame();
+  restoreView();
+  afterAnswer?.();
+  afterAnswer = null;
 }
 
-// A screen reader would repeat a text that is set again.
 function say(id, text) {
   byId(id).hidden = text === "";
-  if (byId(id).textContent !== text) byId(id).textContent = text;
+  patch(byId(id), [text]);
 }
 
-function show({ time, states, matched, queries }) {
-  const total = Object.values(states).reduce((sum, number) => sum + number);
+// Everything but the rows.
+function drawFrame() {
+  const choice = chosen();
+  const time = shown && new Date(shown.time).toLocaleTimeString();
+  // Rows that answer another filter are dimmed while the daemon may still answer, and then hidden.
+  const report = isDown && !isShown(choice) ? null : shown;
+  const hasRows = report !== null && byId("queries").tBodies.length > 0;
+  document.body.classList.toggle("stale", isDown);
+  byId("queries").ariaBusy = !isShown(choice);
+  byId("queries").hidden = !hasRows;
+  byId("rest").hidden = !report || report.queries.length === report.matched;
+  drawStates(report, choice);
+  say("offline", isDown ? `The daemon does not answer.${report ? ` These figures are from ${time}.` : ""} Trying again.` : "");
+  say("empty", hasRows ? "" : whyEmpty(report));
+  say("missing", report?.missing.length ? `This daemon has no query named ${report.missing.join(" or ")}.` : "");
+  const troubled = shown && shown.states.failing + shown.states.stalled;
+  document.title = isDown ? `(no answer) ${TITLE}` : troubled ? `(${count(troubled)}) ${TITLE}` : TITLE;
+  if (!shown) return;
+  say("shown", `The first ${count(shown.queries.length)} of ${count(shown.matched)} queries.`);
+  say("updated", `Updated ${time}`);
+  say("replica", shown.replica ? describeShare(shown.replica) : "");
+}
+
+function drawStates(report, choice) {
   for (const button of byId("states").children) {
-    const number = states[button.dataset.state] ?? total;
-    button.firstChild.textContent = count(number);
-    button.classList.toggle("none", number === 0);
+    const number = report && (report.filtered_states[button.dataset.state] ?? sum(report.filtered_states));
+    patch(button.firstChild, [report ? count(number) : "?"]);
+    button.classList.toggle("none", !number);
     button.setAttribute("aria-pressed", button.dataset.state === choice.state);
   }
-  showRows(queries);
-  const troubled = states.failing + states.stalled;
-  document.title = troubled ? `(${count(troubled)}) ${TITLE}` : TITLE;
-  byId("queries").hidden = matched === 0;
-  byId("rest").hidden = queries.length === matched;
-  say("shown", `The worst ${count(queries.length)} of ${count(matched)} queries.`);
-  say("updated", `Updated ${new Date(time).toLocaleTimeString()}`);
-  const whyEmpty = total ? "No query matches." : "This daemon has no queries now. They appear here as it finds them.";
-  say("empty", matched ? "" : whyEmpty);
 }
 
-function showRows(queries) {
-  const focused = document.activeElement;
-  const wanted = new Map(queries.map((query) => [keyOf(query), query]));
-  for (const [key, row] of rows) {
-    if (wanted.has(key)) continue;
-    row.body.remove();
-    rows.delete(key);
-  }
-  let previous = byId("queries").tHead;
-  for (const [key, query] of wanted) {
-    if (!rows.has(key)) rows.set(key, new Row(query));
-    const row = rows.get(key);
-    row.show(query);
-    if (previous.nextElementSibling !== row.body) previous.after(row.body);
-    previous = row.body;
-  }
-  // Moving a row takes the focus from it.
-  if (document.activeElement !== focused) focused.focus({ preventScroll: true });
+function whyEmpty(report) {
+  if (!report) return isDown ? "These queries cannot be shown until the daemon answers." : "Loading…";
+  return sum(report.states) ? "No query matches." : "This daemon has no queries now. They appear here as it finds them.";
 }
 
-function choose(change) {
-  Object.assign(choice, { limit: PAGE_SIZE }, change);
-  history.replaceState(null, "", `?${parameters({ filter: choice.filter, state: choice.state })}`);
+function describeShare({ partitions, of }) {
+  const share = partitions.length ? `only its own share of the queries (${partitions.length} of ${of} parts)` : "no share of the queries now";
+  return `This daemon is a replica, and has ${share}. A job that is not here may be on another replica.`;
+}
+
+function scrollToOpenRow() {
+  document.querySelector("tbody.open")?.scrollIntoView({ block: "nearest" });
+}
+
+// Another filter or state gives another list, which starts short and with its rows closed.
+function narrow(change, { isStep }) {
+  choose({ limit: PAGE_SIZE, open: [], ...change }, { isStep });
+  afterAnswer = null;
+  refresh();
+}
+
+function followAddress() {
+  byId("filter").value = chosen().filter;
+  isTyping = false;
+  afterAnswer = scrollToOpenRow;
   refresh();
 }
 
 for (const [state, label] of [["", "All"], ...Object.entries(STATES)]) {
   const button = element("button", { type: "button", "data-state": state }, element("b", {}), ` ${label}`);
-  button.addEventListener("click", () => choose({ state: choice.state === state ? "" : state }));
+  button.addEventListener("click", () => narrow({ state: chosen().state === state ? "" : state }, { isStep: true }));
   byId("states").append(button);
 }
-byId("filter").value = choice.filter;
-byId("filter").addEventListener("input", ({ target }) => choose({ filter: target.value.trim() }));
-byId("more").addEventListener("click", () => choose({ limit: choice.limit + PAGE_SIZE }));
+
+// Back undoes a whole word, not one letter of it.
+byId("filter").addEventListener("input", ({ target }) => {
+  narrow({ filter: target.value.trim() }, { isStep: !isTyping });
+  isTyping = true;
+});
+byId("filter").addEventListener("change", () => (isTyping = false));
+
+byId("queries").addEventListener("click", ({ target }) => {
+  if (!target.matches(".name")) return;
+  const before = chosen().open;
+  const open = before.includes(target.value) ? before.filter((name) => name !== target.value) : [...before, target.value];
+  choose({ open }, { isStep: false });
+  openRows(open);
+  refresh();
+});
+
+// The button moves far down or goes away, so the keyboard goes on from the first added row.
+byId("more").addEventListener("click", () => {
+  const { length } = shown.queries;
+  choose({ limit: length + PAGE_SIZE }, { isStep: false });
+  afterAnswer = () => shown.queries[length] && focusRow(shown.queries[length]);
+  refresh();
+});
+
+addEventListener("popstate", followAddress);
 document.addEventListener("visibilitychange", refresh);
-refresh();
+followAddress();

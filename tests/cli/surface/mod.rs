@@ -102,7 +102,7 @@ fn routes_json_and_metrics() {
     }
     assert_eq!(http::request(Method::POST, &site.url("/api/v1/events"), None).code, 401);
 
-    let all = "filter=orders&group=spark-orders&state=failing&limit=1&partitions=true";
+    let all = "filter=orders&name=orders&group=spark-orders&state=failing&order=steady&limit=1&partitions=true";
     let mut document = site.get(&format!("/api/v1/queries?{all}")).json();
     // Whether it has a sample yet depends on timing.
     document["queries"][0]["history"]["lag_records"] = Value::Null;
