@@ -110,8 +110,8 @@ fn an_alert_bears_its_team_and_keeps_firing_through_a_restart_at_another_address
 #[test]
 fn promtool_accepts_odd_and_shared_names_and_prometheus_reads_them_back() {
     let fleet = Fleet::new();
-    // These two would share a group, so neither gets one, and nothing else tells them apart.
-    for twin in ["twins/x.y/z", "twins/x/y.z"] {
+    // These have one name. Two of them get no group, and nothing else tells those apart.
+    for twin in ["twins/a.b.c/d", "twins/a.b/c.d", "twins/a/b.c.d"] {
         fleet.job(twin).finish(0, &fleet.at(1));
     }
     let spelled_alike = r"a\nb";
@@ -122,9 +122,11 @@ fn promtool_accepts_odd_and_shared_names_and_prometheus_reads_them_back() {
         ("damaged", "damaged"),
     ];
     let twins = fleet.folder.path().join("twins/*/*");
-    let head = format!("partition_metrics = true\n[queries.twins]\ncheckpoint = {twins:?}");
+    let table = format!("checkpoint = {twins:?}\ngroup = {:?}", fleet.group("twins"));
+    let head = format!("partition_metrics = true\n[queries.twins]\n{table}");
     let site = Site::start(&["--config", &fleet.configure(&head, &queries)]);
-    site.wait_for_states(&["failing", "failing", "failing", "stalled", "running", "caught_up"]);
+    let states = ["failing", "stalled", "running", "running", "caught_up", "retired", "retired"];
+    site.wait_for_states(&states);
     site.wait_for("the first ages", |query| query["trend"].is_string());
 
     let metrics = site.get("/metrics").body;
