@@ -26,7 +26,7 @@ fn an_added_partition_starts_at_the_log_start_whether_it_is_full_empty_or_trimme
     let outcome = inspect(&checkpoint, &kafka.bootstrap, &[]).expect_code(0);
     assert_eq!(from_json(&outcome.stdout), offsets(&topic, &[5, -2, -2, -2]));
     for note in [
-        format!("added {topic}-1, {topic}-2, {topic}-3 as -2"),
+        format!("no batch names {topic}-1, {topic}-2, {topic}-3 yet"),
         format!("deleted the first records of {topic}-3"),
     ] {
         assert!(outcome.stderr.contains(&note), "{}", outcome.stderr);

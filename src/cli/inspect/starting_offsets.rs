@@ -45,7 +45,7 @@ impl StartingOffsets {
         let mut offsets = finished_offsets(&progress, now);
         let kept = few(offsets.keys().filter(|it| !progress.position.offsets.contains_key(it)));
         let notes = (!kept.is_empty()).then(|| format!(
-            "the last finished batch leaves out {kept}, so their offsets are from an earlier batch. Take them out if the job no longer reads them"
+            "the last finished batch leaves out {kept}, for which an earlier batch is used. Take out any partition that the job no longer reads"
         ));
         for (partition, start) in &progress.first_reads {
             offsets.entry(partition.clone()).or_insert(start.unwrap_or(LOG_START));
@@ -87,14 +87,14 @@ impl StartingOffsets {
         };
         self.offsets.extend(taken_up.iter().map(|partition| (partition.clone(), LOG_START)));
         self.note_about(&taken_up, |list| format!(
-            "added {list} as -2, the log start, since no batch names them yet. If the job uses assign, give --strategy assign"
+            "no batch names {list} yet, so the job would start there at the log start, which is -2. If the job uses assign, give --strategy assign"
         ));
         let is_trimmed = |partition: &&Partition| logs.start(partition) > Some(0);
         self.note_about(taken_up.iter().filter(is_trimmed), |list| {
             format!("Kafka has already deleted the first records of {list}")
         });
         self.note_about(unnamed.difference(&taken_up), |list| format!(
-            "left out {list}, since the job has passed them over as if it used assign. If it uses subscribe, Spark demands them: give --strategy subscribe"
+            "left out {list}, which the job has passed over as if it used assign. If it uses subscribe, Spark demands every partition: give --strategy subscribe"
         ));
         Ok(())
     }

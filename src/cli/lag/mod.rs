@@ -14,7 +14,7 @@ use clap::{Args, ValueEnum};
 use terminal_size::terminal_size_of;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
-use tracing::{error, warn};
+use tracing::{error, error_span, warn};
 use unicode_width::UnicodeWidthStr;
 
 use self::names::Names;
@@ -180,15 +180,17 @@ async fn with_progress<T>(progress: impl Fn() -> String, work: impl Future<Outpu
 
 /// The tasks' own log is off, since it would also tell of the queries that are not shown.
 fn log_problems(status: &QueryStatus) {
-    let query = printable(&status.facts.published.identity.name);
+    let identity = &status.facts.published.identity;
+    let [query, cluster] = [&identity.name, &identity.cluster].map(|it| printable(it));
+    let _named = error_span!("lag", %query, %cluster).entered();
     if let Some(problem) = &status.problem {
-        error!(%query, reason = problem.reason.as_str(), "{problem}");
+        error!(reason = problem.reason.as_str(), "{problem}");
     }
     if let Some(it) = &status.diagnosis {
-        warn!(%query, cause = it.cause, "stalled: {}. {}", it.message, it.next);
+        warn!(cause = it.cause, "the job is stalled: {}. {}", it.message, it.next);
     }
     for warning in &status.warnings {
-        warn!(%query, reason = warning.reason.as_str(), "{warning}");
+        warn!(reason = warning.reason.as_str(), "{warning}");
     }
 }
 
