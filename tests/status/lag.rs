@@ -297,6 +297,15 @@ fn a_name_stands_for_a_query_of_the_configuration_or_for_a_match_of_its_globs() 
 }
 
 #[test]
+fn a_name_that_a_failed_scan_may_hide_is_not_called_unknown() {
+    let fleet = Fleet::new();
+    let glob = fleet.folder.path().join("not-mounted/*");
+    let config = fleet.configure(&format!("[queries.all]\ncheckpoint = {glob:?}"), &[]);
+    let said = daemon::run(&["lag", "orders", "--config", &config]).expect_code(1).stderr;
+    assert!(said.contains("perhaps because") && said.contains("not-mounted"), "{said}");
+}
+
+#[test]
 fn a_bare_word_is_still_a_path_if_a_checkpoint_lies_there_or_no_query_is_configured() {
     let fleet = Fleet::new();
     let config = fleet.configure("", &[("dead", "behind")]);
