@@ -8,11 +8,13 @@ use crate::store::{Location, Match, layout};
 /// A longer list of topics is cut, and ends in a hash, so that it can be part of a group's name.
 const LONGEST_TOPICS: usize = 200;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Names {
     pub name: String,
     /// `None` while it depends on topics that are not known.
     pub job: Option<String>,
+    /// The folders that `job` is made of. `a.b/c` and `a/b.c` spell one name, but are two jobs.
+    pub job_path: String,
     pub topics: Option<String>,
     pub wildcards: Vec<String>,
 }
@@ -20,7 +22,7 @@ pub struct Names {
 impl Names {
     /// For a query that has nothing but a name.
     pub fn plain(name: &str) -> Self {
-        Self { name: name.into(), job: Some(name.into()), topics: None, wildcards: Vec::new() }
+        Self { name: name.into(), job: Some(name.into()), ..Self::default() }
     }
 
     /// `fallback` is the name if no wildcard leaves one. With `newest_wins`, the last folder that a
@@ -55,7 +57,8 @@ impl Names {
             (true, false) => Some(fallback.into()),
             (false, false) => Some(stem),
         };
-        Self { name, job, topics, wildcards }
+        let job_path = Vec::from_iter(matched.iter().map(|&at| folders[at].as_str())).join("/");
+        Self { name, job, job_path, topics, wildcards }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::task::{Assignment, Origin, Presence};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Found {
     pub assignment: Arc<Assignment>,
-    /// `None` while it depends on topics that are not known.
+    /// The same for all releases of one job. `None` while it depends on topics that are not known.
     pub job: Option<Arc<str>>,
     /// Given by name, as against matched by a glob.
     pub is_named: bool,
@@ -44,7 +44,10 @@ impl Found {
             let names = settings.names_for(&found, &rules, topics.map(Into::into));
             let (found_by, presence) = (query.checkpoint.clone(), presence.clone());
             let origin = Origin::Checkpoint { location: found.location, found_by, presence };
-            let job = if rules.newest_wins { Some(&names.name) } else { names.job.as_ref() };
+            let job = match rules.newest_wins {
+                true => Some(names.name.clone()),
+                false => names.job.as_ref().map(|job| format!("{}/{job}", names.job_path)),
+            };
             Self {
                 // Two globs may each have a job called `orders`.
                 job: job.map(|job| format!("{}/{job}", settings.name).into()),

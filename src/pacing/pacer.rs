@@ -210,7 +210,10 @@ impl Pacer {
         let looked_before = std::mem::replace(&mut self.looked_at, now);
         let has_just_begun =
             self.memory.waited.is_none() && between(looked_before, now) <= 2 * IDLE_SILENCE;
-        if behind == Some(false)
+        if before.query != seen.query && behind != Some(false) {
+            // No daemon was watching the query that has replaced the last one.
+            self.earliest_wait_start = None;
+        } else if behind == Some(false)
             || has_just_begun && self.earliest_wait_start == Some(looked_before)
         {
             self.earliest_wait_start = Some(now);

@@ -156,6 +156,19 @@ fn of_two_jobs_with_one_name_the_holder_keeps_the_group_through_a_restart() {
 }
 
 #[test]
+fn two_jobs_whose_folders_only_spell_one_name_are_a_clash_and_no_releases() {
+    story(async |mut world| {
+        for path in ["jobs/a.b/c", "jobs/a/b.c"] {
+            world.job(path).finish(&at(1));
+            pass(100).await;
+        }
+        let daemon = world.start("[queries.all]\ncheckpoint = 's3://lake/jobs/*/*'");
+        pass(10).await;
+        assert!(daemon.report().queries.iter().all(|query| query.problem.is_some()));
+    });
+}
+
+#[test]
 fn a_denied_topic_after_a_take_over_does_not_stop_the_others() {
     story(async |mut world| {
         let (mut job, both) =

@@ -151,6 +151,24 @@ fn a_job_that_died_before_the_daemon_came_fills_burrows_window_at_once() {
 }
 
 #[test]
+fn a_dead_jobs_checkpoint_that_replaces_another_is_stalled_at_once() {
+    story(async |mut world, mut job, daemon| {
+        let mut dead = world.job("elsewhere");
+        dead.finish(&at(&[5, 5]));
+        let died_at = crate::clock::wall();
+        pass(7200).await;
+        world.run_batch(&mut job, &["t"]);
+        pass(10).await;
+        drop(daemon);
+        job.delete();
+        dead.copy_to(JOB).date("commits", 0, died_at);
+        let daemon = world.start(TEXT);
+        pass(10).await;
+        assert_eq!(daemon.query(JOB).diagnosis.unwrap().cause, "not_running");
+    });
+}
+
+#[test]
 fn records_that_arrive_with_old_timestamps_get_their_time() {
     story(async |world, _, daemon| {
         pass(7200).await;

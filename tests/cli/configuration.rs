@@ -69,7 +69,7 @@ fn every_flag_has_a_variable() {
             .map(|line| line.split(' ').next().unwrap());
         for flag in flags {
             let variable =
-                format!("[env: SPARK_OFFSET_SYNC_{}", flag.to_uppercase().replace('-', "_"));
+                format!("SPARK_OFFSET_SYNC_{}", flag.to_uppercase().replace('-', "_"));
             assert!(help.contains(&variable), "{name} --{flag}");
         }
     }

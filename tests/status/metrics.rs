@@ -110,7 +110,7 @@ fn an_alert_bears_its_team_and_keeps_firing_through_a_restart_at_another_address
 #[test]
 fn promtool_accepts_odd_and_shared_names_and_prometheus_reads_them_back() {
     let fleet = Fleet::new();
-    // These have one name. Two of them get no group, and nothing else tells those apart.
+    // These have one name. They get no group, and nothing else tells those apart.
     for twin in ["twins/a.b.c/d", "twins/a.b/c.d", "twins/a/b.c.d"] {
         fleet.job(twin).finish(0, &fleet.at(1));
     }
@@ -125,7 +125,7 @@ fn promtool_accepts_odd_and_shared_names_and_prometheus_reads_them_back() {
     let table = format!("checkpoint = {twins:?}\ngroup = {:?}", fleet.group("twins"));
     let head = format!("partition_metrics = true\n[queries.twins]\n{table}");
     let site = Site::start(&["--config", &fleet.configure(&head, &queries)]);
-    let states = ["failing", "stalled", "running", "running", "caught_up", "retired", "retired"];
+    let states = ["failing", "failing", "failing", "failing", "stalled", "running", "caught_up"];
     site.wait_for_states(&states);
     site.wait_for("the first ages", |query| query["trend"].is_string());
 
