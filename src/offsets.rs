@@ -69,6 +69,13 @@ pub fn by_topic(offsets: &Offsets) -> BTreeMap<&str, BTreeMap<i32, i64>> {
     topics
 }
 
+/// Each topic once, for partitions that are in order.
+pub fn topics_of<'a>(partitions: impl IntoIterator<Item = &'a Partition>) -> Vec<Arc<str>> {
+    let mut topics: Vec<_> = partitions.into_iter().map(|it| it.topic.clone()).collect();
+    topics.dedup();
+    topics
+}
+
 pub fn is_topic_name(name: &str) -> bool {
     (1..=249).contains(&name.len())
         && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))

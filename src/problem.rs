@@ -45,6 +45,8 @@ pub enum Reason {
     RetiredWithLag,
     /// Another daemon commits the same query to the same group.
     SecondDaemon,
+    /// `member` is on, but the group has no member.
+    NoMember,
     /// A release is finishing batches while another one holds the group.
     Challenger,
     /// The evidence does not tell which cluster the job reads.
@@ -91,6 +93,7 @@ impl Reason {
             Self::MaxLagExceeded => "max_lag_exceeded",
             Self::RetiredWithLag => "retired_with_lag",
             Self::SecondDaemon => "second_daemon",
+            Self::NoMember => "no_member",
             Self::Challenger => "challenger",
             Self::ClusterUnknown => "cluster_unknown",
             Self::Internal => "internal",
@@ -157,6 +160,7 @@ mod tests {
             (MaxLagExceeded, "max_lag_exceeded"),
             (RetiredWithLag, "retired_with_lag"),
             (SecondDaemon, "second_daemon"),
+            (NoMember, "no_member"),
             (Challenger, "challenger"),
             (ClusterUnknown, "cluster_unknown"),
             (Internal, "internal"),

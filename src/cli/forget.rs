@@ -9,7 +9,8 @@ use tracing::error;
 use super::flags::ClusterFlags;
 use super::output;
 use crate::config::{self, Template};
-use crate::kafka::{Cluster, Group};
+use crate::kafka::{Cluster, Group, replace_our_member};
+use crate::offsets::topics_of;
 use crate::pacing::Mark;
 use crate::problem::{Problem, Reason};
 use crate::text::printable;
@@ -70,5 +71,12 @@ async fn forget(cluster: &Cluster, name: &str) -> Result<(), Problem> {
             "If you are sure that nothing resumes from it, use kafka-consumer-groups.sh --delete",
         ));
     }
+    let refusal = match group.delete().await {
+        Err(problem) if problem.reason == Reason::GroupConflict => problem,
+        answer => return answer,
+    };
+    // Only a member can leave, so one that a daemon has put there is first replaced.
+    let member = replace_our_member(&mut group, &topics_of(held.keys())).await?;
+    member.ok_or(refusal)?.leave().await;
     group.delete().await
 }

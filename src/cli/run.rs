@@ -31,14 +31,17 @@ pub struct Arguments {
     /// Overwrite someone else's offsets in the group, at start only
     #[arg(long, env = "SPARK_OFFSET_SYNC_TAKE_OVER")]
     take_over: bool,
+    /// Join each group, for monitors that hide groups without members
+    #[arg(long, env = "SPARK_OFFSET_SYNC_MEMBER")]
+    member: bool,
     /// Serve metrics and the status page here, such as 127.0.0.1:9464
     #[arg(long, value_name = "ADDR", env = "SPARK_OFFSET_SYNC_LISTEN", value_parser = parse_listen)]
     listen: Option<SocketAddr>,
 }
 
 pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
-    let Arguments { queries, once, dry_run, take_over, listen } = arguments;
-    let flags = Flags { take_over, listen, ..queries.into() };
+    let Arguments { queries, once, dry_run, take_over, member, listen } = arguments;
+    let flags = Flags { take_over, member, listen, ..queries.into() };
     let mode = if dry_run { Mode::DryRun } else { Mode::Commit };
     if once {
         let statuses = Daemon::new(Config::load(&flags)?, mode, RealConnector::default())?

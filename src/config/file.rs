@@ -39,6 +39,7 @@ pub struct ClusterTable {
     pub properties: Properties,
     pub connections: Option<NonZeroU8>,
     pub max_commits_per_second: Option<NonZeroU32>,
+    pub max_members: Option<u16>,
     pub search_by_time: Option<bool>,
 }
 
@@ -50,6 +51,7 @@ pub struct QueryTable {
     pub group: Option<String>,
     pub labels: BTreeMap<String, String>,
     pub take_over: Option<bool>,
+    pub member: Option<bool>,
     pub poll_interval: Option<Interval>,
     pub stall_after: Option<Interval>,
     pub max_lag: Option<Interval>,
@@ -91,6 +93,7 @@ impl QueryTable {
             ("cluster", list(&self.cluster)),
             ("group", json!(self.group)),
             ("take_over", json!(self.take_over)),
+            ("member", json!(self.member)),
             ("poll_interval", interval(self.poll_interval)),
             ("stall_after", interval(self.stall_after)),
             ("max_lag", interval(self.max_lag)),

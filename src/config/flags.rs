@@ -15,5 +15,6 @@ pub struct Flags {
     pub poll_interval: Option<Duration>,
     pub stall_after: Option<Duration>,
     pub take_over: bool,
+    pub member: bool,
     pub listen: Option<SocketAddr>,
 }

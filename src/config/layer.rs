@@ -47,6 +47,7 @@ pub struct Layer {
     pub group: Option<Template>,
     pub labels: BTreeMap<String, Template>,
     take_over: Option<bool>,
+    member: Option<bool>,
     poll_interval: Option<Duration>,
     stall_after: Option<Duration>,
     max_lag: Option<Duration>,
@@ -70,6 +71,8 @@ pub struct Rules {
     pub group: Template,
     pub labels: BTreeMap<String, Template>,
     pub take_over: bool,
+    /// Whether to join the group, for monitors that hide a group without members.
+    pub member: bool,
     /// `None` leaves it to the daemon.
     pub poll_interval: Option<Duration>,
     pub stall_after: Option<Duration>,
@@ -88,6 +91,7 @@ impl Layer {
         Ok(Self {
             group: group.map_err(|problem| problem.within("--group"))?,
             take_over: flags.take_over.then_some(true),
+            member: flags.member.then_some(true),
             poll_interval: flags.poll_interval,
             stall_after: flags.stall_after,
             ..Self::default()
@@ -117,6 +121,7 @@ impl Layer {
                 .map_err(at("group"))?,
             labels: labels.collect::<Result<_, Problem>>()?,
             take_over: table.take_over,
+            member: table.member,
             poll_interval: duration(table.poll_interval),
             stall_after: duration(table.stall_after),
             max_lag: duration(table.max_lag),
@@ -152,6 +157,7 @@ impl Rules {
             group: first!(group).unwrap_or_else(Template::default_group),
             labels: layers.iter().rev().flat_map(|layer| layer.labels.clone()).collect(),
             take_over: first!(take_over).unwrap_or_default(),
+            member: first!(member).unwrap_or_default(),
             poll_interval: first!(poll_interval),
             stall_after: first!(stall_after),
             max_lag: first!(max_lag),

@@ -37,6 +37,7 @@ use crate::store::{StoreSettings, Stores};
 /// The name of a cluster that only flags describe.
 const DEFAULT_CLUSTER: &str = "default";
 const MAX_COMMITS_PER_SECOND: u32 = 1000;
+const MAX_MEMBERS: u16 = 100;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -55,6 +56,7 @@ pub struct ClusterSettings {
     pub client: ClientSettings,
     pub connections: NonZeroU8,
     pub max_commits_per_second: u32,
+    pub max_members: u16,
     pub searches_by_time: bool,
 }
 
@@ -136,6 +138,7 @@ impl Config {
                 max_commits_per_second: table
                     .max_commits_per_second
                     .map_or(MAX_COMMITS_PER_SECOND, u32::from),
+                max_members: table.max_members.unwrap_or(MAX_MEMBERS),
                 searches_by_time: table.search_by_time.unwrap_or(true),
             };
             self.clusters.insert(name, settings);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::sync::watch;
 
 use crate::offsets::{Offsets, Partition};
 use crate::problem::Problem;
@@ -19,6 +20,51 @@ pub trait Group: Send + Sync {
     async fn commit(&mut self, offsets: &Offsets, metadata: &str) -> Result<Refused, Problem>;
 
     async fn delete_offsets(&mut self, partitions: &[Partition]) -> Result<(), Problem>;
+
+    async fn members(&mut self) -> Result<Members, Problem>;
+
+    /// Starts to join the group, and does not wait. Kafka lets a group have only one member of
+    /// ours, so this takes the place of any that an earlier task or process has left there.
+    fn join(&self, topics: &[Arc<str>]) -> Box<dyn Member>;
+}
+
+/// Our member of one group. It never reads a record, and it joins only once: at the first
+/// rebalance it leaves, since that may be a real consumer's arrival.
+///
+/// Dropping it does not leave. The group keeps it until its session ends, so that monitors see no
+/// gap when a successor takes its place.
+#[async_trait]
+pub trait Member: Send + Sync {
+    fn state(&mut self) -> &mut watch::Receiver<MemberState>;
+
+    /// `None` if the group no longer has this member.
+    async fn commit(
+        &mut self,
+        offsets: &Offsets,
+        metadata: &str,
+    ) -> Option<Result<Refused, Problem>>;
+
+    async fn leave(self: Box<Self>);
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum MemberState {
+    Joining,
+    /// With the partitions that it was assigned, in order.
+    Joined(Arc<[Partition]>),
+    Left,
+    /// Another member of ours has taken its place.
+    Replaced,
+    /// It could not join.
+    Failed(Problem),
+}
+
+/// Who is in a group.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Members {
+    /// Those of this program, in any process.
+    pub ours: usize,
+    pub strangers: usize,
 }
 
 /// Hands out a cluster's groups, without any network call.

@@ -50,6 +50,10 @@ impl Brokers {
         is_new
     }
 
+    pub fn count(&self) -> usize {
+        self.by_id.len()
+    }
+
     pub fn address(&self, id: i32) -> Option<&str> {
         self.addresses.get(&id).map(String::as_str)
     }

@@ -14,12 +14,13 @@ use super::client::Purpose;
 use super::connection::Connection;
 use super::describe::describe;
 use super::ffi::Described;
-use super::group::MemberlessGroup;
+use super::group::BrokerGroup;
 use super::security::{ClientSettings, Context};
 use super::topics::BrokerTopics;
 use crate::problem::Problem;
 
 pub struct Cluster {
+    settings: Arc<ClientSettings>,
     /// Groups take turns among these. A broker serves one request at a time on each connection.
     connections: Vec<Arc<Connection>>,
     next_turn: AtomicUsize,
@@ -40,6 +41,7 @@ impl Cluster {
         let connections = connections.collect::<Result<Vec<_>, _>>()?;
         let by_time = ByTime::new(settings, idle_group);
         Ok(Self {
+            settings: Arc::new(settings.clone()),
             next_turn: AtomicUsize::new(0),
             topics: Arc::new(BrokerTopics::new(connections[0].clone(), by_time)),
             group_names: OnceCell::new(),
@@ -53,9 +55,10 @@ impl Cluster {
         self.connections[0].reach().await
     }
 
-    pub fn group(&self, name: &str) -> MemberlessGroup {
+    pub fn group(&self, name: &str) -> BrokerGroup {
         let turn = self.next_turn.fetch_add(1, Ordering::Relaxed);
-        MemberlessGroup::new(self.connections[turn % self.connections.len()].clone(), name)
+        let connection = self.connections[turn % self.connections.len()].clone();
+        BrokerGroup::new(connection, self.settings.clone(), name)
     }
 
     /// Every group that we may describe, of any kind. The brokers are asked only once.

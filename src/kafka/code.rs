@@ -17,11 +17,14 @@ impl Code {
     pub const COORDINATOR_LOAD_IN_PROGRESS: Self = Self(Named::CoordinatorLoadInProgress as i32);
     pub const COORDINATOR_NOT_AVAILABLE: Self = Self(Named::CoordinatorNotAvailable as i32);
     pub const DESTROY_BROKER: Self = Self(Named::DestroyBroker as i32);
+    pub const FATAL: Self = Self(Named::Fatal as i32);
+    pub const FENCED_INSTANCE_ID: Self = Self(Named::FencedInstanceId as i32);
     pub const GROUP_AUTHORIZATION_FAILED: Self = Self(Named::GroupAuthorizationFailed as i32);
     pub const GROUP_ID_NOT_FOUND: Self = Self(Named::GroupIdNotFound as i32);
     pub const GROUP_SUBSCRIBED_TO_TOPIC: Self = Self(Named::GroupSubscribedToTopic as i32);
     pub const ILLEGAL_GENERATION: Self = Self(Named::IllegalGeneration as i32);
     pub const INCONSISTENT_GROUP_PROTOCOL: Self = Self(Named::InconsistentGroupProtocol as i32);
+    pub const INVALID_ARGUMENT: Self = Self(Named::InvalidArgument as i32);
     pub const INVALID_COMMIT_OFFSET_SIZE: Self = Self(Named::InvalidCommitOffsetSize as i32);
     pub const INVALID_SESSION_TIMEOUT: Self = Self(Named::InvalidSessionTimeout as i32);
     pub const INVALID_TOPIC: Self = Self(Named::InvalidTopic as i32);

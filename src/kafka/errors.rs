@@ -30,6 +30,23 @@ pub fn is_moving(code: Code) -> bool {
     )
 }
 
+/// The group no longer has the member that asked. librdkafka says FATAL once it was replaced.
+pub fn is_lost_member(code: Code) -> bool {
+    matches!(
+        code,
+        Code::UNKNOWN_MEMBER_ID
+            | Code::ILLEGAL_GENERATION
+            | Code::REBALANCE_IN_PROGRESS
+            | Code::STALE_MEMBER_EPOCH
+            | Code::FENCED_INSTANCE_ID
+            | Code::FATAL
+    )
+}
+
+pub fn is_about_topic(code: Code) -> bool {
+    is_missing_topic(code) || code == Code::TOPIC_AUTHORIZATION_FAILED
+}
+
 /// The partition has moved or gone, which the next description of its topic will show.
 pub fn is_wrong_leader(code: Code) -> bool {
     matches!(code, Code::NOT_LEADER_FOR_PARTITION | Code::LEADER_NOT_AVAILABLE)
@@ -55,11 +72,7 @@ pub fn about_group(code: Code, group: &str, operation: &str, client: &Context) -
         | Code::REBALANCE_IN_PROGRESS
         | Code::STALE_MEMBER_EPOCH
         | Code::NON_EMPTY_GROUP
-        | Code::GROUP_SUBSCRIBED_TO_TOPIC => Problem::new(
-            Reason::GroupConflict,
-            format!("group {group} has live members"),
-            "Choose another name with --group, or stop those consumers",
-        ),
+        | Code::GROUP_SUBSCRIBED_TO_TOPIC => live_members(group),
         Code::GROUP_ID_NOT_FOUND => Problem::new(
             Reason::GroupConflict,
             format!("group {group} is not a consumer group"),
@@ -77,6 +90,23 @@ pub fn about_group(code: Code, group: &str, operation: &str, client: &Context) -
         ),
         _ => other(&format!("Kafka cannot serve group {group}"), code),
     }
+}
+
+pub fn live_members(group: &str) -> Problem {
+    Problem::new(
+        Reason::GroupConflict,
+        format!("group {group} has live members"),
+        "Choose another name with --group, or stop those consumers",
+    )
+}
+
+/// It passes by itself, so it counts as an outage.
+pub fn taken_place(group: &str) -> Problem {
+    Problem::new(
+        Reason::KafkaUnavailable,
+        format!("our member of group {group} lost its place as soon as it had joined"),
+        "If this lasts, look for a second daemon or a consumer that uses the group",
+    )
 }
 
 /// `first_partition` is the lowest that has the error: 0 if it is about the whole topic.

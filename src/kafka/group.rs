@@ -5,36 +5,40 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use rdkafka::{Offset, TopicPartitionList};
 use tokio::time::{Instant, sleep};
 
-use super::api::{Committed, Group, GroupOffsets, Refused};
+use super::api::{Committed, Group, GroupOffsets, Member, Members, Refused};
 use super::client::Client;
 use super::code::Code;
+use super::commit::{self, group_error, refused};
 use super::connection::Connection;
 use super::errors;
-use super::ffi::{Described, Reply, Request, Row};
+use super::ffi::{Described, Reply, Request, Row, list_of};
+use super::member::BrokerMember;
+use super::security::ClientSettings;
 use crate::offsets::{Offsets, Partition};
 use crate::problem::Problem;
 
 /// Long enough for a coordinator to move or load, which is routine and not worth a warning.
 const SEARCH_FOR: Duration = Duration::from_secs(6);
 const SEARCH_PAUSE: Duration = Duration::from_millis(200);
-/// The coordinator writes a commit as one batch, of 1 MB at most by default. With the longest
-/// names, a partition takes 1.5 KB of it.
-const PARTITIONS_PER_COMMIT: usize = 500;
 
-/// A group that is reached through admin requests, which join nothing.
-pub struct MemberlessGroup {
+/// Everything but `join` is an admin request, which needs no member.
+pub struct BrokerGroup {
     connection: Arc<Connection>,
+    settings: Arc<ClientSettings>,
     name: CString,
     coordinator: Option<i32>,
 }
 
-impl MemberlessGroup {
-    pub(super) fn new(connection: Arc<Connection>, name: &str) -> Self {
+impl BrokerGroup {
+    pub(super) fn new(
+        connection: Arc<Connection>,
+        settings: Arc<ClientSettings>,
+        name: &str,
+    ) -> Self {
         let name = CString::new(name).expect("group names are checked for control characters");
-        Self { connection, name, coordinator: None }
+        Self { connection, settings, name, coordinator: None }
     }
 
     pub async fn delete(&mut self) -> Result<(), Problem> {
@@ -51,6 +55,8 @@ impl MemberlessGroup {
         match self.ask(send).await {
             Ok(mut reply) => Ok(reply.described.pop().unwrap_or_default()),
             Err(Code::GROUP_ID_NOT_FOUND) => Ok(Described::default()),
+            // This is how librdkafka answers for a group of another protocol, such as Kafka Connect's.
+            Err(Code::INVALID_ARGUMENT) => Err(self.explain(Code::GROUP_ID_NOT_FOUND, "Read")),
             Err(code) => Err(self.explain(code, "Read")),
         }
     }
@@ -116,23 +122,16 @@ impl MemberlessGroup {
 }
 
 #[async_trait]
-impl Group for MemberlessGroup {
+impl Group for BrokerGroup {
     async fn commit(&mut self, offsets: &Offsets, metadata: &str) -> Result<Refused, Problem> {
         let mut rows = Vec::new();
-        for offsets in Vec::from_iter(offsets).chunks(PARTITIONS_PER_COMMIT) {
+        for list in commit::lists(offsets, metadata) {
             let send = |client: &Client, name: &CStr, broker| {
-                let mut list = TopicPartitionList::with_capacity(offsets.len());
-                for &(partition, &offset) in offsets {
-                    let mut item = list.add_partition(&partition.topic, partition.index);
-                    item.set_offset(Offset::Offset(offset))
-                        .expect("checkpoints give no negative offset");
-                    item.set_metadata(metadata);
-                }
                 client.send(&Request::Commit(name, &list), broker)
             };
             rows.extend(self.ask(send).await.map_err(|code| self.explain(code, "Read"))?.rows);
         }
-        Ok(refused(rows, &self.connection))
+        Ok(refused(rows, self.connection.context()))
     }
 
     async fn offsets(&mut self) -> Result<GroupOffsets, Problem> {
@@ -149,42 +148,21 @@ impl Group for MemberlessGroup {
 
     async fn delete_offsets(&mut self, partitions: &[Partition]) -> Result<(), Problem> {
         let send = |client: &Client, name: &CStr, broker| {
-            let mut list = TopicPartitionList::with_capacity(partitions.len());
-            for partition in partitions {
-                list.add_partition(&partition.topic, partition.index);
-            }
-            client.send(&Request::DeleteOffsets(name, &list), broker)
+            client.send(&Request::DeleteOffsets(name, &list_of(partitions)), broker)
         };
         let mut rows = self.ask(send).await.map_err(|code| self.explain(code, "Delete"))?.rows;
         // Kafka deleted these offsets together with their topic.
         rows.retain(|row| !row.error.is_some_and(errors::is_missing_topic));
-        refused(rows, &self.connection).problems.into_iter().next().map_or(Ok(()), Err)
+        refused(rows, self.connection.context()).problems.into_iter().next().map_or(Ok(()), Err)
     }
-}
 
-/// Kafka reports the group's errors on each partition, among those of the topics.
-fn group_error(reply: Reply) -> Result<Reply, Code> {
-    let is_about_topic =
-        |code| errors::is_missing_topic(code) || code == Code::TOPIC_AUTHORIZATION_FAILED;
-    let error = reply.rows.iter().filter_map(|row| row.error).find(|code| !is_about_topic(*code));
-    error.map_or(Ok(reply), Err)
-}
+    async fn members(&mut self) -> Result<Members, Problem> {
+        let Described { members, our_members, .. } = self.describe().await?;
+        Ok(Members { ours: our_members, strangers: members })
+    }
 
-fn refused(mut rows: Vec<Row>, connection: &Connection) -> Refused {
-    rows.retain(|row| row.error.is_some());
-    rows.sort_by(|a, b| a.partition.cmp(&b.partition));
-    let topics = rows.chunk_by(|a, b| a.partition.topic == b.partition.topic);
-    let problems = topics.filter_map(|rows| {
-        let Row { partition, error, .. } = rows.first()?;
-        Some(errors::about_topic(
-            (*error)?,
-            &partition.topic,
-            partition.index,
-            connection.context(),
-        ))
-    });
-    Refused {
-        problems: problems.collect(),
-        partitions: rows.into_iter().map(|row| row.partition).collect(),
+    fn join(&self, topics: &[Arc<str>]) -> Box<dyn Member> {
+        let (connection, name) = (self.connection.clone(), self.name.to_string_lossy());
+        Box::new(BrokerMember::join(connection, self.settings.clone(), &name, topics))
     }
 }

@@ -13,6 +13,7 @@ use tokio::sync::{oneshot, watch};
 use super::brokers::partition_for;
 use super::client::{self, Purpose};
 use super::code::Code;
+use super::ffi::Event;
 use super::security::{self, ClientSettings, Context};
 use super::{errors, ffi};
 use crate::problem::{Problem, Reason};
@@ -109,9 +110,13 @@ impl Member {
         let (mut refusal, mut uncounted) = (None, None);
         let mut recount_at = Instant::now();
         while !publisher.is_closed() {
-            let error = security::poll(&self.consumer, POLL);
-            if let Some(problem) = error.and_then(|code| self.refusal(code)) {
-                refusal = Some((problem, Instant::now()));
+            match security::poll(&self.consumer, POLL) {
+                Some(Event::Assigned(gained)) => ffi::assign(self.consumer.client(), &gained),
+                Some(Event::Revoked(lost)) => ffi::unassign(self.consumer.client(), &lost),
+                Some(Event::Error(code)) => {
+                    refusal = self.refusal(code).map(|it| (it, Instant::now())).or(refusal);
+                }
+                Some(Event::Committed(_)) | None => {}
             }
             // A spare gets no partition to show that it has joined since.
             refusal = refusal.filter(|(_, at)| at.elapsed() < REFUSAL_LIFE);

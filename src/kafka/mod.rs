@@ -6,6 +6,7 @@ mod by_time;
 mod client;
 mod cluster;
 mod code;
+mod commit;
 mod connection;
 mod describe;
 mod errors;
@@ -15,17 +16,24 @@ mod group;
 mod leader_outages;
 mod logs;
 mod lookup;
+mod member;
 mod membership;
+mod open_files;
+mod replace;
 mod retention;
 mod sampler;
 pub mod security;
 mod topics;
 
-pub use api::{Answer, Asked, Committed, Group, GroupOffsets, Groups, Question, Refused, Topics};
+pub use api::{
+    Answer, Asked, Committed, Group, GroupOffsets, Groups, Member, MemberState, Question, Refused,
+    Topics,
+};
 #[cfg(test)]
-pub use api::{Answers, ByTopic, Layout};
+pub use api::{Answers, ByTopic, Layout, Members};
 pub use cluster::Cluster;
-pub use errors::missing_partition;
+pub use errors::{live_members, missing_partition, taken_place};
 pub use logs::Logs;
 pub use membership::{Membership, Share};
+pub use replace::{has_joined, replace_our_member};
 pub use sampler::{LogEnd, Sampler};

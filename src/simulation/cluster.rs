@@ -8,10 +8,11 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
+use super::roster::{FakeMember, Roster};
 use crate::clock;
 use crate::kafka::{
-    Answer, Answers, Asked, ByTopic, Committed, Group, GroupOffsets, Groups, Layout, Question,
-    Refused, Topics, missing_partition,
+    Answer, Answers, Asked, ByTopic, Committed, Group, GroupOffsets, Groups, Layout, Member,
+    Members, Question, Refused, Topics, live_members, missing_partition,
 };
 use crate::offsets::{Offsets, Partition};
 use crate::pacing::between;
@@ -25,6 +26,7 @@ pub struct Contents {
     pub topics: BTreeMap<String, Vec<Log>>,
     pub retention: Option<Duration>,
     pub groups: BTreeMap<String, GroupOffsets>,
+    pub rosters: BTreeMap<String, Roster>,
     pub is_down: bool,
     /// Commits on these topics are refused.
     pub denied: BTreeSet<String>,
@@ -132,7 +134,7 @@ pub struct Client {
 
 impl Client {
     /// A request that was sent is served even if its sender no longer waits.
-    async fn ask<T: Send + 'static>(
+    pub async fn ask<T: Send + 'static>(
         &self,
         delay: Duration,
         serve: impl FnOnce(&mut Contents) -> T + Send + 'static,
@@ -157,12 +159,52 @@ impl Groups for Client {
     }
 }
 
-struct FakeGroup {
-    client: Client,
-    name: String,
+#[derive(Clone)]
+pub struct FakeGroup {
+    pub client: Client,
+    pub name: String,
 }
 
 impl FakeGroup {
+    /// `None` if the group's members rule it out.
+    pub async fn commit_as(
+        &self,
+        member: Option<u64>,
+        offsets: &Offsets,
+        metadata: &str,
+    ) -> Result<Option<Refused>, Problem> {
+        let (journal, mut stored, metadata) =
+            (self.journal(), offsets.clone(), metadata.to_owned());
+        let name = self.name.clone();
+        let delay = self.client.cluster.0.lock().commit_delay;
+        let serve = move |contents: &mut Contents| {
+            if !contents.rosters.entry(name).or_default().lets_commit(member) {
+                return None;
+            }
+            let mut refused = Refused::default();
+            stored.retain(|partition, _| {
+                let topic = &*partition.topic;
+                let problem = match contents.topics.get(topic) {
+                    _ if contents.denied.contains(topic) => {
+                        Problem::new(Reason::KafkaDenied, format!("no Read on {topic}"), "Grant it")
+                    }
+                    Some(logs) if (partition.index as usize) < logs.len() => return true,
+                    _ => missing_partition(topic, 0),
+                };
+                refused.partitions.push(partition.clone());
+                refused.problems.push(problem);
+                false
+            });
+            store(
+                journal(contents, Action::Stored(stored.clone(), metadata.clone())),
+                &stored,
+                &metadata,
+            );
+            Some(refused)
+        };
+        self.client.ask(delay, serve).await
+    }
+
     /// Notes an action before it is carried out.
     fn journal(&self) -> impl FnOnce(&mut Contents, Action) -> &mut GroupOffsets + use<> {
         let (daemon, group) = (self.client.daemon, self.name.clone());
@@ -188,40 +230,29 @@ impl Group for FakeGroup {
     }
 
     async fn commit(&mut self, offsets: &Offsets, metadata: &str) -> Result<Refused, Problem> {
-        let (journal, mut stored, metadata) =
-            (self.journal(), offsets.clone(), metadata.to_owned());
-        let delay = self.client.cluster.0.lock().commit_delay;
-        let serve = move |contents: &mut Contents| {
-            let mut refused = Refused::default();
-            stored.retain(|partition, _| {
-                let topic = &*partition.topic;
-                let problem = match contents.topics.get(topic) {
-                    _ if contents.denied.contains(topic) => {
-                        Problem::new(Reason::KafkaDenied, format!("no Read on {topic}"), "Grant it")
-                    }
-                    Some(logs) if (partition.index as usize) < logs.len() => return true,
-                    _ => missing_partition(topic, 0),
-                };
-                refused.partitions.push(partition.clone());
-                refused.problems.push(problem);
-                false
-            });
-            store(
-                journal(contents, Action::Stored(stored.clone(), metadata.clone())),
-                &stored,
-                &metadata,
-            );
-            refused
-        };
-        self.client.ask(delay, serve).await
+        self.commit_as(None, offsets, metadata).await?.ok_or_else(|| live_members(&self.name))
     }
 
     async fn delete_offsets(&mut self, partitions: &[Partition]) -> Result<(), Problem> {
         let (journal, partitions) = (self.journal(), partitions.to_vec());
+        let name = self.name.clone();
         let serve = move |contents: &mut Contents| {
+            if !contents.rosters.entry(name.clone()).or_default().lets_delete(&partitions) {
+                return Err(live_members(&name));
+            }
             journal(contents, Action::Deleted).retain(|it, _| !partitions.contains(it));
+            Ok(())
         };
-        self.client.ask(Duration::ZERO, serve).await
+        self.client.ask(Duration::ZERO, serve).await?
+    }
+
+    async fn members(&mut self) -> Result<Members, Problem> {
+        let name = self.name.clone();
+        self.client.ask(Duration::ZERO, |it| it.rosters.entry(name).or_default().members()).await
+    }
+
+    fn join(&self, topics: &[Arc<str>]) -> Box<dyn Member> {
+        Box::new(FakeMember::join(self.clone(), topics))
     }
 }
 

@@ -22,6 +22,8 @@ pub struct Coverage {
     pub counted: Offsets,
     /// Partitions that may count, but of which too little is known yet.
     pub undecided: Vec<Partition>,
+    /// Partitions above the job's own that hold no record yet, so that nothing tells if it reads them.
+    empty: Vec<Partition>,
     /// Of partitions that no batch names.
     findings: BTreeMap<Partition, Finding>,
 }
@@ -59,6 +61,7 @@ impl Coverage {
         let Evidence { now, progress, logs, held, .. } = *evidence;
         self.finished = finished_offsets(progress, now);
         self.undecided.clear();
+        self.empty.clear();
         let mut starts = progress.first_reads.clone();
         starts.retain(|partition, _| !self.finished.contains_key(partition));
         starts
@@ -87,6 +90,11 @@ impl Coverage {
             && (logs.partition_count(&partition.topic).is_some() || !is_topic_read())
     }
 
+    /// Whether the job may yet start on a partition that does not count.
+    pub fn is_pending(&self, partition: &Partition) -> bool {
+        self.empty.contains(partition) || self.undecided.contains(partition)
+    }
+
     pub fn warning(&self) -> Option<Problem> {
         let added = self.findings.iter().filter(|(_, it)| matches!(it, Finding::Added(_)));
         let added = few(added.map(|(partition, _)| partition));
@@ -113,7 +121,10 @@ impl Coverage {
                     Some(Finding::Added(time))
                 }
                 (_, Some(1..), _) => known.map(|_| Finding::NotRead),
-                (_, Some(_), Some(end)) if end.offset == 0 => None,
+                (_, Some(_), Some(end)) if end.offset == 0 => {
+                    self.empty.push(partition.clone());
+                    None
+                }
                 (_, start, end) => {
                     let first = start.zip(end).and_then(|_| probe.first_from(&partition, time));
                     self.undecided.extend(first.is_none().then(|| partition.clone()));

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -16,6 +17,8 @@ pub struct Destination {
     /// It follows no topic. Each task starts from a copy.
     pub logs: Logs,
     pub budget: Budget,
+    /// One permit for each group that may have a member.
+    pub member_places: Arc<Semaphore>,
     _sampling: AbortOnDropHandle<()>,
 }
 
@@ -31,6 +34,7 @@ impl Destination {
             groups,
             logs: Logs::new(sampler.clone(), settings.searches_by_time),
             budget: Budget::new(settings.max_commits_per_second, Instant::now()),
+            member_places: Arc::new(Semaphore::new(settings.max_members.into())),
             _sampling: AbortOnDropHandle::new(tokio::spawn(end_process_on_panic(sampler.run()))),
         }
     }

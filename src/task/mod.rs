@@ -18,6 +18,7 @@ mod progress;
 mod registry;
 mod runner;
 mod scheduling;
+mod sink;
 mod source;
 mod stall;
 mod status;

@@ -15,10 +15,11 @@ use super::logged_problem::LoggedProblem;
 use super::machine::{Handover, Machine};
 use super::registry::Registry;
 use super::scheduling::{self, Gate};
+use super::sink::{Settled, Sink};
 use super::source::{Activity, Source};
 use super::status::Status;
 use super::step::{Mode, Outcome, Step, Timing};
-use crate::kafka::{Answer, Asked, Group, Logs};
+use crate::kafka::{Answer, Asked, Logs};
 use crate::problem::{Problem, Reason};
 use crate::{clock, panics};
 
@@ -35,7 +36,7 @@ pub struct Task {
     machine: Machine,
     source: Source,
     destination: Arc<Destination>,
-    group: Box<dyn Group>,
+    sink: Sink,
     logs: Logs,
     /// The logs' version as of the last round.
     logs_version: u64,
@@ -58,7 +59,7 @@ impl Task {
             mode,
             machine: Machine::new(assignment.clone(), mode),
             source,
-            group: destination.groups.open(assignment.group()),
+            sink: Sink::new(assignment.clone(), &destination),
             logs: destination.logs.clone(),
             logs_version: 0,
             slow_lookup: None,
@@ -92,6 +93,7 @@ impl Task {
                 biased;
                 () = self.source.hinted(), if !waits_for_kafka => {}
                 () = self.logs.changed_since(self.logs_version), if waits_for_records => {}
+                () = self.sink.member_changed() => {}
                 answers = answers_of(&mut self.slow_lookup) => {
                     let _ = self.machine.hear(clock::now(), answers, &self.logs);
                 }
@@ -134,6 +136,9 @@ impl Task {
         if outcome.as_ref().is_err_and(|problem| problem.reason == Reason::Internal) {
             self.machine.start_afresh();
         }
+        if outcome.as_ref().is_err_and(|problem| problem.reason == Reason::GroupConflict) {
+            self.sink.do_without_member().await;
+        }
         self.machine.end_round(outcome.is_ok());
         let pause = match outcome {
             Ok(due) => {
@@ -154,7 +159,13 @@ impl Task {
     async fn take_steps(&mut self, timing: Timing) -> Result<Option<Instant>, Problem> {
         loop {
             let outcome = match self.machine.next_step(clock::now()) {
-                Step::Rest(until) => return Ok(until),
+                Step::Rest(until) => {
+                    let wish = self.machine.member_wish(&self.logs);
+                    match self.sink.settle(wish, self.machine.has_audited()).await? {
+                        Settled::Until(due) => return Ok(until.into_iter().chain(due).min()),
+                        Settled::NeedsAudit => self.audit().await?,
+                    }
+                }
                 Step::Read(hints) => Outcome::Read(self.source.read(hints).await?),
                 Step::Follow(partitions) => {
                     let read_at = Instant::now();
@@ -174,24 +185,28 @@ impl Task {
                         Err(until) => Outcome::OutOfBudget { until },
                     }
                 }
-                Step::Audit => Outcome::Audited {
-                    held: self.group.offsets().await?,
-                    group_count: self.registry.count(),
-                },
+                Step::Audit => self.audit().await?,
                 Step::Commit(commit) => {
                     // Before the wait, which a reload can cut short.
                     self.machine.guard().will_send(&commit.mark);
-                    let answer = self.group.commit(&commit.offsets, &commit.mark.to_string()).await;
+                    let answer = self.sink.commit(&commit.offsets, &commit.mark.to_string()).await;
                     Outcome::Committed(commit, answer)
                 }
                 Step::Pretend(commit) => Outcome::Pretended(commit),
                 Step::Delete(dropped) => {
-                    let answer = self.group.delete_offsets(&dropped).await;
+                    let answer = self.sink.delete_offsets(&dropped).await;
                     Outcome::Deleted(dropped, answer)
                 }
             };
             self.machine.hear(clock::now(), outcome, &self.logs)?;
         }
+    }
+
+    async fn audit(&mut self) -> Result<Outcome, Problem> {
+        Ok(Outcome::Audited {
+            held: self.sink.offsets().await?,
+            group_count: self.registry.count(),
+        })
     }
 
     async fn look_up(&mut self, questions: BTreeSet<Asked>, timing: Timing) -> Outcome {
@@ -231,6 +246,7 @@ impl Task {
     fn publish(&mut self) {
         let mut status = self.status.lock();
         self.machine.publish(&mut status);
+        status.warnings.extend(self.sink.warning().cloned());
         status.syncs += 1;
         match self.failure.problem() {
             Some(problem) => {

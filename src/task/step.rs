@@ -74,6 +74,18 @@ pub enum Outcome {
     Deleted(Vec<Partition>, Result<(), Problem>),
 }
 
+/// What a round wants of the group's member.
+#[derive(Debug, PartialEq)]
+pub enum Wish {
+    /// Too little is known to change anything.
+    Unchanged,
+    NoMember,
+    /// A member is asked for, but its assignment would be wrong.
+    Impossible(Problem),
+    /// A member that is assigned these partitions, in order, and no other topic.
+    Member(Vec<Partition>),
+}
+
 pub struct Reading {
     pub progress: Arc<Progress>,
     /// What the listener said the job died of, until a batch shows that it runs again.

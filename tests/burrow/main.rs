@@ -40,12 +40,12 @@ impl Job {
         job
     }
 
-    fn daemon(&self) -> Daemon {
+    fn daemon(&self, member: bool) -> Daemon {
         let arguments =
             ["run", self.checkpoint.location(), "--bootstrap-server", &self.kafka.bootstrap];
-        Daemon::spawn(
-            daemon::command(&arguments).env("SPARK_OFFSET_SYNC__DEFAULTS__STALL_AFTER", "70s"),
-        )
+        let mut command = daemon::command(&arguments);
+        command.env("SPARK_OFFSET_SYNC__DEFAULTS__STALL_AFTER", "70s");
+        Daemon::spawn(command.env("SPARK_OFFSET_SYNC_MEMBER", member.to_string()))
     }
 
     fn verdict(&self) -> Verdict {
@@ -102,8 +102,18 @@ impl Job {
 
 #[test]
 fn burrow_reads_ok_through_a_slow_batch_stall_for_a_dead_job_and_stop_for_a_dead_daemon() {
+    // Both ways to commit must give the same verdicts. They mostly wait, so they run at once.
+    std::thread::scope(|scope| {
+        for (name, member) in [("without a member", false), ("with a member", true)] {
+            let thread = std::thread::Builder::new().name(name.into());
+            thread.spawn_scoped(scope, move || follow_a_job_through_its_life(member)).unwrap();
+        }
+    });
+}
+
+fn follow_a_job_through_its_life(member: bool) {
     let mut job = Job::start();
-    let daemon = job.daemon();
+    let daemon = job.daemon(member);
     job.run_until("a full window", |verdict| verdict.has_full_window() && verdict.is("OK"));
     job.run_without_alarm(4);
 
@@ -113,7 +123,7 @@ fn burrow_reads_ok_through_a_slow_batch_stall_for_a_dead_job_and_stop_for_a_dead
         Verdict::of(&job.unpaced.name).is("STOP").then_some(())
     });
     daemon.stop("KILL");
-    let daemon = job.daemon();
+    let daemon = job.daemon(member);
     job.expect_until_next_commit("OK");
     job.run_without_alarm(3);
 
@@ -129,6 +139,7 @@ fn burrow_reads_ok_through_a_slow_batch_stall_for_a_dead_job_and_stop_for_a_dead
 
     job.run_until("OK after the job resumes", |verdict| verdict.is("OK"));
     job.run_without_alarm(10);
+    assert_eq!(daemon.lines_with(&["joined the group"]).len(), usize::from(member));
 
     daemon.stop("KILL");
     job.run_until("STOP after the daemon dies", |verdict| verdict.is("STOP"));

@@ -1,14 +1,13 @@
-//! Calls on a consumer itself. rdkafka's own `poll` and `fetch_metadata` must not be used, since
+//! Calls on a consumer itself. rdkafka's own `commit` and `fetch_metadata` must not be used, since
 //! they read a broker's error code as an enum.
 
 use std::ffi::CString;
 use std::ptr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rdkafka::ClientContext;
 use rdkafka::bindings::*;
 use rdkafka::client::Client;
-use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::raw::{self, items, text};
 use crate::kafka::code::Code;
@@ -87,70 +86,23 @@ unsafe fn leaders(topic: *const rd_kafka_metadata_topic_t) -> Result<Vec<i32>, C
     }
 }
 
-/// Serves the events of a consumer that has a `group.id`, until a rebalance, an error or the
-/// end of `timeout`. Log lines go to its context, and records are dropped.
-pub fn poll<C: ClientContext>(client: &Client<C>, timeout: Duration) -> Option<Code> {
-    let deadline = Instant::now() + timeout;
-    loop {
-        let wait = deadline.saturating_duration_since(Instant::now()).as_millis() as i32;
-        // SAFETY: the client is alive. The event is checked for null, each accessor is called on
-        // the type of event that it is made for, and nothing that points into it outlives it.
-        let (kind, error) = unsafe {
-            let queue = rd_kafka_queue_get_consumer(client.native_ptr());
-            assert!(!queue.is_null(), "the consumer has no group.id");
-            let event = rd_kafka_queue_poll(queue, wait);
-            rd_kafka_queue_destroy(queue);
-            if event.is_null() {
-                return None;
-            }
-            let (kind, error) = (rd_kafka_event_type(event), raw::event_error(event));
-            match kind {
-                RD_KAFKA_EVENT_LOG => log(client, event),
-                RD_KAFKA_EVENT_ERROR => {
-                    let reason = text(rd_kafka_event_error_string(event));
-                    client.context().log(RDKafkaLogLevel::Error, "EVENT", reason.trim());
-                }
-                RD_KAFKA_EVENT_REBALANCE => rebalance(client.native_ptr(), event),
-                _ => {}
-            }
-            rd_kafka_event_destroy(event);
-            (kind, error)
-        };
-        if kind == RD_KAFKA_EVENT_ERROR {
-            return error;
-        }
-        if kind == RD_KAFKA_EVENT_REBALANCE || wait == 0 {
-            return None;
-        }
-    }
-}
-
-unsafe fn log<C: ClientContext>(client: &Client<C>, event: *mut rd_kafka_event_t) {
-    const SYSLOG_DEBUG: i32 = 7;
-    let (mut facility, mut line, mut level) = (ptr::null(), ptr::null(), 0);
-    // SAFETY: the event is a live log event, and owns both strings.
-    let (facility, line) = unsafe {
-        rd_kafka_event_log(event, &mut facility, &mut line, &mut level);
-        (text(facility), text(line))
+/// Starts a member's commit. Its outcome comes as an event.
+pub fn commit<C: ClientContext>(client: &Client<C>, list: &TopicPartitionList) -> Result<(), Code> {
+    // SAFETY: both are alive. librdkafka copies the list, and keeps a hold of its own on the queue.
+    let error = unsafe {
+        let queue = rd_kafka_queue_get_consumer(client.native_ptr());
+        assert!(!queue.is_null(), "the consumer has no group.id");
+        let error = raw::commit(client.native_ptr(), list.ptr(), queue, None, ptr::null_mut());
+        rd_kafka_queue_destroy(queue);
+        error
     };
-    let level = if level < SYSLOG_DEBUG { RDKafkaLogLevel::Info } else { RDKafkaLogLevel::Debug };
-    client.context().log(level, facility.trim(), line.trim());
+    Code::new(error).map_or(Ok(()), Err)
 }
 
-/// librdkafka waits for the application to take up, or give up, what the coordinator has decided.
-unsafe fn rebalance(client: *mut rd_kafka_t, event: *mut rd_kafka_event_t) {
-    // SAFETY: the event is a live rebalance event, and owns the list.
-    unsafe {
-        let partitions = rd_kafka_event_topic_partition_list(event);
-        let is_gain = raw::event_error(event) == Some(Code::ASSIGN_PARTITIONS);
-        if text(rd_kafka_rebalance_protocol(client)) != "COOPERATIVE" {
-            rd_kafka_assign(client, if is_gain { partitions } else { ptr::null() });
-        } else if is_gain {
-            rd_kafka_error_destroy(rd_kafka_incremental_assign(client, partitions));
-        } else {
-            rd_kafka_error_destroy(rd_kafka_incremental_unassign(client, partitions));
-        }
-    }
+/// Blocks until the consumer has said what it still had to say to its group.
+pub fn close<C: ClientContext>(client: &Client<C>) {
+    // SAFETY: the client is alive. Closing it again when it is dropped does nothing.
+    unsafe { raw::close(client.native_ptr()) };
 }
 
 /// rdkafka's own token callback cannot pass SASL extensions.

@@ -3,9 +3,11 @@
 
 mod admin;
 mod consumer;
+mod events;
 mod raw;
 mod reply;
 
 pub use admin::{Handle, Isolation, Request};
-pub use consumer::{Metadata, group_names, metadata, poll, set_oauth_token};
-pub use reply::{Described, Reply, Row};
+pub use consumer::{Metadata, close, commit, group_names, metadata, set_oauth_token};
+pub use events::{Event, assign, list_of, next_event, unassign};
+pub use reply::{Described, MEMBER_NAME, Reply, Row};

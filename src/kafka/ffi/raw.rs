@@ -4,12 +4,13 @@
 //! that lacks many, and an enum with any other value is undefined behaviour. So whatever can
 //! return a broker's code is declared again here, with an integer.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::slice;
 
 use rdkafka::bindings::{
     rd_kafka_ConfigResource_t, rd_kafka_error_t, rd_kafka_event_t, rd_kafka_group_list,
-    rd_kafka_metadata_t, rd_kafka_resp_err_t, rd_kafka_t, rd_kafka_topic_t,
+    rd_kafka_metadata_t, rd_kafka_queue_t, rd_kafka_resp_err_t, rd_kafka_t,
+    rd_kafka_topic_partition_list_t, rd_kafka_topic_t,
 };
 
 use crate::kafka::code::Code;
@@ -18,6 +19,16 @@ unsafe extern "C" {
     fn rd_kafka_event_error(event: *mut rd_kafka_event_t) -> c_int;
     fn rd_kafka_error_code(error: *const rd_kafka_error_t) -> c_int;
     fn rd_kafka_ConfigResource_error(resource: *const rd_kafka_ConfigResource_t) -> c_int;
+    #[link_name = "rd_kafka_commit_queue"]
+    pub fn commit(
+        client: *mut rd_kafka_t,
+        offsets: *const rd_kafka_topic_partition_list_t,
+        replies: *mut rd_kafka_queue_t,
+        callback: Option<unsafe extern "C" fn()>,
+        opaque: *mut c_void,
+    ) -> c_int;
+    #[link_name = "rd_kafka_consumer_close"]
+    pub fn close(client: *mut rd_kafka_t) -> c_int;
     #[link_name = "rd_kafka_list_groups"]
     pub fn list_groups(
         client: *mut rd_kafka_t,

@@ -9,6 +9,10 @@ use super::raw::{self, items, text};
 use crate::kafka::code::Code;
 use crate::offsets::Partition;
 
+/// The instance id of our members, and their client id unless the user sets another. Every
+/// version must agree on it.
+pub const MEMBER_NAME: &str = "spark-offset-sync-member";
+
 /// Each kind of request fills the parts that it has.
 #[derive(Debug, Default)]
 pub struct Reply {
@@ -31,7 +35,9 @@ pub struct Row {
 pub struct Described {
     pub name: String,
     pub error: Option<Code>,
+    /// A group's members, without ours.
     pub members: usize,
+    pub our_members: usize,
     /// False for a group that does not exist, or is of another kind.
     pub is_consumer_group: bool,
     /// A topic's id, or zero.
@@ -71,10 +77,15 @@ pub unsafe fn read(event: *mut rd_kafka_event_t) -> Result<Reply, Code> {
                 for &group in array(rd_kafka_DescribeConsumerGroups_result_groups, event) {
                     raw::error_code(rd_kafka_ConsumerGroupDescription_error(group))
                         .map_or(Ok(()), Err)?;
+                    let all = rd_kafka_ConsumerGroupDescription_member_count(group);
+                    let members =
+                        (0..all).map(|n| rd_kafka_ConsumerGroupDescription_member(group, n));
+                    let our_members = members.filter(|&member| is_ours(member)).count();
                     reply.described.push(Described {
                         is_consumer_group: rd_kafka_ConsumerGroupDescription_state(group)
                             != rd_kafka_consumer_group_state_t::RD_KAFKA_CONSUMER_GROUP_STATE_DEAD,
-                        members: rd_kafka_ConsumerGroupDescription_member_count(group),
+                        members: all - our_members,
+                        our_members,
                         allowed: allowed(
                             rd_kafka_ConsumerGroupDescription_authorized_operations,
                             group,
@@ -115,12 +126,29 @@ pub unsafe fn read(event: *mut rd_kafka_event_t) -> Result<Reply, Code> {
         };
         for &group in groups {
             raw::error_code(rd_kafka_group_result_error(group)).map_or(Ok(()), Err)?;
-            if let Some(list) = rd_kafka_group_result_partitions(group).as_ref() {
-                reply.rows.extend((0..list.cnt as usize).map(|index| row(list.elems.add(index))));
-            }
+            reply.rows.extend(rows(rd_kafka_group_result_partitions(group)));
         }
     }
     Ok(reply)
+}
+
+/// # Safety
+/// `list` is alive, or null.
+pub unsafe fn rows(list: *const rd_kafka_topic_partition_list_t) -> Vec<Row> {
+    // SAFETY: the list says how many items it has.
+    unsafe {
+        let Some(list) = list.as_ref() else { return Vec::new() };
+        (0..list.cnt as usize).map(|index| row(list.elems.add(index))).collect()
+    }
+}
+
+/// A broker without static membership knows no instance id.
+unsafe fn is_ours(member: *const rd_kafka_MemberDescription_t) -> bool {
+    // SAFETY: the description is alive, and `text` reads a missing id as empty.
+    unsafe {
+        text(rd_kafka_MemberDescription_group_instance_id(member)) == MEMBER_NAME
+            || text(rd_kafka_MemberDescription_client_id(member)) == MEMBER_NAME
+    }
 }
 
 unsafe fn topic(topic: *const rd_kafka_TopicDescription_t) -> Described {

@@ -13,7 +13,6 @@ use super::login::{Login, Renewal, Renewed, Token};
 use super::redact::Redactor;
 use super::tls::Tls;
 use super::{Access, ClientSettings};
-use crate::kafka::code::Code;
 use crate::kafka::ffi;
 use crate::problem::{Problem, Reason};
 
@@ -49,13 +48,12 @@ struct Explained {
     seen_at: Instant,
 }
 
-/// Renews the login when it is due, serves the client's events for `timeout`, and gives the
-/// error if one of them was one.
+/// Renews the login when it is due, and waits up to `timeout` for the client's next event.
 ///
 /// Either can block for seconds, so call this from a plain thread, over and over.
-pub fn poll(client: &BaseConsumer<Context>, timeout: Duration) -> Option<Code> {
+pub fn poll(client: &BaseConsumer<Context>, timeout: Duration) -> Option<ffi::Event> {
     client.context().renew_if_due(client);
-    ffi::poll(client.client(), timeout)
+    ffi::next_event(client.client(), timeout)
 }
 
 impl ClientSettings {

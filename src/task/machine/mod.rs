@@ -2,6 +2,7 @@
 //! Both get the time from their caller.
 
 mod hear;
+mod member;
 mod next_step;
 mod publish;
 mod state;

@@ -1,0 +1,44 @@
+//! Keeps members from using up the process's open files, which would stop every query.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::problem::Problem;
+
+/// Members leave a quarter of the limit to everything else, and at least this many.
+const ALWAYS_SPARED: usize = 128;
+
+static RESERVED: AtomicUsize = AtomicUsize::new(0);
+
+/// One member's share of the limit, until it is dropped.
+pub struct Reservation(usize);
+
+impl Reservation {
+    /// `addresses` counts the cluster's brokers and the bootstrap servers. librdkafka opens a pipe
+    /// for each, two more pipes, and up to three connections.
+    pub fn for_member(addresses: usize) -> Result<Self, Problem> {
+        let limits = std::fs::read_to_string("/proc/self/limits").unwrap_or_default();
+        let (needed, limit) = (2 * (addresses + 2) + 3, soft_limit(&limits).unwrap_or(usize::MAX));
+        let before = RESERVED.fetch_add(needed, Ordering::Relaxed);
+        let reservation = Self(needed);
+        if before + needed + (limit / 4).max(ALWAYS_SPARED) <= limit {
+            return Ok(reservation);
+        }
+        Err(Problem::configuration(
+            format!(
+                "a member needs {needed} open files, and too few of this process's {limit} are left"
+            ),
+            "Raise the limit, with `ulimit -n` or systemd's LimitNOFILE",
+        ))
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        RESERVED.fetch_sub(self.0, Ordering::Relaxed);
+    }
+}
+
+fn soft_limit(limits: &str) -> Option<usize> {
+    let line = limits.lines().find_map(|line| line.strip_prefix("Max open files"))?;
+    line.split_whitespace().next()?.parse().ok()
+}
