@@ -36,10 +36,10 @@ pub struct QueryFlags {
     checkpoints: Vec<String>,
     #[command(flatten)]
     cluster: ClusterFlags,
-    /// The consumer group, where {name} stands for the query's name [default: spark-{name}]
+    /// The consumer group, which may use {name}, {job}, {topics}, {1}, {2} and so on [default: spark-{name}]
     #[arg(long, value_name = "TEMPLATE", env = "SPARK_OFFSET_SYNC_GROUP")]
     group: Option<String>,
-    /// How often to look at each checkpoint [default: 5s]
+    /// How often to look at each checkpoint [default: 5s, and less often while a job is idle]
     #[arg(long, value_name = "DURATION", env = "SPARK_OFFSET_SYNC_POLL_INTERVAL", value_parser = parse_duration)]
     poll_interval: Option<Duration>,
     /// How long a job may leave records waiting before it counts as stalled [default: learned]

@@ -68,8 +68,7 @@ fn every_flag_has_a_variable() {
             .filter_map(|line| line.strip_prefix("      --"))
             .map(|line| line.split(' ').next().unwrap());
         for flag in flags {
-            let variable =
-                format!("SPARK_OFFSET_SYNC_{}", flag.to_uppercase().replace('-', "_"));
+            let variable = format!("SPARK_OFFSET_SYNC_{}", flag.to_uppercase().replace('-', "_"));
             assert!(help.contains(&variable), "{name} --{flag}");
         }
     }
