@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, btree_map};
 use std::fmt;
 use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Partition {
@@ -26,10 +26,18 @@ impl fmt::Display for Partition {
 
 /// For each partition, the next offset to read. Copies share their memory until one is changed,
 /// since a checkpoint, its position and its group mostly hold the same.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Offsets(Arc<Map>);
 
 type Map = BTreeMap<Partition, i64>;
+
+/// Every task has several that are empty.
+impl Default for Offsets {
+    fn default() -> Self {
+        static EMPTY: LazyLock<Arc<Map>> = LazyLock::new(Arc::default);
+        Self(EMPTY.clone())
+    }
+}
 
 impl Deref for Offsets {
     type Target = Map;

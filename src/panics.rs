@@ -29,9 +29,9 @@ pub async fn contain<T>(work: impl Future<Output = Result<T, Problem>>) -> Resul
     AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(bug()))
 }
 
-/// For a spawned task that all queries depend on.
-pub async fn end_process_on_panic<T>(work: impl Future<Output = T>) -> T {
-    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| std::process::abort())
+/// For a spawned task that all queries depend on. An `async fn` would hold `work` twice.
+pub fn end_process_on_panic<T>(work: impl Future<Output = T>) -> impl Future<Output = T> {
+    AssertUnwindSafe(work).catch_unwind().map(|end| end.unwrap_or_else(|_| std::process::abort()))
 }
 
 pub fn bug() -> Problem {

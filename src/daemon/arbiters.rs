@@ -18,7 +18,7 @@ use super::services::Services;
 use crate::clock;
 use crate::pacing::between;
 use crate::panics::end_process_on_panic;
-use crate::task::{Assignment, Gate, Mode};
+use crate::task::{Assignment, Gate, Mode, StoreGate};
 use crate::text::printable;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
@@ -42,7 +42,12 @@ struct Running {
 
 impl Arbiters {
     pub fn new(mode: Mode) -> Self {
-        Self { mode, running: BTreeMap::new(), gate: Gate::default(), news: mpsc::channel(1) }
+        Self {
+            mode,
+            running: BTreeMap::new(),
+            gate: StoreGate::default().for_root(),
+            news: mpsc::channel(1),
+        }
     }
 
     /// Rules on every claim once, and waits for it.

@@ -15,10 +15,10 @@ use super::permits::Permits;
 use super::services::Services;
 use crate::panics::end_process_on_panic;
 use crate::problem::Problem;
-use crate::store::{Stores, Watcher};
+use crate::store::{Location, Stores, Watcher};
 use crate::task::{
     Assignment, Destination, Gate, Handover, Identity, Key, LoggedProblem, Mode, Origin,
-    Registration, Registry, Source, Standing, Status, TakeOverPermit, Task,
+    Registration, Registry, Source, Standing, Status, StoreGate, TakeOverPermit, Task,
 };
 use crate::text::printable;
 
@@ -39,6 +39,7 @@ pub struct Tasks {
     /// Started with the first checkpoint on a disk.
     watcher: Option<Watcher>,
     running: BTreeMap<Key, Running>,
+    store_gates: HashMap<Option<Location>, StoreGate>,
     bystanders: BTreeMap<Identity, (Registration, LoggedProblem)>,
     closing: CancellationToken,
 }
@@ -54,13 +55,14 @@ struct Running {
 
 impl Tasks {
     pub fn new(mode: Mode, life: Life, registry: Arc<Registry>) -> Self {
-        let (running, bystanders) = Default::default();
+        let (running, store_gates, bystanders) = Default::default();
         Self {
             mode,
             life,
             registry,
             watcher: None,
             running,
+            store_gates,
             bystanders,
             closing: CancellationToken::new(),
         }
@@ -75,9 +77,7 @@ impl Tasks {
             gone.stop.cancel();
             span(&gone.assignment.identity).in_scope(|| info!("no longer synced"));
         }
-        let mut bystanders = desired.bystanders;
-        // One for each root, so that a frozen store holds back no other.
-        let mut gates = HashMap::<_, Gate>::new();
+        let (mut bystanders, mut gates) = (desired.bystanders, HashMap::new());
         for (key, assignment) in &desired.tasks {
             let destination = &services.destinations[&key.0];
             let is_current = |running: &Running| {
@@ -89,7 +89,12 @@ impl Tasks {
                 continue;
             }
             let before = self.running.remove(key);
-            let gate = gates.entry(gate_key(assignment)).or_default().clone();
+            let gate = gates
+                .entry(root_of(assignment))
+                .or_insert_with_key(|root| {
+                    self.store_gates.entry(root.map(Location::top)).or_default().for_root()
+                })
+                .clone();
             match self.start(assignment, services, before, gate, permits.of(assignment)) {
                 Ok(running) => drop(self.running.insert(key.clone(), running)),
                 Err(problem) => drop(
@@ -178,10 +183,17 @@ impl Tasks {
                 None => None,
             };
             task.take_on(handover.unwrap_or_default(), permit);
-            match life {
-                Life::UntilStopped => stopped.run_until_cancelled(task.follow(&gate)).await,
-                Life::Once => stopped.run_until_cancelled(task.once(&gate)).await,
-            };
+            // `run_until_cancelled` would hold the task's future twice.
+            tokio::select! {
+                biased;
+                () = stopped.cancelled() => {}
+                () = async {
+                    match life {
+                        Life::UntilStopped => task.follow(&gate).await,
+                        Life::Once => task.once(&gate).await,
+                    }
+                } => {}
+            }
             if closing.is_cancelled() {
                 let _ = timeout(LAST_SYNC_LIMIT, task.finish()).await;
             }
@@ -245,9 +257,9 @@ impl Drop for Tasks {
     }
 }
 
-fn gate_key(assignment: &Assignment) -> Option<*const crate::store::Pattern> {
+fn root_of(assignment: &Assignment) -> Option<&Location> {
     match &assignment.origin {
-        Origin::Checkpoint { found_by, .. } => Some(Arc::as_ptr(found_by)),
+        Origin::Checkpoint { found_by, .. } => Some(found_by.root()),
         Origin::Listener { .. } => None,
     }
 }

@@ -57,6 +57,11 @@ impl Location {
         &self.file_system
     }
 
+    /// The top folder of its store.
+    pub fn top(&self) -> Self {
+        Self { file_system: self.file_system.clone(), path: Path::ROOT }
+    }
+
     /// `name` may have several parts, such as `commits/7`.
     pub fn child(&self, name: &str) -> Self {
         let mut path = self.path.clone();

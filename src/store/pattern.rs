@@ -1,6 +1,7 @@
 //! A location that may hold wildcards.
 
 use std::fmt;
+use std::sync::{Arc, LazyLock};
 
 use globset::{Glob, GlobBuilder, GlobMatcher};
 
@@ -8,6 +9,10 @@ use super::Location;
 use crate::problem::Problem;
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+
+/// A matcher takes tens of kilobytes once it is used, and most globs need only this one.
+static ANY_NAME: LazyLock<Arc<GlobMatcher>> =
+    LazyLock::new(|| Arc::new(glob("*").expect("it is a glob").compile_matcher()));
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pattern {
@@ -20,7 +25,7 @@ pub struct Pattern {
 #[derive(Clone, Debug)]
 pub(super) enum Step {
     Name(String),
-    Wildcard(GlobMatcher),
+    Wildcard(Arc<GlobMatcher>),
     /// `**`: any number of folders, or none.
     AnyFolders,
 }
@@ -93,11 +98,14 @@ impl Step {
         if part == "**" {
             return Ok(Self::AnyFolders);
         }
+        if part == "*" {
+            return Ok(Self::Wildcard(ANY_NAME.clone()));
+        }
         let mut name = String::new();
         let mut chars = part.chars();
         while let Some(c) = chars.next() {
             if WILDCARDS.contains(&c) {
-                return Ok(Self::Wildcard(glob(part)?.compile_matcher()));
+                return Ok(Self::Wildcard(Arc::new(glob(part)?.compile_matcher())));
             }
             name.push(if c == '\\' { chars.next().unwrap_or(c) } else { c });
         }
@@ -130,7 +138,12 @@ fn escape(name: &str) -> String {
 
 impl PartialEq for Step {
     fn eq(&self, other: &Self) -> bool {
-        self.to_string() == other.to_string()
+        match (self, other) {
+            (Self::Name(ours), Self::Name(theirs)) => ours == theirs,
+            (Self::Wildcard(ours), Self::Wildcard(theirs)) => ours.glob() == theirs.glob(),
+            (Self::AnyFolders, Self::AnyFolders) => true,
+            _ => false,
+        }
     }
 }
 

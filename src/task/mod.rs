@@ -39,7 +39,7 @@ pub use past_log_end::is_past_log_end;
 pub use progress::{NoOffsets, Progress, past_batches};
 pub use registry::{Registration, Registry};
 pub use runner::Task;
-pub use scheduling::Gate;
+pub use scheduling::{Gate, StoreGate};
 pub use source::Source;
 #[cfg(test)]
 pub use status::Pace;

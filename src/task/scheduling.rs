@@ -11,6 +11,8 @@ use crate::pacing::between;
 
 /// Enough to keep a store and the brokers busy.
 const STARTING_AT_ONCE: usize = 256;
+/// More than one root can take, so that a frozen mount holds back no other.
+const STARTING_IN_ONE_STORE: usize = STARTING_AT_ONCE + 64;
 /// A task that waits for a dead broker holds up the others for no longer than this.
 const LONGEST_TURN: Duration = Duration::from_secs(1);
 
@@ -24,17 +26,29 @@ const IDLE_TICK: Duration = Duration::from_millis(500);
 
 /// A first round takes more memory than a task ever needs again, so few run at once.
 #[derive(Clone)]
-pub struct Gate(Arc<Semaphore>);
+pub struct Gate {
+    root: Arc<Semaphore>,
+    store: Arc<Semaphore>,
+}
 
-impl Default for Gate {
+/// What the gates of one store's roots share.
+pub struct StoreGate(Arc<Semaphore>);
+
+impl Default for StoreGate {
     fn default() -> Self {
-        Self(Arc::new(Semaphore::new(STARTING_AT_ONCE)))
+        Self(Arc::new(Semaphore::new(STARTING_IN_ONE_STORE)))
+    }
+}
+
+impl StoreGate {
+    pub fn for_root(&self) -> Gate {
+        Gate { root: Arc::new(Semaphore::new(STARTING_AT_ONCE)), store: self.0.clone() }
     }
 }
 
 impl Gate {
     pub async fn pass<F: Future>(&self, start: impl FnOnce() -> F) -> F::Output {
-        let turn = self.0.acquire().await;
+        let turn = (self.root.acquire().await, self.store.acquire().await);
         // Boxed, so that a task does not carry the room for it for life.
         let mut work = Box::pin(start());
         if let Ok(outcome) = timeout(LONGEST_TURN, &mut work).await {
@@ -67,18 +81,37 @@ mod tests {
 
     use super::*;
 
-    #[tokio::test(start_paused = true)]
-    async fn tasks_that_hang_delay_the_next_by_one_turn() {
-        let (gate, opened) = (Gate::default(), Instant::now());
-        let starts = (0..=STARTING_AT_ONCE).map(|_| {
+    /// How long a task that hangs waits at each of these gates.
+    async fn waits(gates: &[Gate]) -> Vec<Duration> {
+        let opened = Instant::now();
+        let starts = gates.iter().map(|gate| {
             gate.pass(async || {
                 let waited = opened.elapsed();
                 sleep(Duration::from_secs(60)).await;
                 waited
             })
         });
-        let waits = join_all(starts).await;
-        assert_eq!(waits[STARTING_AT_ONCE - 1..], [Duration::ZERO, LONGEST_TURN]);
+        // Otherwise tokio's fairness would reorder so many.
+        tokio::task::unconstrained(join_all(starts)).await
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn tasks_that_hang_delay_the_next_by_one_turn_and_another_root_not_at_all() {
+        let store = StoreGate::default();
+        let mut gates = vec![store.for_root(); STARTING_AT_ONCE + 1];
+        gates.push(store.for_root());
+        let waits = waits(&gates).await;
+        assert_eq!(waits[STARTING_AT_ONCE - 1..], [Duration::ZERO, LONGEST_TURN, Duration::ZERO]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn many_small_roots_start_in_turns_too() {
+        let store = StoreGate::default();
+        let gates = Vec::from_iter((0..=STARTING_IN_ONE_STORE).map(|_| store.for_root()));
+        assert_eq!(
+            waits(&gates).await[STARTING_IN_ONE_STORE - 1..],
+            [Duration::ZERO, LONGEST_TURN]
+        );
     }
 
     #[tokio::test(start_paused = true)]
