@@ -25,11 +25,14 @@ pub fn install_hook() {
 }
 
 /// Turns a panic in `work` into a problem.
-pub async fn contain<T>(work: impl Future<Output = Result<T, Problem>>) -> Result<T, Problem> {
-    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(bug()))
+pub fn contain<T>(
+    work: impl Future<Output = Result<T, Problem>>,
+) -> impl Future<Output = Result<T, Problem>> {
+    // An `async fn` would hold `work` twice.
+    AssertUnwindSafe(work).catch_unwind().map(|end| end.unwrap_or_else(|_| Err(bug())))
 }
 
-/// For a spawned task that all queries depend on. An `async fn` would hold `work` twice.
+/// For a spawned task that all queries depend on.
 pub fn end_process_on_panic<T>(work: impl Future<Output = T>) -> impl Future<Output = T> {
     AssertUnwindSafe(work).catch_unwind().map(|end| end.unwrap_or_else(|_| std::process::abort()))
 }

@@ -1,5 +1,6 @@
 //! The command line: one file for each subcommand.
 
+mod allocator;
 mod check;
 mod flags;
 mod forget;
@@ -60,6 +61,7 @@ enum Command {
 
 /// Runs the program with the process's arguments.
 pub fn main() -> ExitCode {
+    allocator::share_one_heap();
     let matches = variables::make_lenient(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     // These commands print what the tasks would log.

@@ -8,7 +8,7 @@ use futures::future::join_all;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use tracing::{Instrument, Span, error_span, info, warn};
+use tracing::{info, warn};
 
 use super::desired::{Bystander, Desired};
 use super::permits::Permits;
@@ -75,7 +75,7 @@ impl Tasks {
     pub fn reconcile(&mut self, desired: Desired, services: &Services, permits: &Permits) {
         for (_, gone) in self.running.extract_if(.., |key, _| !desired.tasks.contains_key(key)) {
             gone.stop.cancel();
-            span(&gone.assignment.identity).in_scope(|| info!("no longer synced"));
+            gone.assignment.identity.span().in_scope(|| info!("no longer synced"));
         }
         let (mut bystanders, mut gates) = (desired.bystanders, HashMap::new());
         for (key, assignment) in &desired.tasks {
@@ -199,7 +199,7 @@ impl Tasks {
             }
             task.hand_over()
         };
-        let ended = tokio::spawn(end_process_on_panic(work).instrument(span(&assignment.identity)));
+        let ended = tokio::spawn(end_process_on_panic(work));
         Ok(Running {
             assignment: assignment.clone(),
             destination: destination.clone(),
@@ -214,10 +214,10 @@ impl Tasks {
         for (identity, (_, mut logged)) in
             self.bystanders.extract_if(.., |it, _| !bystanders.contains_key(it))
         {
-            span(&identity).in_scope(|| logged.clear());
+            identity.span().in_scope(|| logged.clear());
         }
         for (identity, bystander) in bystanders {
-            let _in_span = span(&identity).entered();
+            let _in_span = identity.span().entered();
             let mut status = Status { identity: Arc::new(identity.clone()), ..Status::default() };
             let new = || (self.registry.register(), LoggedProblem::default());
             let (registration, logged) = self.bystanders.entry(identity).or_insert_with(new);
@@ -262,10 +262,4 @@ fn root_of(assignment: &Assignment) -> Option<&Location> {
         Origin::Checkpoint { found_by, .. } => Some(found_by.root()),
         Origin::Listener { .. } => None,
     }
-}
-
-/// At the level of errors, so that no log level hides which query a line is about.
-fn span(Identity { name, group, cluster, .. }: &Identity) -> Span {
-    let group = group.as_deref().map(|group| tracing::field::display(printable(group)));
-    error_span!("sync", query = %printable(name), group, cluster = %printable(cluster))
 }

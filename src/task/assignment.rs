@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
+use tracing::{Span, error_span};
+
 use crate::checkpoint::Reader;
 use crate::config::{Names, Rules};
 use crate::problem::Problem;
@@ -111,6 +113,15 @@ impl Assignment {
 
     pub fn is_retired(&self, last_active: Option<SystemTime>, now: SystemTime) -> bool {
         self.rules.retire_after.zip(last_active).is_some_and(|(limit, last)| last + limit < now)
+    }
+}
+
+impl Identity {
+    /// At the level of errors, so that no log level hides which query a line is about. A span takes
+    /// half a kilobyte, so a task has one only while it works.
+    pub fn span(&self) -> Span {
+        let group = self.group.as_deref().map(|group| tracing::field::display(printable(group)));
+        error_span!("sync", query = %printable(&self.name), group, cluster = %printable(&self.cluster))
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 use super::assignment::Assignment;
 use super::destination::Destination;
@@ -95,6 +96,7 @@ impl Task {
                 () = self.logs.changed_since(self.logs_version), if waits_for_records => {}
                 () = self.sink.member_changed() => {}
                 answers = answers_of(&mut self.slow_lookup) => {
+                    let _in_span = self.assignment.identity.span().entered();
                     let _ = self.machine.hear(clock::now(), answers, &self.logs);
                 }
                 () = sleep_until(scheduling::end_of(pause)) => {}
@@ -126,12 +128,17 @@ impl Task {
 
     /// Returns how long to wait for the next one.
     async fn round(&mut self, timing: Timing) -> Duration {
+        let span = self.assignment.identity.span();
+        // Boxed, so that a waiting task does not hold the memory of a working one.
+        Box::pin(self.work_and_publish(timing).instrument(span)).await
+    }
+
+    async fn work_and_publish(&mut self, timing: Timing) -> Duration {
         let started = Instant::now();
         self.machine.begin_round(timing);
         // A round that ends early must not be woken again by the same change.
         self.logs_version = self.logs.version();
-        // Boxed, so that a waiting task does not hold the memory of a working one.
-        let outcome = Box::pin(panics::contain(self.take_steps(timing))).await;
+        let outcome = panics::contain(self.take_steps(timing)).await;
         self.registry.sync_seconds.observe(started.elapsed().as_secs_f64());
         if outcome.as_ref().is_err_and(|problem| problem.reason == Reason::Internal) {
             self.machine.start_afresh();

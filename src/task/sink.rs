@@ -121,6 +121,7 @@ impl Sink {
     pub async fn member_changed(&mut self) {
         let Some(member) = &mut self.member else { return std::future::pending().await };
         if member.state().changed().await.is_err() {
+            let _in_span = self.assignment.identity.span().entered();
             self.assigned();
             self.member = None;
         }

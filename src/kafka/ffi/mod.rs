@@ -1,5 +1,4 @@
-//! The librdkafka calls that rdkafka does not wrap, or wraps unsoundly. All of the project's
-//! `unsafe` is here.
+//! The librdkafka calls that rdkafka does not wrap, or wraps unsoundly.
 
 mod admin;
 mod consumer;

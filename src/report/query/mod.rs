@@ -102,11 +102,15 @@ pub struct QueryStatus {
 }
 
 impl QueryStatus {
-    pub fn derive(facts: Facts) -> Self {
+    pub fn derive(mut facts: Facts) -> Self {
         let present =
             facts.partitions().zip(&facts.logs).filter(|(_, log)| log.end != LogEnd::Absent);
         let parts: Vec<_> = present.map(|(partition, _)| partition.figures).collect();
         let figures = Figures::of_all(&parts);
+        if !figures.has_records_waiting {
+            // No figure needs them, and a report would keep them long after they are replaced.
+            facts.memory.ages = None;
+        }
         let (problem, published) = (facts.problem(figures), &facts.published);
         let is_fresh =
             || facts.logs.iter().all(|log| log.is_end_fresh || log.end == LogEnd::Absent);
