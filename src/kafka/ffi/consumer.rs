@@ -102,7 +102,11 @@ pub fn commit<C: ClientContext>(client: &Client<C>, list: &TopicPartitionList) -
 /// Blocks until the consumer has said what it still had to say to its group.
 pub fn close<C: ClientContext>(client: &Client<C>) {
     // SAFETY: the client is alive. Closing it again when it is dropped does nothing.
-    unsafe { raw::close(client.native_ptr()) };
+    unsafe {
+        // While it closes, librdkafka prints its log lines on stderr, past our logger.
+        rd_kafka_set_log_level(client.native_ptr(), 0);
+        raw::close(client.native_ptr());
+    }
 }
 
 /// rdkafka's own token callback cannot pass SASL extensions.
