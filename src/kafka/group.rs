@@ -163,6 +163,7 @@ impl Group for BrokerGroup {
 
     fn join(&self, topics: &[Arc<str>]) -> Box<dyn Member> {
         let (connection, name) = (self.connection.clone(), self.name.to_string_lossy());
-        Box::new(BrokerMember::join(connection, self.settings.clone(), &name, topics))
+        let outside = Box::new(Self::new(connection.clone(), self.settings.clone(), &name));
+        Box::new(BrokerMember::join(connection, self.settings.clone(), &name, outside, topics))
     }
 }

@@ -16,16 +16,16 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
 
-use super::api::{Member, MemberState, Refused};
+use super::api::{Group, Member, MemberState, Refused};
 use super::client::{self, Purpose};
 use super::code::Code;
 use super::commit::{self, group_error, refused};
 use super::connection::Connection;
 use super::errors;
-use super::ffi::{self, Event, MEMBER_NAME, Reply};
+use super::ffi::{self, Event, MEMBER_NAME, Reply, Row};
 use super::open_files::Reservation;
 use super::security::{self, ClientSettings, Context};
-use crate::offsets::Offsets;
+use crate::offsets::{Offsets, Partition};
 use crate::problem::Problem;
 
 /// How long the group keeps a member whose process has gone. A restart should fit into it.
@@ -41,6 +41,10 @@ pub struct BrokerMember {
     group: String,
     /// The cluster's shared client, which knows best why brokers do not answer.
     connection: Arc<Connection>,
+    /// The same group, as the shared client reads it.
+    outside: Box<dyn Group>,
+    /// Of the last commit, in order.
+    refused_before: Vec<Partition>,
     commit_within: Duration,
     state: watch::Receiver<MemberState>,
     shared: Arc<Shared>,
@@ -64,6 +68,7 @@ impl BrokerMember {
         connection: Arc<Connection>,
         settings: Arc<ClientSettings>,
         group: &str,
+        outside: Box<dyn Group>,
         topics: &[Arc<str>],
     ) -> Self {
         let (publisher, state) = watch::channel(MemberState::Joining);
@@ -81,7 +86,8 @@ impl BrokerMember {
                 "Raise this process's limit on threads, or lower max_members",
             )));
         }
-        Self { group: group.into(), connection, commit_within, state, shared }
+        let (group, refused_before) = (group.into(), Vec::new());
+        Self { group, connection, outside, refused_before, commit_within, state, shared }
     }
 
     async fn send(&self, list: TopicPartitionList) -> Result<Reply, Code> {
@@ -94,6 +100,27 @@ impl BrokerMember {
         }
         let reply = timeout(self.commit_within, reply).await.map_err(|_| Code::TIMED_OUT)?;
         reply.unwrap_or(Err(Code::UNKNOWN_MEMBER_ID)).and_then(group_error)
+    }
+
+    /// librdkafka gives one partition's error to all others in a member's request, though the
+    /// broker has stored those. Only the group can tell which were refused.
+    async fn really_refused(
+        &mut self,
+        mut rows: Vec<Row>,
+        offsets: &Offsets,
+        metadata: &str,
+    ) -> Result<Refused, Problem> {
+        if rows.iter().any(|row| row.error.is_some()) {
+            let held = self.outside.offsets().await?;
+            rows.retain(|Row { partition, .. }| {
+                held.get(partition).is_none_or(|held| {
+                    (Some(&held.offset), &*held.metadata) != (offsets.get(partition), metadata)
+                })
+            });
+        }
+        let refused = refused(rows, self.connection.context());
+        self.refused_before.clone_from(&refused.partitions);
+        Ok(refused)
     }
 }
 
@@ -109,7 +136,15 @@ impl Member for BrokerMember {
         metadata: &str,
     ) -> Option<Result<Refused, Problem>> {
         let (mut rows, client) = (Vec::new(), self.connection.context());
-        for list in commit::lists(offsets, metadata) {
+        // librdkafka repeats a request that has an unknown topic. Repeats of the other topics'
+        // offsets would upset the pacing, so what was refused before is sent on its own.
+        let lists = [false, true].into_iter().flat_map(|was_refused| {
+            let part = offsets.iter().filter(|(partition, _)| {
+                self.refused_before.binary_search(partition).is_ok() == was_refused
+            });
+            commit::lists(&part.map(|(it, offset)| (it.clone(), *offset)).collect(), metadata)
+        });
+        for list in Vec::from_iter(lists) {
             match self.send(list).await {
                 Ok(reply) => rows.extend(reply.rows),
                 Err(code) if errors::is_lost_member(code) => return None,
@@ -121,7 +156,7 @@ impl Member for BrokerMember {
                 }
             }
         }
-        Some(Ok(refused(rows, client)))
+        Some(self.really_refused(rows, offsets, metadata).await)
     }
 
     async fn leave(mut self: Box<Self>) {

@@ -43,7 +43,8 @@ fn a_deleted_topic_leaves_the_member_on_the_others() {
         let mut daemon = job.member();
         job.kafka.delete_topic(&doomed);
         job.run_batch();
-        daemon.wait_for_log(&["topic_missing", &doomed]);
+        let warning = daemon.wait_for_log(&["topic_missing", &doomed]);
+        assert!(warning.contains("WARN") && !warning.contains(&job.topic), "{warning}");
         job.finished.remove(&(doomed, 0));
         job.expect(&Seen::stable(&job.finished));
     });
