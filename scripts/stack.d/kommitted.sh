@@ -16,12 +16,12 @@ build_kommitted() {
 }
 
 # Watches $KAFKA_BOOTSTRAP, which must have its offsets topic. Exports KOMMITTED_ADDRESS.
-# It serves lag only once it has sampled the logs for about a minute.
+# By default it serves nothing until the average partition has grown ten times, and most test topics never grow.
 kommitted_start() {
   local port
   port=$(free_port)
   kommitted_fetch
   stack_run kommitted "$CACHE/kommitted-$KOMMITTED_VERSION/bin/kommitted" --brokers "$KAFKA_BOOTSTRAP" \
-    --host 127.0.0.1 --port "$port"
+    --host 127.0.0.1 --port "$port" --history-ready-at 0.01
   stack_export KOMMITTED_ADDRESS "127.0.0.1:$port"
 }

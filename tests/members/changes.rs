@@ -88,8 +88,10 @@ fn members_never_use_up_the_open_files() {
     let mut jobs = [(); 12].map(|()| Job::start(KAFKA_4_4));
     let plain =
         daemon::command(&["run", "--member", "--bootstrap-server", &jobs[0].kafka.bootstrap]);
-    let mut command = Command::new("sh");
-    command.args(["-c", "ulimit -n 230 && exec \"$0\" \"$@\""]).arg(plain.get_program());
+    let mut command = Command::new("bash");
+    // A child inherits the pipes of the tests' own Kafka clients.
+    let script = r#"for fd in {3..229}; do exec {fd}>&-; done; ulimit -n 230 && exec "$0" "$@""#;
+    command.args(["-c", script]).arg(plain.get_program());
     command.args(plain.get_args()).args(jobs.iter().map(|job| job.checkpoint.location()));
     command.env_clear().envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
     let mut daemon = Daemon::spawn(&mut command);
