@@ -133,8 +133,6 @@ impl Stage {
         let mut order = json!({ "name": job, "source": source, "checkpoint": self.folder.path().join(job), "fails_on_poison": fails_on_poison });
         if job == "continuous" {
             order["trigger"] = json!({ "continuous": "2 seconds" });
-            // When a poll behind a marker times out, Spark reads the topic again from its start.
-            order["source"]["kafkaConsumer.pollTimeoutMs"] = "3600000".into();
         }
         order
     }
