@@ -25,12 +25,19 @@ pub struct KeptBatch {
 
 impl Reader {
     /// The newest finished batches, oldest first. The last `depth` come with their sources.
-    pub async fn history(&self, depth: usize) -> Result<Vec<KeptBatch>, Problem> {
+    ///
+    /// A quick job may have finished more since the caller's reading. `up_to` leaves those out.
+    pub async fn history(
+        &self,
+        depth: usize,
+        up_to: Option<u64>,
+    ) -> Result<Vec<KeptBatch>, Problem> {
         let logs = self.logs().await?;
-        let whole = logs.finished.iter().filter_map(|(&id, &finished_at)| {
-            let planned_at = *logs.offsets.get(&id)?;
-            Some(KeptBatch { id, planned_at, finished_at, sources: None })
-        });
+        let whole =
+            logs.finished.range(..=up_to.unwrap_or(u64::MAX)).filter_map(|(&id, &finished_at)| {
+                let planned_at = *logs.offsets.get(&id)?;
+                Some(KeptBatch { id, planned_at, finished_at, sources: None })
+            });
         let mut history: Vec<_> = whole.rev().take(MOST_BATCHES).collect();
         history.reverse();
 

@@ -63,7 +63,7 @@ impl Rival {
 
     pub async fn history(&self) -> Result<Vec<PastBatch>, Problem> {
         Ok(past_batches(
-            self.poller.reader.history(0).await?,
+            self.poller.reader.history(0, None).await?,
             &self.found.assignment.rules.selection,
         ))
     }

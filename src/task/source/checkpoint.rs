@@ -118,7 +118,7 @@ impl CheckpointSource {
         depth: usize,
         selection: &Selection,
     ) -> Result<Vec<PastBatch>, Problem> {
-        Ok(past_batches(self.poller.reader.history(depth).await?, selection))
+        Ok(past_batches(self.poller.reader.history(depth, self.finished_id()).await?, selection))
     }
 
     fn finished_id(&self) -> Option<u64> {
