@@ -93,7 +93,10 @@ impl Task {
             tokio::select! {
                 biased;
                 () = self.source.hinted(), if !waits_for_kafka => {}
-                () = self.logs.changed_since(self.logs_version), if waits_for_records => {}
+                () = async {
+                    self.logs.changed_since(self.logs_version).await;
+                    sleep(scheduling::stagger(self.registry.count())).await;
+                }, if waits_for_records => {}
                 () = self.sink.member_changed() => {}
                 answers = answers_of(&mut self.slow_lookup) => {
                     let _in_span = self.assignment.identity.span().entered();

@@ -24,6 +24,10 @@ const SHORTEST_ROUNDED_PAUSE: Duration = Duration::from_secs(2);
 const SHORTEST_IDLE_PAUSE: Duration = Duration::from_secs(20);
 const IDLE_TICK: Duration = Duration::from_millis(500);
 
+const STAGGER_PER_TASK: Duration = Duration::from_millis(3);
+/// With a sample and a poll of 5 s each, a batch after an idle spell is still committed within 15 s.
+const LONGEST_STAGGER: Duration = Duration::from_secs(3);
+
 /// A first round takes more memory than a task ever needs again, so few run at once.
 #[derive(Clone)]
 pub struct Gate {
@@ -57,6 +61,12 @@ impl Gate {
         drop(turn);
         work.await
     }
+}
+
+/// How long a task that new records have woken waits before it looks. One sample can wake thousands,
+/// and their requests would hold up the commits of new batches.
+pub fn stagger(task_count: usize) -> Duration {
+    STAGGER_PER_TASK.mul_f64(task_count as f64).min(LONGEST_STAGGER).mul_f64(fastrand::f64())
 }
 
 /// When a pause that begins now ends. Waking a thread costs more than an idle task's whole round,
