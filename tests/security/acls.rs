@@ -1,6 +1,7 @@
 //! The documented ACLs are enough, each is needed, and a missing one comes with its remedy.
 
 use std::process::Command;
+use std::time::Duration;
 
 use crate::check::failures;
 use crate::job::{Job, complaints};
@@ -114,13 +115,15 @@ fn replicas_need_read_on_their_own_group_and_topic() {
     job.while_running(|_| job.group.wait_for(&job.offsets_of(0)));
 }
 
-/// Syncs two topics, then a batch without the second, and gives the log and what is left of it.
+/// Syncs two topics, then a minute of batches without the second, and gives the log and what is left of it.
 fn drop_a_topic(job: &Job) -> (String, usize) {
     let dropped = offsets(&job.kafka.new_topic(1), &[0]);
     job.checkpoint.finish(1, &job.offsets_of(1).into_iter().chain(dropped.clone()).collect());
     job.run(&["run", "--once"]).expect_code(0);
     assert_eq!(job.group.offsets(&dropped), dropped);
-    let kept = job.finish(2);
+    let kept = job.offsets_of(2);
+    job.checkpoint.finish_ago(2, &kept, Duration::from_secs(61));
+    job.checkpoint.finish(3, &kept);
     let log = job.run(&["run", "--once"]).expect_code(0).stderr;
     assert_eq!(job.committed(), kept);
     (log, job.group.offsets(&dropped).len())

@@ -58,6 +58,7 @@ ok    topics         found 1 topic with 2 partitions, and no offset past a log e
 ok    group          is free
 ok    permissions    Read on the group and 1 topic
 note  permissions    no Delete on the group, which only `forget` and the removal of a dropped topic's offsets need
+ok    job            is running, with a lag of 15
 
 0 failures, 0 warnings.
 ",
@@ -177,10 +178,10 @@ fn a_closed_port_fails_at_the_broker() {
 fn a_missing_topic_fails_alone_and_warns_among_others_and_is_not_created() {
     let job = Job::new("KAFKA", "");
     let absent = unique("topic-absent");
-    job.checkpoint.finish(1, &offsets(&absent, &[1]));
+    job.checkpoint.finish(0, &offsets(&absent, &[1]));
     assert_fails(&job, "topics", &[&format!("the cluster has no topic {absent}")]);
 
-    job.checkpoint.finish(2, &offsets(&job.topic, &[1, 1, 1]));
+    job.checkpoint.finish(0, &offsets(&job.topic, &[1, 1, 1]));
     let output = job.run(&["check"]).expect_code(0).stdout;
     assert_only(&output, "warn ", "topics", &["has no partition 2"]);
     assert!(!job.kafka.topics().contains(&absent));
