@@ -24,5 +24,6 @@ mod simulation;
 mod store;
 mod task;
 mod text;
+mod ulimit;
 
 pub use cli::main;

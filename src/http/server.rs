@@ -89,9 +89,7 @@ async fn accept(listener: TcpListener, router: Router) {
 
 /// An eighth of the process's file descriptors. The queries need the rest.
 fn most_connections() -> usize {
-    let limits = std::fs::read_to_string("/proc/self/limits").unwrap_or_default();
-    let line = limits.lines().find_map(|line| line.strip_prefix("Max open files"));
-    let files = line.and_then(|line| line.split_whitespace().next()?.parse::<usize>().ok());
+    let files = crate::ulimit::open_files();
     files.map_or(MOST_CONNECTIONS, |files| (files / 8).clamp(FEWEST_CONNECTIONS, MOST_CONNECTIONS))
 }
 

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::problem::Problem;
+use crate::ulimit;
 
 /// Members leave a quarter of the limit to everything else, and at least this many.
 const ALWAYS_SPARED: usize = 128;
@@ -16,8 +17,7 @@ impl Reservation {
     /// `addresses` counts the cluster's brokers and the bootstrap servers. librdkafka opens a pipe
     /// for each, two more pipes, and up to three connections.
     pub fn for_member(addresses: usize) -> Result<Self, Problem> {
-        let limits = std::fs::read_to_string("/proc/self/limits").unwrap_or_default();
-        let (needed, limit) = (2 * (addresses + 2) + 3, soft_limit(&limits).unwrap_or(usize::MAX));
+        let (needed, limit) = (2 * (addresses + 2) + 3, ulimit::open_files().unwrap_or(usize::MAX));
         let before = RESERVED.fetch_add(needed, Ordering::Relaxed);
         let reservation = Self(needed);
         if before + needed + (limit / 4).max(ALWAYS_SPARED) <= limit {
@@ -36,9 +36,4 @@ impl Drop for Reservation {
     fn drop(&mut self) {
         RESERVED.fetch_sub(self.0, Ordering::Relaxed);
     }
-}
-
-fn soft_limit(limits: &str) -> Option<usize> {
-    let line = limits.lines().find_map(|line| line.strip_prefix("Max open files"))?;
-    line.split_whitespace().next()?.parse().ok()
 }
