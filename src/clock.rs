@@ -1,7 +1,7 @@
 //! The time, which a simulation can replace.
 
 use std::sync::LazyLock;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tokio::time::Instant;
 
@@ -32,6 +32,27 @@ pub fn wall() -> SystemTime {
     now().wall
 }
 
+/// Zero if `later` is not later: clocks differ, and they step.
+pub fn between(earlier: SystemTime, later: SystemTime) -> Duration {
+    later.duration_since(earlier).unwrap_or_default()
+}
+
+/// Since 1970. The judge counts in these, since no sum of them can overflow.
+pub fn seconds(time: SystemTime) -> f64 {
+    between(UNIX_EPOCH, time).as_secs_f64()
+}
+
+/// The reverse of `seconds`, within the years that RFC 3339 can spell.
+pub fn time_of(seconds: f64) -> SystemTime {
+    UNIX_EPOCH + length_of(seconds)
+}
+
+/// Zero for a negative length.
+pub fn length_of(seconds: f64) -> Duration {
+    const END_OF_YEAR_9999: f64 = 253_402_300_799.0;
+    Duration::try_from_secs_f64(seconds.min(END_OF_YEAR_9999)).unwrap_or_default()
+}
+
 #[cfg(test)]
 thread_local! {
     static SIMULATED_START: std::cell::Cell<Option<(SystemTime, Instant)>> = Default::default();
@@ -40,6 +61,6 @@ thread_local! {
 /// From here on, this thread's wall clock follows tokio's, which a test can pause.
 #[cfg(test)]
 pub fn simulate() {
-    let start = SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(1_800_000_000);
+    let start = UNIX_EPOCH + Duration::from_secs(1_800_000_000);
     SIMULATED_START.set(Some((start, Instant::now())));
 }

@@ -101,7 +101,7 @@ fn locations(input: &[u8], _: &Path) -> bool {
             assert_eq!(again, location, "a location is shown as another");
         }
     }
-    let is_exclusion = Exclusions::new(&[text.to_owned()]).is_ok();
+    let is_exclusion = Exclusions::try_from(vec![text.to_owned()]).is_ok();
     Pattern::parse(text).is_ok() | is_exclusion | parse_duration(text).is_ok()
 }
 

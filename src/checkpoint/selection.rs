@@ -1,5 +1,7 @@
 //! Chooses the sources and topics that belong in one group, and merges them.
 
+use std::sync::Arc;
+
 use globset::{Glob, GlobSet};
 
 use super::Source;
@@ -38,8 +40,8 @@ impl Selection {
     }
 
     fn has_topic(&self, topic: &str) -> bool {
-        (self.topics.set.is_empty() || self.topics.set.is_match(topic))
-            && !self.exclude_topics.set.is_match(topic)
+        self.topics.set.as_ref().is_none_or(|set| set.is_match(topic))
+            && self.exclude_topics.set.as_ref().is_none_or(|set| !set.is_match(topic))
     }
 }
 
@@ -47,16 +49,18 @@ impl Selection {
 #[derive(Clone, Debug, Default)]
 pub struct TopicPatterns {
     patterns: Vec<String>,
-    set: GlobSet,
+    set: Option<Arc<GlobSet>>,
 }
 
-impl TopicPatterns {
-    pub fn new(patterns: &[String]) -> Result<Self, Problem> {
+impl TryFrom<Vec<String>> for TopicPatterns {
+    type Error = Problem;
+
+    fn try_from(patterns: Vec<String>) -> Result<Self, Problem> {
         let globs: Result<Vec<_>, _> = patterns.iter().map(|pattern| Glob::new(pattern)).collect();
         let set = globs.and_then(GlobSet::new).map_err(|error| {
             Problem::configuration(error.to_string(), "Give topic names, with * for any text")
         })?;
-        Ok(Self { patterns: patterns.to_vec(), set })
+        Ok(Self { patterns, set: Some(Arc::new(set)).filter(|set| !set.is_empty()) })
     }
 }
 
@@ -97,7 +101,7 @@ mod tests {
 
     #[test]
     fn topics_are_chosen_or_left_out_by_pattern() {
-        let patterns = |pattern: &str| TopicPatterns::new(&[pattern.into()]).unwrap();
+        let patterns = |pattern: &str| TopicPatterns::try_from(vec![pattern.to_owned()]).unwrap();
         let refunds = of(&[("refunds", 0, 1)]);
         assert_eq!(merged(Selection { topics: patterns("ref*"), ..Selection::default() }), refunds);
         let exclude_topics = patterns("orders");

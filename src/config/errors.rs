@@ -43,27 +43,25 @@ impl Origins {
         }
     }
 
-    pub fn explain(&self, error: ConfigError) -> Problem {
-        self.explain_at(error, String::new())
-    }
-
-    fn explain_at(&self, error: ConfigError, key: String) -> Problem {
+    /// `key` is where the value that was being read stands. It is empty for the whole file.
+    pub fn explain(&self, error: ConfigError, key: &str) -> Problem {
+        let below = |at: Option<String>| match at {
+            Some(at) if !key.is_empty() => format!("{key}.{at}"),
+            at => at.unwrap_or(key.into()),
+        };
         let (key, what) = match error {
-            ConfigError::At { error, key: at, .. } => {
-                return self.explain_at(*error, at.unwrap_or(key));
-            }
+            ConfigError::At { error, key: at, .. } => return self.explain(*error, &below(at)),
             ConfigError::FileParse { cause, .. } => {
                 return self.in_file(syntax(&cause.to_string()));
             }
             ConfigError::Type { expected, key: at, .. } => {
-                (at.unwrap_or(key), format!("expected {expected}"))
+                (below(at), format!("expected {expected}"))
             }
             ConfigError::Message(message) => match unknown_key(&message) {
-                Some((name, problem)) if key.is_empty() => return self.locate(problem, name),
-                Some((name, problem)) => return self.locate(problem, &format!("{key}.{name}")),
-                None => (key, without_value(&message).into()),
+                Some((name, problem)) => return self.locate(problem, &below(Some(name.into()))),
+                None => (key.into(), without_value(&message).into()),
             },
-            other => (key, other.to_string()),
+            other => (key.into(), other.to_string()),
         };
         let problem = Problem::configuration(what, SEE_EXAMPLE);
         if key.is_empty() { self.in_file(problem) } else { self.locate(problem, &key) }

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use config::{Environment, FileFormat};
 use serde::Deserialize;
-use serde_json::json;
+use serde::de::DeserializeOwned;
 
 use super::errors::{Origins, VARIABLE_PREFIX};
-use super::values::{Interval, List, Listen, Properties};
+use super::rules::Layer;
+use super::values::{List, Listen, Properties};
 use crate::kafka::security::ClientSettings;
 use crate::problem::Problem;
 use crate::secret::Secret;
@@ -43,29 +44,8 @@ pub struct ClusterTable {
     pub search_by_time: Option<bool>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct QueryTable {
-    pub checkpoint: Option<String>,
-    pub cluster: Option<List>,
-    pub group: Option<String>,
-    pub labels: BTreeMap<String, String>,
-    pub take_over: Option<bool>,
-    pub member: Option<bool>,
-    pub poll_interval: Option<Interval>,
-    pub stall_after: Option<Interval>,
-    pub max_lag: Option<Interval>,
-    pub count_added_partitions: Option<bool>,
-    pub sources: Option<List>,
-    pub exclude_sources: Option<List>,
-    pub topics: Option<List>,
-    pub exclude_topics: Option<List>,
-    pub exclude: Option<List>,
-    pub max_depth: Option<u8>,
-    pub rescan_interval: Option<Interval>,
-    pub retire_after: Option<Interval>,
-    pub newest_wins: Option<bool>,
-}
+/// `Rules` knows its keys.
+pub type QueryTable = config::Map<String, config::Value>;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -81,38 +61,6 @@ pub struct ListenerTable {
     pub token: Option<Secret>,
     pub commit_unwatched: bool,
     pub max_queries: Option<NonZeroU32>,
-}
-
-impl QueryTable {
-    /// As the inside of an inline table, without `checkpoint`.
-    pub fn keys_as_text(&self) -> String {
-        let list = |list: &Option<List>| json!(list.as_ref().map(|list| &list.0));
-        let interval =
-            |it: Option<Interval>| json!(it.map(|it| humantime::format_duration(it.0).to_string()));
-        let keys = [
-            ("cluster", list(&self.cluster)),
-            ("group", json!(self.group)),
-            ("take_over", json!(self.take_over)),
-            ("member", json!(self.member)),
-            ("poll_interval", interval(self.poll_interval)),
-            ("stall_after", interval(self.stall_after)),
-            ("max_lag", interval(self.max_lag)),
-            ("count_added_partitions", json!(self.count_added_partitions)),
-            ("sources", list(&self.sources)),
-            ("exclude_sources", list(&self.exclude_sources)),
-            ("topics", list(&self.topics)),
-            ("exclude_topics", list(&self.exclude_topics)),
-            ("exclude", list(&self.exclude)),
-            ("max_depth", json!(self.max_depth)),
-            ("rescan_interval", interval(self.rescan_interval)),
-            ("retire_after", interval(self.retire_after)),
-            ("newest_wins", json!(self.newest_wins)),
-        ];
-        let keys = keys.into_iter().filter(|(_, value)| !value.is_null());
-        let labels =
-            self.labels.iter().map(|(name, text)| format!(", labels.{name} = {}", json!(text)));
-        keys.map(|(key, value)| format!(", {key} = {value}")).chain(labels).collect()
-    }
 }
 
 impl File {
@@ -142,13 +90,23 @@ impl File {
             .add_source(Environment::with_prefix(prefix).separator("__").source(Some(variables)))
             .build()
             .and_then(config::Config::try_deserialize)
-            .map_err(|error| origins.explain(error))
+            .map_err(|error| origins.explain(error, ""))
             .map(|file| Self { origins, ..file })
     }
 
     /// Puts the key, and the file or variable that sets it, in front of a problem.
     pub fn locate(&self, problem: Problem, key: &str) -> Problem {
         self.origins.locate(problem, key)
+    }
+
+    /// `name` is the table's, such as `queries.orders`.
+    pub fn read_table<T: DeserializeOwned>(
+        &self,
+        keys: &QueryTable,
+        name: &str,
+    ) -> Result<T, Problem> {
+        let table = config::Value::from(keys.clone()).try_deserialize();
+        table.map_err(|error| self.origins.explain(error, name))
     }
 
     pub fn open_stores(&self) -> Result<Stores, Problem> {
@@ -167,10 +125,13 @@ impl File {
     }
 
     /// `name` is the table's, such as `queries.orders`.
-    pub fn checkpoint_of(&self, table: &QueryTable, name: &str) -> Result<Pattern, Problem> {
+    pub fn checkpoint_of(&self, layer: &Layer, name: &str) -> Result<Pattern, Problem> {
         let next = "Set it to the job's checkpointLocation, or to a glob";
-        let text =
-            table.checkpoint.as_deref().ok_or_else(|| Problem::configuration("is missing", next));
+        let text = layer
+            .rules
+            .checkpoint
+            .as_deref()
+            .ok_or_else(|| Problem::configuration("is missing", next));
         text.and_then(Pattern::parse)
             .map_err(|problem| self.locate(problem, &format!("{name}.checkpoint")))
     }
@@ -190,8 +151,8 @@ impl File {
 
     /// For what needs exactly one cluster, and has no evidence to go by.
     pub fn default_cluster(&self) -> Result<String, Problem> {
-        let names =
-            self.defaults.cluster.clone().map(|names| self.clusters_named(names.0)).transpose()?;
+        let names = self.defaults.get("cluster").and_then(|it| List::try_from(it.clone()).ok());
+        let names = names.map(|names| self.clusters_named(names.0)).transpose()?;
         self.cluster_named(names.filter(|names| names.len() == 1).as_ref().map(|names| &*names[0]))
     }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::file::{File, ListenerTable};
 use super::flags::Flags;
-use super::layer::{RETIRE_AFTER, Rules};
 use super::query::SharedLayers;
+use super::rules::Rules;
 use crate::problem::Problem;
 use crate::secret::Secret;
 
@@ -58,6 +58,6 @@ pub fn resolve(
         token,
         max_queries: table.max_queries.map_or(MAX_QUERIES, |limit| limit.get() as usize),
         unwatched: table.commit_unwatched.then(|| Arc::new(shared.rules())),
-        retire_after: file.defaults.retire_after.map_or(RETIRE_AFTER, |interval| interval.0),
+        retire_after: shared.rules().retire_after(),
     })
 }

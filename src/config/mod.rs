@@ -3,11 +3,12 @@
 mod errors;
 mod file;
 mod flags;
-mod layer;
 mod listener;
 mod names;
 mod query;
 mod replicas;
+mod rules;
+mod schedule;
 mod template;
 mod values;
 
@@ -18,16 +19,15 @@ use std::sync::Arc;
 
 use file::{ClusterTable, File};
 pub use flags::Flags;
-pub use layer::Rules;
 pub use listener::Listener;
 pub use names::{Names, join_topics};
 pub use query::Query;
 use query::SharedLayers;
 pub use replicas::Replicas;
+pub use rules::Rules;
 pub use template::Template;
 #[cfg(test)]
 pub use tests::load_with;
-use values::List;
 pub use values::{parse_duration, parse_listen};
 
 use crate::kafka::security::ClientSettings;
@@ -91,19 +91,25 @@ impl Config {
         self.listener.as_ref()?.unwatched.as_ref()
     }
 
-    fn resolve(flags: &Flags, mut file: File) -> Result<Self, Problem> {
+    /// `None` if neither the flags nor the file name anything to read.
+    pub fn load_if_any(flags: &Flags) -> Result<Option<Self>, Problem> {
+        Self::resolve_if_any(flags, File::load(flags.config.as_deref())?)
+    }
+
+    fn resolve(flags: &Flags, file: File) -> Result<Self, Problem> {
+        Self::resolve_if_any(flags, file)?.ok_or_else(|| Problem::configuration(
+            "there is no checkpoint to read",
+            "Give one as an argument, or as `checkpoint` in a [queries.NAME] table of the --config file",
+        ))
+    }
+
+    fn resolve_if_any(flags: &Flags, mut file: File) -> Result<Option<Self>, Problem> {
         let mut config = Self::without_clusters(flags, &mut file)?;
         let of_queries = config.queries.iter().flat_map(|query| query.clusters());
         let of_listener = config.unwatched().into_iter().flat_map(|rules| &rules.clusters);
         let used: BTreeSet<_> = of_queries.chain(of_listener).cloned().collect();
-        if used.is_empty() {
-            return Err(Problem::configuration(
-                "there is no checkpoint to read",
-                "Give one as an argument, or as `checkpoint` in a [queries.NAME] table of the --config file",
-            ));
-        }
         config.add_clusters(used, &file)?;
-        Ok(config)
+        Ok(Some(config).filter(|config| !config.clusters.is_empty()))
     }
 
     fn without_clusters(flags: &Flags, file: &mut File) -> Result<Self, Problem> {
@@ -161,7 +167,7 @@ pub fn load_cluster(flags: &Flags) -> Result<ClientSettings, Problem> {
 
 fn apply_cluster_flags(flags: &Flags, file: &mut File) -> Result<(), Problem> {
     if let Some(name) = &flags.cluster {
-        file.defaults.cluster = Some(List(vec![name.clone()]));
+        file.defaults.insert("cluster".into(), vec![name.clone()].into());
     }
     if file.clusters.is_empty() {
         let name = flags.cluster.clone().unwrap_or_else(|| DEFAULT_CLUSTER.into());

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::file::File;
 use super::flags::Flags;
-use super::layer::{Layer, Rules};
 use super::names::{Names, job_from_path, name_from_path};
+use super::rules::{Layer, Rules, keys_as_text};
 use crate::problem::Problem;
 use crate::store::{self, Bounds, Location, Match, Pattern};
 
@@ -19,8 +19,6 @@ pub struct Query {
     pub checkpoint: Arc<Pattern>,
     /// The rules of a checkpoint that no override covers.
     pub rules: Arc<Rules>,
-    /// The table's keys as TOML, so that a warning can print them as an override.
-    pub keys_as_text: String,
     /// For a checkpoint on the command line: the file's queries, whose settings it gets wherever
     /// they cover it.
     pub stands_in_for: Vec<Arc<Query>>,
@@ -48,7 +46,7 @@ pub struct Override {
 
 impl SharedLayers {
     pub fn new(flags: &Flags, file: &File) -> Result<Arc<Self>, Problem> {
-        if file.defaults.checkpoint.is_some() {
+        if file.defaults.contains_key("checkpoint") {
             let problem =
                 Problem::configuration("is not a default", "Move it to a [queries.NAME] table");
             return Err(file.locate(problem, "defaults.checkpoint"));
@@ -56,22 +54,20 @@ impl SharedLayers {
         let mut overrides = Vec::new();
         for (name, table) in &file.overrides {
             let key = format!("overrides.{name}");
-            let checkpoint = file.checkpoint_of(table, &key)?;
-            overrides.push(Override {
-                name: name.clone(),
-                checkpoint,
-                layer: Layer::of_table(table, &key, file)?,
-            });
+            let layer = Layer::of_table(table, &key, file)?;
+            let checkpoint = file.checkpoint_of(&layer, &key)?;
+            overrides.push(Override { name: name.clone(), checkpoint, layer });
         }
         overrides.sort_by_key(|it| std::cmp::Reverse(it.checkpoint.specificity()));
-        let mut defaults = Layer::of_table(&file.defaults, "defaults", file)?;
-        defaults.clusters.get_or_insert_with(|| file.clusters.keys().cloned().collect());
+        let (mut defaults, all) = (file.defaults.clone(), file.clusters.keys().cloned());
+        defaults.entry("cluster".into()).or_insert_with(|| Vec::from_iter(all).into());
+        let defaults = Layer::of_table(&defaults, "defaults", file)?;
         Ok(Arc::new(Self { flags: Layer::of_flags(flags)?, overrides, defaults }))
     }
 
     /// For a query that has no table and no checkpoint.
     pub fn rules(&self) -> Rules {
-        Rules::from_layers(&[&self.flags, &self.defaults], false)
+        Rules::from_layers(&[&self.flags, &self.defaults])
     }
 }
 
@@ -85,12 +81,8 @@ impl Query {
         let mut configured = Vec::new();
         for (name, table) in &file.queries {
             let key = format!("queries.{name}");
-            let (checkpoint, own) =
-                (file.checkpoint_of(table, &key)?, Layer::of_table(table, &key, file)?);
-            let query = Self {
-                keys_as_text: table.keys_as_text(),
-                ..Self::new(Some(name), checkpoint, own, shared)?
-            };
+            let own = Layer::of_table(table, &key, file)?;
+            let query = Self::new(Some(name), file.checkpoint_of(&own, &key)?, own, shared)?;
             query.refuse_missing_wildcards().map_err(|problem| file.locate(problem, &key))?;
             configured.push(Arc::new(query));
         }
@@ -116,7 +108,17 @@ impl Query {
         if layers.len() == 3 {
             return self.rules.clone();
         }
-        Arc::new(Rules::from_layers(&layers, self.checkpoint.is_glob()))
+        Arc::new(Rules::from_layers(&layers))
+    }
+
+    /// The table's own keys, as TOML.
+    pub fn keys_as_text(&self) -> String {
+        keys_as_text(&[&self.own])
+    }
+
+    /// Every key that is set for this checkpoint, as TOML.
+    pub fn settings_for(&self, location: &Location) -> String {
+        keys_as_text(&self.layers_for(location))
     }
 
     pub fn names_for(&self, found: &Match, rules: &Rules, topics: Option<String>) -> Names {
@@ -136,7 +138,7 @@ impl Query {
         let root = self.checkpoint.root();
         let overrides =
             self.shared.overrides.iter().filter(|it| it.checkpoint.root().overlaps(root));
-        let overridden = overrides.flat_map(|it| it.layer.clusters.iter().flatten());
+        let overridden = overrides.flat_map(|it| &it.layer.rules.clusters);
         let inherited = self.stands_in_for.iter().flat_map(|query| query.clusters());
         self.rules.clusters.iter().chain(overridden).chain(inherited).collect()
     }
@@ -151,8 +153,7 @@ impl Query {
         own: Layer,
         shared: &Arc<SharedLayers>,
     ) -> Result<Self, Problem> {
-        let rules =
-            Rules::from_layers(&[&shared.flags, &own, &shared.defaults], checkpoint.is_glob());
+        let rules = Rules::from_layers(&[&shared.flags, &own, &shared.defaults]);
         let job = name.map(Into::into).or_else(|| job_from_path(checkpoint.root()));
         let name = match name.map(Into::into).or_else(|| name_from_path(checkpoint.root())) {
             Some(name) => name,
@@ -170,7 +171,6 @@ impl Query {
             name,
             checkpoint: Arc::new(checkpoint),
             rules: Arc::new(rules),
-            keys_as_text: String::new(),
             stands_in_for: Vec::new(),
             own,
             shared: shared.clone(),
@@ -232,7 +232,11 @@ impl Query {
 
 impl Bounds for Query {
     fn max_depth(&self, folder: &Location) -> usize {
-        self.layers_for(folder).iter().find_map(|layer| layer.max_depth).unwrap_or(MAX_DEPTH).into()
+        self.layers_for(folder)
+            .iter()
+            .find_map(|layer| layer.rules.max_depth)
+            .unwrap_or(MAX_DEPTH)
+            .into()
     }
 
     fn excludes(&self, folder: &Location) -> bool {
@@ -240,7 +244,7 @@ impl Bounds for Query {
         let inherited =
             [&self.own, &self.shared.defaults].map(|layer| (layer, self.checkpoint.root()));
         let mut layers = overrides.chain(inherited);
-        layers.find_map(|(layer, root)| Some(layer.exclude.as_ref()?.excludes(root, folder)))
+        layers.find_map(|(layer, root)| Some(layer.rules.exclude.as_ref()?.excludes(root, folder)))
             == Some(true)
     }
 }

@@ -2,6 +2,9 @@
 
 use std::fmt::Write;
 
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
 use super::names::Names;
 use crate::problem::Problem;
 
@@ -18,9 +21,22 @@ enum Part {
     Wildcard(usize),
 }
 
-impl Template {
-    pub fn default_group() -> Self {
+/// That of a group.
+impl Default for Template {
+    fn default() -> Self {
         Self(vec![Part::Text("spark-".into()), Part::Name])
+    }
+}
+
+impl<'de> Deserialize<'de> for Template {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(from)?).map_err(Error::custom)
+    }
+}
+
+impl Template {
+    pub fn deserialize_group<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Self::parse_group(&String::deserialize(from)?).map_err(Error::custom)
     }
 
     pub fn parse_group(text: &str) -> Result<Self, Problem> {
@@ -118,7 +134,7 @@ mod tests {
 
     #[test]
     fn names_become_ascii_without_colons_and_stay_apart() {
-        let group = |name| Template::default_group().render_group(&Names::plain(name)).unwrap();
+        let group = |name| Template::default().render_group(&Names::plain(name)).unwrap();
         assert_eq!(group("eu.orders_v-2"), "spark-eu.orders_v-2");
         assert_eq!(group("env=prod a:b\n"), "spark-env_prod_a_b_");
         assert_eq!(group("注文"), "spark-u6ce8u6587");

@@ -62,7 +62,7 @@ fn variables_alone_are_a_whole_configuration() {
         ),
         ("orders", "main", true, 2)
     );
-    assert_eq!(query.rules.selection.sources, ["0", "2"]);
+    assert_eq!(query.rules.selection().sources, ["0", "2"]);
 }
 
 #[test]

@@ -5,14 +5,15 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use config::{Value, ValueKind};
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
-use crate::duration;
+use crate::problem::Problem;
 use crate::secret::Secret;
 
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     const CENTURY: Duration = Duration::from_secs(100 * 366 * 86_400);
-    match duration::parse(text) {
+    match crate::duration::parse(text) {
         Ok(duration) if duration.is_zero() => Err("the duration must be more than zero".into()),
         Ok(duration) if duration > CENTURY => Err("the duration must be under 100 years".into()),
         // The parser reads "5M" as five months.
@@ -32,16 +33,19 @@ pub fn parse_listen(text: &str) -> Result<SocketAddr, String> {
         .ok_or_else(|| "expected an IP address and port, such as 127.0.0.1:9464 or :9464".into())
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Interval(pub Duration);
+pub fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+    parse_duration(&String::deserialize(from)?).map(Some).map_err(Error::custom)
+}
 
-impl TryFrom<String> for Interval {
-    type Error = String;
+pub fn list<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    Ok(List::deserialize(from)?.0)
+}
 
-    fn try_from(text: String) -> Result<Self, String> {
-        parse_duration(&text).map(Self)
-    }
+pub fn made_of_list<'de, D: Deserializer<'de>, T>(from: D) -> Result<Option<T>, D::Error>
+where
+    T: TryFrom<Vec<String>, Error = Problem>,
+{
+    list(from)?.try_into().map(Some).map_err(Error::custom)
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

@@ -128,7 +128,7 @@ async fn keep_ruling(
         }
         let Ruling { holder, others, .. } = &arbiter.ruling;
         let rules = &claim[0].assignment.rules;
-        let mut pause = rules.rescan_interval;
+        let mut pause = rules.rescan_interval();
         if holder.is_none() {
             let is_outage =
                 |it: &Bystander| matches!(it, Bystander::Failing(why) if why.reason.is_outage());

@@ -34,7 +34,7 @@ fn overlaps(scans: &[Scan]) -> Vec<Problem> {
         let (by_wide, is_named, by_narrow) =
             (&by_wide.assignment, by_narrow.is_named, &by_narrow.assignment);
         // Two queries that pick different sources or topics are meant to be two.
-        let is_split = by_wide.rules.selection != by_narrow.rules.selection && !is_named;
+        let is_split = by_wide.rules.selection() != by_narrow.rules.selection() && !is_named;
         if !wide.checkpoint.is_glob() || by_wide.key() == by_narrow.key() || is_split {
             continue;
         }
@@ -54,8 +54,9 @@ fn overlaps(scans: &[Scan]) -> Vec<Problem> {
 
 fn as_override(query: &Query) -> String {
     let (name, checkpoint) = (json!(query.name), json!(query.checkpoint.to_string()));
+    let keys = query.keys_as_text();
+    let comma = if keys.is_empty() { "" } else { ", " };
     format!(
-        "To change only its own keys, replace that table with this line under [overrides]: {name} = {{ checkpoint = {checkpoint}{} }}",
-        query.keys_as_text
+        "To change only its own keys, replace that table with this line under [overrides]: {name} = {{ checkpoint = {checkpoint}{comma}{keys} }}"
     )
 }

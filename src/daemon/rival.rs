@@ -32,8 +32,9 @@ pub struct Challenge {
 impl Rival {
     pub async fn read(&mut self) {
         let assignment = Arc::clone(&self.found.assignment);
-        let progress =
-            |checkpoint: &_| Progress::new(checkpoint, &assignment.rules.selection, clock::wall());
+        let progress = |checkpoint: &_| {
+            Progress::new(checkpoint, &assignment.rules.selection(), clock::wall())
+        };
         let read = self.poller.poll(Hints::default()).await.map(progress);
         assignment
             .presence()
@@ -64,7 +65,7 @@ impl Rival {
     pub async fn history(&self) -> Result<Vec<PastBatch>, Problem> {
         Ok(past_batches(
             self.poller.reader.history(0, None).await?,
-            &self.found.assignment.rules.selection,
+            &self.found.assignment.rules.selection(),
         ))
     }
 
@@ -74,7 +75,7 @@ impl Rival {
         else {
             return false;
         };
-        let offsets = self.found.assignment.rules.selection.merge(checkpoint.position());
+        let offsets = self.found.assignment.rules.selection().merge(checkpoint.position());
         checkpoint.finished.is_some()
             && offsets.iter().all(|(partition, offset)| {
                 held.get(partition).is_none_or(|it| it.offset == *offset)

@@ -229,7 +229,7 @@ impl Topics {
         }
         let now = clock::now();
         let read = panics::contain(self.poller.poll(Hints::default())).await;
-        let read = read.map(|it| Progress::new(it, &draft.assignment.rules.selection, now.wall));
+        let read = read.map(|it| Progress::new(it, &draft.assignment.rules.selection(), now.wall));
         if let Ok(progress) = &read {
             let omitted = progress.omitted.iter().flat_map(|(_, offsets)| offsets.keys());
             let partitions = progress.position.offsets.keys().chain(omitted);

@@ -82,8 +82,8 @@ async fn rescan(
         if is_news && results.send((index, sent.insert(scan.clone()).clone())).await.is_err() {
             return;
         }
-        let intervals = scan.found.iter().map(|found| found.assignment.rules.rescan_interval);
-        let mut pause = intervals.fold(rules.rescan_interval, Duration::min);
+        let intervals = scan.found.iter().map(|found| found.assignment.rules.rescan_interval());
+        let mut pause = intervals.fold(rules.rescan_interval(), Duration::min);
         // The first job, or a new one's first offsets, should show soon. The hurry wears off, since
         // a glob may well stay without a match.
         if scan.found.is_empty() || scan.nameless.values().any(|why| *why == Ok(NoOffsets::NotYet))

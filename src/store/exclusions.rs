@@ -20,11 +20,15 @@ enum Against {
     Location,
 }
 
-impl Exclusions {
-    pub fn new(patterns: &[String]) -> Result<Self, Problem> {
+impl TryFrom<Vec<String>> for Exclusions {
+    type Error = Problem;
+
+    fn try_from(patterns: Vec<String>) -> Result<Self, Problem> {
         patterns.iter().map(|text| parse(text)).collect::<Result<_, _>>().map(Self)
     }
+}
 
+impl Exclusions {
     pub fn excludes(&self, root: &Location, folder: &Location) -> bool {
         self.0.iter().any(|(against, matcher)| {
             matcher.is_match(match against {

@@ -112,7 +112,9 @@ impl Assignment {
     }
 
     pub fn is_retired(&self, last_active: Option<SystemTime>, now: SystemTime) -> bool {
-        self.rules.retire_after.zip(last_active).is_some_and(|(limit, last)| last + limit < now)
+        let by_glob =
+            matches!(&self.origin, Origin::Checkpoint { found_by, .. } if found_by.is_glob());
+        by_glob && last_active.is_some_and(|last| last + self.rules.retire_after() < now)
     }
 }
 

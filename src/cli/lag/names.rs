@@ -14,17 +14,14 @@ pub struct Names(Vec<String>);
 impl Names {
     /// The arguments are names if none of them can be a path, and the configuration has queries.
     pub fn load_config(flags: &Flags) -> Result<(Config, Self), Problem> {
-        if !flags.checkpoints.is_empty() && flags.checkpoints.iter().all(|it| is_name(it)) {
-            match Config::load(&Flags { checkpoints: Vec::new(), ..flags.clone() }) {
-                Ok(config) if !config.queries.is_empty() => {
-                    let names = Self(flags.checkpoints.clone());
-                    return Ok((names.narrow(config), names));
-                }
-                Err(problem) if !problem.what.contains("no checkpoint to read") => {
-                    return Err(problem);
-                }
-                _ => {}
-            }
+        if !flags.checkpoints.is_empty()
+            && flags.checkpoints.iter().all(|it| is_name(it))
+            && let Some(config) =
+                Config::load_if_any(&Flags { checkpoints: Vec::new(), ..flags.clone() })?
+            && !config.queries.is_empty()
+        {
+            let names = Self(flags.checkpoints.clone());
+            return Ok((names.narrow(config), names));
         }
         Ok((Config::load(flags)?, Self::default()))
     }

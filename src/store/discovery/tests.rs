@@ -80,7 +80,7 @@ fn rescan(
     futures::executor::block_on(discover(
         &store,
         &pattern,
-        &Fixed(depth, Exclusions::new(&exclude).unwrap()),
+        &Fixed(depth, Exclusions::try_from(exclude).unwrap()),
         &|location| known.contains(location),
     ))
 }

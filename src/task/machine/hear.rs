@@ -184,7 +184,7 @@ impl Machine {
             progress: &progress,
             logs,
             held: if is_ours { &self.group.held } else { &Offsets::default() },
-            counts_added_partitions: self.assignment.rules.counts_added_partitions,
+            counts_added_partitions: self.assignment.rules.count_added_partitions != Some(false),
         };
         self.coverage.review(&evidence, &mut self.probe);
         if let Some((before, batch)) = round.previous_offsets.take().zip(progress.finished) {

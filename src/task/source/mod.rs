@@ -66,7 +66,7 @@ impl Source {
     }
 
     pub async fn read(&mut self, hints: Hints) -> Result<Option<Reading>, Problem> {
-        let selection = &self.assignment.rules.selection;
+        let selection = &self.assignment.rules.selection();
         match &mut self.kind {
             Kind::Checkpoint(source) => source.read(hints, selection).await,
             Kind::Listener(source) => Ok(source.read(selection)),
@@ -77,7 +77,7 @@ impl Source {
     pub async fn history(&self, depth: usize) -> Result<Vec<PastBatch>, Problem> {
         match &self.kind {
             Kind::Checkpoint(source) => {
-                source.history(depth, &self.assignment.rules.selection).await
+                source.history(depth, &self.assignment.rules.selection()).await
             }
             Kind::Listener(_) => Ok(Vec::new()),
         }
@@ -103,7 +103,7 @@ impl Source {
             Activity::Idle if is_on_disk => (IDLE_POLL_ON_DISK, IDLE_POLL_ON_DISK),
             Activity::Idle => (IDLE_POLL, IDLE_POLL),
             Activity::Retired => {
-                (usual.max(rules.rescan_interval), spread(usual.max(rules.rescan_interval)))
+                (usual.max(rules.rescan_interval()), spread(usual.max(rules.rescan_interval())))
             }
         };
         match &self.kind {
