@@ -8,10 +8,10 @@ use std::time::{Duration, SystemTime};
 
 use crate::checkpoint::Source;
 use crate::config::parse_duration;
+use crate::group::Mark;
 use crate::kafka::security::ClientSettings;
 use crate::listener::Snapshot;
 use crate::offsets::is_topic_name;
-use crate::pacing::Mark;
 use crate::secret::Secret;
 use crate::store::{Exclusions, Location, Pattern};
 
@@ -44,7 +44,11 @@ fn mark(input: &[u8], _: &Path) -> bool {
     let Some(mark) = Mark::decode(&String::from_utf8_lossy(input)) else { return false };
     let written = mark.to_string();
     assert!(written.len() <= 126, "Burrow would lose {written}");
-    assert_eq!(Mark::decode(&written), Some(mark));
+    let read = Mark::decode(&written).expect("what is written can be read");
+    assert_eq!(
+        (read.query, read.batch, read.stored.is_some()),
+        (mark.query, mark.batch, mark.stored.is_some())
+    );
     true
 }
 

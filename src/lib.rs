@@ -10,11 +10,13 @@ mod daemon;
 mod duration;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
+mod group;
 mod http;
+mod job;
 mod kafka;
 mod listener;
+mod logged_problem;
 mod offsets;
-mod pacing;
 mod panics;
 mod problem;
 mod report;

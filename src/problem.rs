@@ -51,6 +51,20 @@ pub enum Reason {
     Challenger,
     /// The evidence does not tell which cluster the job reads.
     ClusterUnknown,
+    /// The job went on from a later place than it, or its last release, had finished.
+    RecordsSkipped,
+    /// The log ends of some of the job's partitions are not known.
+    PartitionsUnknown,
+    /// The checkpoint has not been read for longer than it should take.
+    ReadingOverdue,
+    /// A file keeps Spark from starting on the checkpoint.
+    CheckpointDamaged,
+    /// The checkpoint has batches, but no `metadata` file.
+    MetadataMissing,
+    /// The watermark lies far in the future, so the job drops its input as late.
+    WatermarkAhead,
+    /// A retired job's group could not be deleted.
+    LeftoverGroup,
     /// The daemon has a bug.
     Internal,
 }
@@ -64,6 +78,7 @@ impl Reason {
                 | Self::StoreDenied
                 | Self::CheckpointMissing
                 | Self::CheckpointInvalid
+                | Self::ReadingOverdue
         )
     }
 
@@ -96,6 +111,13 @@ impl Reason {
             Self::NoMember => "no_member",
             Self::Challenger => "challenger",
             Self::ClusterUnknown => "cluster_unknown",
+            Self::RecordsSkipped => "records_skipped",
+            Self::PartitionsUnknown => "partitions_unknown",
+            Self::ReadingOverdue => "reading_overdue",
+            Self::CheckpointDamaged => "checkpoint_damaged",
+            Self::MetadataMissing => "metadata_missing",
+            Self::WatermarkAhead => "watermark_ahead",
+            Self::LeftoverGroup => "leftover_group",
             Self::Internal => "internal",
         }
     }

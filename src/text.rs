@@ -33,6 +33,27 @@ pub fn duration(duration: std::time::Duration) -> String {
     humantime::format_duration(std::time::Duration::from_secs(duration.as_secs())).to_string()
 }
 
+/// The two largest units, such as `2 h 10 min`.
+pub fn rough(length: std::time::Duration) -> String {
+    let (seconds, units) = (length.as_secs(), [(86_400, "d"), (3600, "h"), (60, "min"), (1, "s")]);
+    let first = units.iter().position(|(size, _)| seconds >= *size).unwrap_or(3);
+    let (size, unit) = units[first];
+    // Seconds beside minutes would make a message change at every look.
+    let rest = units[..3].get(first + 1).map(|(small, unit)| (seconds % size / small, unit));
+    let rest = rest.filter(|(count, _)| *count > 0).map(|(count, unit)| format!(" {count} {unit}"));
+    format!("{} {unit}{}", seconds / size, rest.unwrap_or_default())
+}
+
+/// A time in seconds since 1970, in UTC and in a format of `strftime`.
+pub fn clock_time(seconds: f64, format: &str) -> String {
+    jiff::Timestamp::from_second(seconds as i64).unwrap_or_default().strftime(format).to_string()
+}
+
+/// In RFC 3339.
+pub fn timestamp(seconds: f64) -> String {
+    clock_time(seconds, "%Y-%m-%dT%H:%M:%SZ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -41,12 +41,15 @@ impl Files {
         self.store.list(&self.at(folder)).await
     }
 
-    pub async fn log(&self, folder: &str) -> Result<Log, Problem> {
+    /// Also says whether the newest batch's file is empty.
+    pub async fn log(&self, folder: &str) -> Result<(Log, bool), Problem> {
         let files = self.list(&[folder]).await?.objects;
-        let batches = files.iter().filter_map(|file| {
-            Some((format::batch_id(file.location.filename()?)?, file.last_modified.into()))
-        });
-        Ok(batches.collect())
+        let batches = files
+            .iter()
+            .filter_map(|file| Some((format::batch_id(file.location.filename()?)?, file)));
+        let ends_empty =
+            batches.clone().max_by_key(|(id, _)| *id).is_some_and(|(_, it)| it.size == 0);
+        Ok((batches.map(|(id, file)| (id, file.last_modified.into())).collect(), ends_empty))
     }
 
     /// When the file was written, or `None` if it is absent.

@@ -18,6 +18,9 @@ pub struct OffsetsFile {
     /// Version 1 has a line for every source in every batch; version 2 leaves some out.
     pub lists_every_source: bool,
     pub planned_at: Option<SystemTime>,
+    pub watermark: Option<SystemTime>,
+    /// Continuous mode leaves the second line empty.
+    pub is_continuous: bool,
     pub sources: Vec<Source>,
 }
 
@@ -28,7 +31,8 @@ pub fn offsets_file(bytes: &[u8]) -> Result<OffsetsFile, Damage> {
         "2" => true,
         other => return Err(Damage::UnknownVersion(other.into())),
     };
-    let planned_at = lines.next().and_then(batch_timestamp);
+    let metadata = lines.next().unwrap_or_default();
+    let ([planned_at, watermark], is_continuous) = (batch_times(metadata), metadata.is_empty());
     let (mut sources, mut names) = (Vec::new(), HashSet::new());
     for (index, line) in lines.enumerate() {
         let on_line = |damage| match damage {
@@ -46,7 +50,7 @@ pub fn offsets_file(bytes: &[u8]) -> Result<OffsetsFile, Damage> {
         return Err(Damage::Cut("it ends before the first source's line".into()));
     }
     sources.shrink_to_fit();
-    Ok(OffsetsFile { lists_every_source: !named, planned_at, sources })
+    Ok(OffsetsFile { lists_every_source: !named, planned_at, watermark, is_continuous, sources })
 }
 
 fn named_source<'a>(line: &'a str, taken: &mut HashSet<&'a str>) -> Result<Source, Damage> {
@@ -122,18 +126,22 @@ fn version(line: &str) -> Result<&str, Damage> {
     number.filter(|number| is_digits(number) && number.len() < 10).ok_or(Damage::NoVersion)
 }
 
-/// The line is optional and only informs, so no fault in it may block the offsets.
-fn batch_timestamp(line: &str) -> Option<SystemTime> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
+/// The batch's timestamp and its watermark. The line is optional and only informs, so no fault in
+/// it may block the offsets.
+fn batch_times(line: &str) -> [Option<SystemTime>; 2] {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
     struct Metadata {
-        batch_timestamp_ms: u64,
+        batch_timestamp_ms: i64,
+        batch_watermark_ms: i64,
     }
-    const YEAR_9999_MS: u64 = 253_370_764_800_000;
-    let millis = serde_json::from_str::<Metadata>(line).ok()?.batch_timestamp_ms;
-    (1..YEAR_9999_MS)
-        .contains(&millis)
-        .then(|| SystemTime::UNIX_EPOCH + Duration::from_millis(millis))
+    const YEAR_9999_MS: i64 = 253_370_764_800_000;
+    let line = serde_json::from_str::<Metadata>(line).unwrap_or_default();
+    // A watermark comes from the data, and one past that year is all the more worth a warning.
+    [line.batch_timestamp_ms, line.batch_watermark_ms.min(YEAR_9999_MS - 1)].map(|millis| {
+        let time = || SystemTime::UNIX_EPOCH + Duration::from_millis(millis.unsigned_abs());
+        (1..YEAR_9999_MS).contains(&millis).then(time)
+    })
 }
 
 #[cfg(feature = "fuzzing")]

@@ -1,28 +1,34 @@
 //! Spark's checkpoint formats, and finding the newest finished batch.
 
 mod files;
+mod flaws;
 mod format;
 mod history;
 mod misplaced;
 mod omissions;
 mod poller;
 mod prediction;
+mod query_tag;
 mod reader;
 mod selection;
 mod source_offset;
 #[cfg(test)]
 mod tests;
+mod timing;
 
 use std::time::{Duration, SystemTime};
 
 pub use history::KeptBatch;
 pub use omissions::Omission;
 pub use poller::{Hints, LIST_EVERY, Poller};
+pub use query_tag::QueryTag;
 pub use reader::Reader;
 pub use selection::{Selection, TopicPatterns};
 pub use source_offset::SourceOffset;
+pub use timing::Timing;
 
 use crate::offsets::Offsets;
+use crate::problem::Problem;
 
 /// What a checkpoint says at one moment.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -37,6 +43,10 @@ pub struct Checkpoint {
     pub initial: Vec<Source>,
     /// Partitions that recent batches name and the newest finished one does not.
     pub omissions: Vec<Omission>,
+    /// Set if Spark writes only some of its batches: the shortest time between two that it wrote.
+    pub write_gap: Option<Duration>,
+    /// What would keep Spark from starting on this checkpoint, though we can read it.
+    pub flaw: Option<Box<Problem>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,8 +54,12 @@ pub struct Batch {
     pub id: u64,
     /// By the driver's clock, or by the store's where Spark leaves it out.
     pub planned_at: SystemTime,
-    /// By the store's clock.
+    /// The times of its two files, by the store's clock.
+    pub written_at: SystemTime,
     pub finished_at: Option<SystemTime>,
+    pub watermark: Option<SystemTime>,
+    /// Spark's continuous mode wrote it.
+    pub is_continuous: bool,
     /// Where the batch ends.
     pub sources: Vec<Source>,
 }
@@ -58,6 +72,11 @@ pub struct Source {
 }
 
 impl Batch {
+    pub fn timing(&self) -> Timing {
+        let Self { id, planned_at, written_at, finished_at, .. } = *self;
+        Timing { id, planned_at, written_at, committed_at: finished_at }
+    }
+
     pub fn kafka_source(&self, name: &str) -> Option<&Offsets> {
         self.sources.iter().find(|source| source.name == name)?.offset.kafka()
     }
@@ -85,26 +104,16 @@ impl Checkpoint {
         batches.map(|batch| batch.planned_at).max().or(self.created_at)
     }
 
-    /// When the newest finished batch finished, as far as its file's time can be believed.
+    /// When the newest finished batch finished. A file's time changes with every copy, so it counts
+    /// only between the batch's own timestamp and the next batch's, or the present.
     pub fn finished_at(&self, now: SystemTime) -> Option<SystemTime> {
-        let batch = self.finished.as_ref()?;
-        let next = self.planned.as_ref().map(|next| next.planned_at);
-        Some(believable_finish(batch.finished_at?, batch.planned_at, next, now))
+        // Cut off at the present, a date far ahead would make a dead job seem to have just finished.
+        const MOST_CLOCK_SKEW: Duration = Duration::from_mins(15);
+        let Batch { planned_at, finished_at, .. } = *self.finished.as_ref()?;
+        let file_time = Some(finished_at?).filter(|time| *time <= now + MOST_CLOCK_SKEW);
+        let next = self.planned.as_ref().map_or(now, |next| next.planned_at);
+        Some(file_time.unwrap_or(planned_at).min(next).max(planned_at).min(now))
     }
-}
-
-/// A file's time changes with every copy, so it counts only between the batch's own timestamp and
-/// the next batch's, or the present.
-fn believable_finish(
-    file_time: SystemTime,
-    planned_at: SystemTime,
-    next_planned_at: Option<SystemTime>,
-    now: SystemTime,
-) -> SystemTime {
-    // Cut off at the present, a date far ahead would make a dead job seem to have just finished.
-    const MOST_CLOCK_SKEW: Duration = Duration::from_mins(15);
-    let file_time = if file_time > now + MOST_CLOCK_SKEW { planned_at } else { file_time };
-    file_time.min(next_planned_at.unwrap_or(now)).max(planned_at).min(now)
 }
 
 /// Why a file cannot be read as Spark wrote it.

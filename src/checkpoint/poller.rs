@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::prediction::{self, Pace};
 use super::reader::{Listed, Reader, Shape};
-use super::{Batch, Checkpoint, Source};
+use super::{Batch, Checkpoint, KeptBatch, Source, Timing};
 use crate::problem::{Problem, Reason};
 
 pub const LIST_EVERY: Duration = Duration::from_secs(300);
@@ -35,6 +35,8 @@ pub struct Hints {
 pub struct Poller {
     pub reader: Reader,
     known: Option<Known>,
+    /// The first listing has the times of the kept batches, which saves the history its own.
+    first_timings: Vec<Timing>,
 }
 
 struct Known {
@@ -62,7 +64,25 @@ enum Probe {
 
 impl Poller {
     pub fn new(reader: Reader) -> Self {
-        Self { reader, known: None }
+        Self { reader, known: None, first_timings: Vec::new() }
+    }
+
+    /// As `Reader::history`, up to the batch of the last poll.
+    pub async fn history(
+        &mut self,
+        choose: impl Fn(&[Timing]) -> Vec<u64>,
+    ) -> Result<Vec<KeptBatch>, Problem> {
+        match std::mem::take(&mut self.first_timings) {
+            timings if timings.is_empty() => {
+                self.reader.history(self.last().and_then(Checkpoint::finished_id), choose).await
+            }
+            timings => self.reader.history_from(timings, choose).await,
+        }
+    }
+
+    /// What the last poll found, unless it failed.
+    pub fn last(&self) -> Option<&Checkpoint> {
+        Some(&self.known.as_ref()?.checkpoint)
     }
 
     /// As at first, after an error, and for a log that is not regular.
@@ -80,6 +100,7 @@ impl Poller {
     pub async fn poll(&mut self, hints: Hints) -> Result<&Checkpoint, Problem> {
         // Taken, so that nothing is assumed after an error.
         let mut known = self.known.take();
+        self.first_timings = Vec::new();
         let probe = match &mut known {
             Some(known) if known.is_regular => self.probe(known, hints).await?,
             _ => Probe::Unclear,
@@ -199,11 +220,14 @@ impl Poller {
         })
     }
 
-    async fn list(&self, before: Option<Known>) -> Result<Known, Problem> {
+    async fn list(&mut self, before: Option<Known>) -> Result<Known, Problem> {
         let listed = self.reader.list(before.as_ref().map(|it| &it.checkpoint)).await?;
         let now = Instant::now();
         let (checkpoint, shape) = match listed {
-            Listed::Whole(checkpoint, shape) => (*checkpoint, shape),
+            Listed::Whole(checkpoint, shape, timings) => {
+                self.first_timings = if before.is_none() { timings } else { Vec::new() };
+                (*checkpoint, shape)
+            }
             Listed::CommitWithoutOffsets(id) => {
                 let before = before.filter(|known| known.checkpoint.finished_id() < Some(id));
                 let waiting = before.and_then(|mut known| {

@@ -1,14 +1,14 @@
 //! Finds the newest finished batch while Spark adds and purges files.
 
 use std::collections::BTreeMap;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use futures::future::try_join_all;
 
 use super::files::{Files, Log, damaged};
 use super::format::{self, OffsetsFile};
 use super::omissions::{Omission, missing_from};
-use super::{Batch, Checkpoint, Damage, Source, SourceOffset, misplaced};
+use super::{Batch, Checkpoint, Damage, Source, SourceOffset, Timing, flaws, misplaced};
 use crate::clock;
 use crate::problem::{Problem, Reason};
 use crate::store::{Location, Store};
@@ -39,14 +39,26 @@ pub(super) enum Shape {
 }
 
 pub(super) enum Listed {
-    Whole(Box<Checkpoint>, Shape),
+    /// With the times of its kept batches.
+    Whole(Box<Checkpoint>, Shape, Vec<Timing>),
     CommitWithoutOffsets(u64),
 }
 
 pub(super) struct Logs {
     pub offsets: Log,
     pub finished: Log,
+    is_newest_commit_empty: bool,
     shape: Shape,
+}
+
+impl Listed {
+    fn whole(checkpoint: Checkpoint, logs: &Logs) -> Self {
+        // Only a listing shows that a damaged file has been moved aside.
+        let is_damaged =
+            checkpoint.flaw.as_ref().is_some_and(|it| it.reason == Reason::CheckpointDamaged);
+        let shape = if is_damaged { Shape::Irregular } else { logs.shape };
+        Self::Whole(checkpoint.into(), shape, logs.timings(None))
+    }
 }
 
 impl Reader {
@@ -56,7 +68,7 @@ impl Reader {
 
     pub async fn read(&self) -> Result<Checkpoint, Problem> {
         match self.list(None).await? {
-            Listed::Whole(checkpoint, _) => Ok(*checkpoint),
+            Listed::Whole(checkpoint, ..) => Ok(*checkpoint),
             Listed::CommitWithoutOffsets(id) => Err(self.commit_without_offsets(id)),
         }
     }
@@ -66,7 +78,7 @@ impl Reader {
         let mut logs = self.logs().await?;
         for _ in 1..LISTINGS {
             if let Some(checkpoint) = self.read_listed(&logs, known).await? {
-                return Ok(Listed::Whole(checkpoint.into(), logs.shape));
+                return Ok(Listed::whole(checkpoint, &logs));
             }
             let before = std::mem::replace(&mut logs, self.logs().await?);
             if before.finished.last_key_value() == logs.finished.last_key_value() {
@@ -74,7 +86,7 @@ impl Reader {
             }
         }
         Ok(match self.read_listed(&logs, known).await? {
-            Some(checkpoint) => Listed::Whole(checkpoint.into(), logs.shape),
+            Some(checkpoint) => Listed::whole(checkpoint, &logs),
             None => {
                 Listed::CommitWithoutOffsets(logs.finished.into_keys().max().unwrap_or_default())
             }
@@ -120,7 +132,7 @@ impl Reader {
 
     /// Whether this is still the newest finished batch, just as it was read.
     pub(super) async fn is_newest(&self, finished: &Batch) -> Result<bool, Problem> {
-        let commits = self.files.log("commits").await?;
+        let (commits, _) = self.files.log("commits").await?;
         let unfinished = Batch { finished_at: None, ..finished.clone() };
         Ok(commits.keys().next_back() == Some(&finished.id)
             && self.planned(finished.id).await? == Some(unfinished))
@@ -132,14 +144,14 @@ impl Reader {
 
     /// Commits come first: Spark writes them second, so each has its offsets in the later listing.
     pub(super) async fn logs(&self) -> Result<Logs, Problem> {
-        let mut finished = self.files.log("commits").await?;
-        let offsets = self.files.log("offsets").await?;
+        let (mut finished, is_newest_commit_empty) = self.files.log("commits").await?;
+        let (offsets, _) = self.files.log("offsets").await?;
         let shape = shape(&offsets, &finished);
         if finished.is_empty() {
             // Spark's own rule: planning a batch proves that the one before it finished.
             finished = offsets.keys().copied().zip(offsets.values().copied().skip(1)).collect();
         }
-        Ok(Logs { offsets, finished, shape })
+        Ok(Logs { offsets, finished, is_newest_commit_empty, shape })
     }
 
     /// `None` if the newest finished batch has no offsets file.
@@ -150,6 +162,13 @@ impl Reader {
     ) -> Result<Option<Checkpoint>, Problem> {
         let mut checkpoint = self.identity(logs).await?;
         let finished_id = logs.finished.keys().next_back().copied();
+        checkpoint.write_gap = write_gap(logs);
+        let mut damage =
+            logs.finished.last_key_value().filter(|_| logs.is_newest_commit_empty).and_then(
+                |(id, time)| {
+                    flaws::damaged(&self.files.at(&["commits", &id.to_string()]), *time, "is empty")
+                },
+            );
         if let Some(id) = finished_id {
             let Some((batch, previous)) = self.checked_batch(id, logs).await? else {
                 return Ok(None);
@@ -172,11 +191,17 @@ impl Reader {
                 Err(problem)
                     if problem.reason == Reason::CheckpointInvalid && finished_id.is_some() =>
                 {
+                    let file = self.files.at(&["offsets", &id.to_string()]);
+                    damage =
+                        flaws::damaged(&file, logs.offsets[&id], "is empty or damaged").or(damage);
                     None
                 }
                 Err(problem) => return Err(problem),
             };
         }
+        let no_metadata = || flaws::no_metadata(&self.files.at(&["metadata"]));
+        checkpoint.flaw =
+            damage.or_else(|| checkpoint.query_id.is_none().then(no_metadata)).map(Box::new);
         match (finished_id, planned_id) {
             (Some(_), _) => checkpoint.initial = self.initial_of_late_sources(&checkpoint).await?,
             (None, None | Some(0)) => {
@@ -270,7 +295,8 @@ impl Reader {
         file.map(|file| Ok((file.parse(format::offsets_file)?, file.written_at))).transpose()
     }
 
-    async fn initial(&self, first_batch: Option<&Batch>) -> Result<Vec<Source>, Problem> {
+    /// Where the sources started. They are named as in `first_batch`, or in any later one.
+    pub async fn initial(&self, first_batch: Option<&Batch>) -> Result<Vec<Source>, Problem> {
         let folders = self.files.list(&["sources"]).await?.common_prefixes;
         let names: Vec<_> = folders.iter().filter_map(|folder| folder.filename()).collect();
         let read = async |&name: &&str| {
@@ -338,6 +364,14 @@ fn shape(offsets: &Log, commits: &Log) -> Shape {
     }
 }
 
+/// With asynchronous progress tracking, the ids of the kept batches have holes.
+fn write_gap(logs: &Logs) -> Option<Duration> {
+    // A purge leaves holes for a moment too, but only among the oldest.
+    let newest = Vec::from_iter(logs.finished.iter().rev().take(SAFE_RETENTION));
+    let gaps = newest.windows(2).map(|pair| clock::between(*pair[1].1, *pair[0].1));
+    gaps.min().filter(|_| newest.windows(2).any(|pair| pair[0].0 - pair[1].0 > 1))
+}
+
 fn batch(
     id: u64,
     file: OffsetsFile,
@@ -347,7 +381,10 @@ fn batch(
     Batch {
         id,
         planned_at: file.planned_at.unwrap_or(written_at),
+        written_at,
         finished_at,
+        watermark: file.watermark,
+        is_continuous: file.is_continuous,
         sources: file.sources,
     }
 }

@@ -229,15 +229,15 @@ async fn a_driver_clock_that_is_behind_the_stores_lengthens_no_batch_and_costs_t
         job.write(&format!("commits/{id}"), "v1\n{}");
         tokio::time::advance(Duration::from_secs(600) - POLL).await;
     }
-    let history = job.poller.reader.history(0, None).await.unwrap();
-    assert!(history.iter().all(|batch| batch.planned_at + POLL == batch.finished_at));
+    let history = job.poller.reader.history(None, |_| Vec::new()).await.unwrap();
+    assert!(history.iter().all(|batch| batch.timing.duration(false) == Some(5.0)));
     assert_eq!((history.len(), job.requests()), (50, (2, 2)));
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_history_ends_at_the_batch_that_was_read_though_the_job_has_gone_on() {
-    let history = Job::with(0..6).poller.reader.history(2, Some(3)).await.unwrap();
-    let has_sources = Vec::from_iter(history.iter().map(|it| (it.id, it.sources.is_some())));
+    let history = Job::with(0..6).poller.reader.history(Some(3), |_| vec![2, 3]).await.unwrap();
+    let has_sources = Vec::from_iter(history.iter().map(|it| (it.timing.id, it.sources.is_some())));
     assert_eq!(has_sources, [(0, false), (1, false), (2, true), (3, true)]);
 }
 

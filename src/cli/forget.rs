@@ -9,9 +9,9 @@ use tracing::error;
 use super::flags::ClusterFlags;
 use super::output;
 use crate::config::{self, Template};
+use crate::group::Mark;
 use crate::kafka::{Cluster, Group, replace_our_member};
 use crate::offsets::topics_of;
-use crate::pacing::Mark;
 use crate::problem::{Problem, Reason};
 use crate::text::printable;
 

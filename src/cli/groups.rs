@@ -14,11 +14,11 @@ use super::flags::QueryFlags;
 use super::output;
 use crate::config::{Config, Flags};
 use crate::daemon::{Daemon, RealConnector};
+use crate::group::Mark;
+use crate::group::Mode;
 use crate::kafka::{Cluster, Group};
-use crate::pacing::Mark;
 use crate::problem::{Problem, Reason};
-use crate::task::Mode;
-use crate::text::{count, printable};
+use crate::text::{count, printable, timestamp};
 
 const GROUPS_AT_ONCE: usize = 32;
 
@@ -61,7 +61,7 @@ pub async fn run(Arguments { queries }: Arguments) -> Result<ExitCode, Problem> 
                 Some(cluster.clone()),
                 query,
                 mark.batch.map(|id| id.to_string()),
-                mark.written_at().map(output::timestamp),
+                mark.written_at().map(timestamp),
             ];
             rows.push(cells.map(|cell| cell.unwrap_or("-".into())).into());
         }

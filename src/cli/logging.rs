@@ -64,6 +64,8 @@ impl Arguments {
         let targets = Targets::new()
             .with_target(env!("CARGO_CRATE_NAME"), level)
             .with_target(concat!(env!("CARGO_CRATE_NAME"), "::task"), of_tasks)
+            .with_target(concat!(env!("CARGO_CRATE_NAME"), "::group"), of_tasks)
+            .with_target(concat!(env!("CARGO_CRATE_NAME"), "::logged_problem"), of_tasks)
             .with_target(concat!(env!("CARGO_CRATE_NAME"), "::daemon"), of_tasks);
         let ours = tracing_subscriber::registry().with(targets);
         let lines = tracing_subscriber::fmt::layer()

@@ -7,16 +7,18 @@ use std::process::ExitCode;
 use clap::Args;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::info;
 
 use super::flags::QueryFlags;
 use super::systemd;
 use crate::config::{Config, Flags, parse_listen};
 use crate::daemon::{Daemon, RealConnector};
+use crate::group::Mode;
 use crate::http::Server;
 use crate::panics;
 use crate::problem::Problem;
-use crate::task::Mode;
+use crate::report::Reporter;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -58,7 +60,11 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
     let config = Config::load(&flags)?;
     let server = Server::bind(&config).await?;
     let daemon = Daemon::new(config, mode, RealConnector::default())?;
-    let _serving = server.map(|server| server.serve(daemon.registry()));
+    let reporter = Reporter::new(daemon.registry());
+    let _reporting = AbortOnDropHandle::new(tokio::spawn(panics::end_process_on_panic(
+        reporter.clone().run(server.is_some()),
+    )));
+    let _serving = server.map(|server| server.serve(daemon.registry(), reporter));
     info!(version = env!("CARGO_PKG_VERSION"), "started");
     systemd::ready(daemon.registry());
     let stop = async {

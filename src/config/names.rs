@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::pacing::QueryTag;
+use crate::checkpoint::QueryTag;
 use crate::store::{Location, Match, layout};
 
 /// A longer list of topics is cut, and ends in a hash, so that it can be part of a group's name.

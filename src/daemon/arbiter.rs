@@ -13,11 +13,14 @@ use super::placement::{self, Fit};
 use super::rival::{Challenge, Rival, is_outage};
 use super::services::Services;
 use crate::checkpoint::Poller;
+use crate::clock::between;
+use crate::group::Mark;
+use crate::group::Mode;
+use crate::job::{NoOffsets, Progress};
 use crate::kafka::GroupOffsets;
-use crate::pacing::{Mark, between};
 use crate::problem::{Problem, Reason};
 use crate::store::Location;
-use crate::task::{Mode, NoOffsets, Progress, Standing};
+use crate::task::Standing;
 use crate::{clock, panics};
 
 #[derive(Clone, Debug, Default, PartialEq)]

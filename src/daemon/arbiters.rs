@@ -16,9 +16,10 @@ use super::found::Found;
 use super::plan::{ClaimKey, Plan};
 use super::services::Services;
 use crate::clock;
-use crate::pacing::between;
+use crate::clock::between;
+use crate::group::Mode;
 use crate::panics::end_process_on_panic;
-use crate::task::{Assignment, Gate, Mode, StoreGate};
+use crate::task::{Assignment, Gate, StoreGate};
 use crate::text::printable;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::replica::Seat;
 use crate::config::{Config, Replicas};
+use crate::group::Destination;
 use crate::kafka::{Cluster, Membership};
 use crate::problem::Problem;
 use crate::store::Stores;
-use crate::task::Destination;
 
 /// None of these waits for the network.
 pub trait Connector: Send + Sync {
@@ -40,7 +40,7 @@ impl Connector for RealConnector {
                 settings.connections,
             )?),
         };
-        Ok(Destination::new(settings, cluster.clone(), cluster.topics()))
+        Ok(Destination::new(name, settings, cluster.clone(), cluster.topics()))
     }
 
     fn join(

@@ -4,7 +4,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::pacing::{Mark, PastBatch, QueryTag, between, usual_gap};
+use crate::checkpoint::QueryTag;
+use crate::clock::between;
+use crate::group::Mark;
+use crate::job::PastBatch;
 
 pub const LEAST_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -47,6 +50,16 @@ pub fn challenges(release: &Trace, holder: &Trace) -> bool {
     release.finished.is_some_and(|(_, planned_at)| planned_at > holder.last_active)
 }
 
+/// A gap that came three times is a schedule, so this is the third longest. Among a few, it is the median.
+fn usual_gap(history: &[PastBatch]) -> Duration {
+    let gaps = history
+        .windows(2)
+        .map(|pair| between(pair[0].timing.planned_at, pair[1].timing.planned_at));
+    let mut gaps: Vec<_> = gaps.collect();
+    gaps.sort_unstable_by(|a, b| b.cmp(a));
+    gaps.get((gaps.len() / 2).min(2)).copied().unwrap_or_default()
+}
+
 /// How long the holder may stay silent once it is challenged.
 pub fn patience(holder: &[PastBatch], challenger: &[PastBatch]) -> Duration {
     // A holder with a single batch has no usual gap, and the same job's is the best guess.
@@ -63,71 +76,10 @@ pub fn challenge_start(
 ) -> Option<SystemTime> {
     // The history's times may be by the store's clock, so only their differences count.
     let (id, planned_at) = challenger.finished?;
-    let newest = batches.iter().rfind(|batch| batch.id <= id).map(|batch| batch.planned_at);
+    let newest =
+        batches.iter().rfind(|batch| batch.timing.id <= id).map(|batch| batch.timing.planned_at);
     let times = batches
         .iter()
-        .filter_map(|batch| planned_at.checked_sub(between(batch.planned_at, newest?)));
+        .filter_map(|batch| planned_at.checked_sub(between(batch.timing.planned_at, newest?)));
     times.chain([planned_at]).find(|time| *time > holder.last_active)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::offsets::Offsets;
-    use crate::pacing::{Pacer, Position};
-
-    fn at(second: u64) -> SystemTime {
-        SystemTime::UNIX_EPOCH + Duration::from_secs(second)
-    }
-
-    fn trace(query: &str, batch: u64, second: u64) -> Trace {
-        Trace {
-            query: QueryTag::of(Some(query)),
-            finished: Some((batch, at(second))),
-            last_active: at(second),
-            is_retired: false,
-        }
-    }
-
-    fn history(seconds: &[u64]) -> Vec<PastBatch> {
-        let batch = |(id, &second)| PastBatch {
-            id,
-            planned_at: at(second),
-            finished_at: at(second),
-            offsets: None,
-        };
-        (0..).zip(seconds).map(batch).collect()
-    }
-
-    #[test]
-    fn the_mark_names_the_holder_and_its_batch_tells_copies_apart() {
-        let position = Position {
-            query: QueryTag::of(Some("a")),
-            batch: Some(50),
-            offsets: Offsets::default(),
-        };
-        let mark = Pacer::start(at(0), None, None, &[], false).commit_of(position).mark;
-        let traces =
-            [trace("b", 50, 9), trace("a", 49, 1), trace("a", 80, 1), trace("a", 52, 1)].map(Some);
-        assert_eq!(named_by_mark(&traces, &mark, |_| false), Some(3));
-        assert_eq!(named_by_mark(&traces, &mark, |index| index == 2), Some(2));
-        assert_eq!(named_by_mark(&traces[..1], &mark, |_| true), None);
-    }
-
-    #[test]
-    fn a_challenge_starts_with_the_first_batch_after_the_holders_last() {
-        let (holder, challenger) = (trace("a", 9, 1000), trace("b", 3, 9060));
-        // By a store's clock that is 500 s ahead.
-        let batches = history(&[1400, 9500, 9530, 9560]);
-        assert!(challenges(&challenger, &holder) && !challenges(&holder, &challenger));
-        assert_eq!(challenge_start(&holder, &challenger, &batches), Some(at(9000)));
-    }
-
-    #[test]
-    fn patience_is_twice_the_usual_gap_and_at_least_a_minute() {
-        let hourly = history(&[0, 3600, 7200]);
-        assert_eq!(patience(&hourly, &[]), Duration::from_secs(7200));
-        assert_eq!(patience(&history(&[0, 1, 2]), &hourly), LEAST_PATIENCE);
-        assert_eq!(patience(&history(&[0]), &hourly), Duration::from_secs(7200));
-    }
 }

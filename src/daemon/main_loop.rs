@@ -21,9 +21,10 @@ use super::scan::{Scan, Scanner};
 use super::scans::Scans;
 use super::services::Services;
 use crate::config::Config;
+use crate::group::Mode;
 use crate::listener::Unwatched;
 use crate::problem::{Problem, Reason};
-use crate::task::{Assignment, Mode, Registry, Status};
+use crate::task::{Assignment, Registry, Status};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 /// The time that a reported query's checkpoint gets to be found, before it counts as unwatched.

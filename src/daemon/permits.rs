@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::task::{Assignment, TakeOverPermit};
+use crate::group::TakeOverPermit;
+use crate::task::Assignment;
 
 /// Time enough for a replica to join and get its share. A group that comes to it any later has been
 /// in another replica's hands, and what is in it may be a real consumer's.

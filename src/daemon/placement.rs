@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::json;
 use tokio::time::Instant;
 
+use crate::job::is_past_log_end;
 use crate::kafka::Logs;
 use crate::offsets::{Offsets, Partition};
 use crate::problem::{Problem, Reason};
-use crate::task::is_past_log_end;
 
 /// What one cluster has of a job's partitions.
 #[derive(Debug, Default)]

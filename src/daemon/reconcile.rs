@@ -13,12 +13,14 @@ use tracing::{info, warn};
 use super::desired::{Bystander, Desired};
 use super::permits::Permits;
 use super::services::Services;
+use crate::group::{Destination, Mode, TakeOverPermit};
+use crate::logged_problem::LoggedProblem;
 use crate::panics::end_process_on_panic;
 use crate::problem::Problem;
 use crate::store::{Location, Stores, Watcher};
 use crate::task::{
-    Assignment, Destination, Gate, Handover, Identity, Key, LoggedProblem, Mode, Origin,
-    Registration, Registry, Source, Standing, Status, StoreGate, TakeOverPermit, Task,
+    Assignment, Gate, Handover, Identity, Key, Origin, Registration, Registry, Source, Standing,
+    Status, StoreGate, Task,
 };
 use crate::text::printable;
 
@@ -159,6 +161,9 @@ impl Tasks {
         let is_same_group = before
             .as_ref()
             .is_some_and(|it| it.destination.bootstrap_server == destination.bootstrap_server);
+        let is_same_job = before.as_ref().is_some_and(|it| {
+            is_same_origin && it.assignment.rules.selection() == assignment.rules.selection()
+        });
         let (registration, predecessor) = match before {
             Some(before) => (before.registration, Some(before.ended)),
             None => (self.registry.register(), None),
@@ -170,7 +175,7 @@ impl Tasks {
             assignment.clone(),
             self.mode,
             source,
-            destination.clone(),
+            destination,
             status,
             registry,
         ));
@@ -182,7 +187,8 @@ impl Tasks {
                 Some(ended) => ended.await.ok().filter(|_| is_same_group),
                 None => None,
             };
-            task.take_on(handover.unwrap_or_default(), permit);
+            let handover: Handover = handover.unwrap_or_default();
+            task.take_on(if is_same_job { handover } else { handover.of_group_only() }, permit);
             // `run_until_cancelled` would hold the task's future twice.
             tokio::select! {
                 biased;

@@ -7,10 +7,11 @@ use super::found::Found;
 use super::holder::Trace;
 use crate::checkpoint::{Hints, Poller};
 use crate::clock;
+use crate::group::Mark;
+use crate::job::PastBatch;
+use crate::job::Progress;
 use crate::kafka::GroupOffsets;
-use crate::pacing::{Mark, PastBatch};
 use crate::problem::{Problem, Reason};
-use crate::task::{Progress, past_batches};
 
 pub struct Rival {
     pub found: Found,
@@ -63,8 +64,8 @@ impl Rival {
     }
 
     pub async fn history(&self) -> Result<Vec<PastBatch>, Problem> {
-        Ok(past_batches(
-            self.poller.reader.history(0, None).await?,
+        Ok(PastBatch::all(
+            self.poller.reader.history(None, |_| Vec::new()).await?,
             &self.found.assignment.rules.selection(),
         ))
     }

@@ -11,9 +11,10 @@ use tracing::warn;
 use super::found::Found;
 use crate::checkpoint::{Hints, Poller, Reader};
 use crate::config::{Query, join_topics};
+use crate::job::{NoOffsets, Progress};
 use crate::problem::{Problem, Reason};
 use crate::store::{self, Cut, Location, Match, Store, Stores};
-use crate::task::{NoOffsets, Presence, Progress};
+use crate::task::Presence;
 use crate::text::{few, printable};
 use crate::{clock, panics};
 

@@ -10,10 +10,10 @@ use tokio::time::{sleep, timeout};
 
 use super::scan::{Scan, Scanner};
 use super::services::Services;
+use crate::job::NoOffsets;
 use crate::listener::Inbox;
 use crate::panics::end_process_on_panic;
 use crate::store::Stores;
-use crate::task::NoOffsets;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 

@@ -7,9 +7,9 @@ use tracing::info;
 
 use super::connector::Connector;
 use crate::config::Config;
+use crate::group::Destination;
 use crate::problem::Problem;
 use crate::store::Stores;
-use crate::task::Destination;
 
 pub struct Services {
     pub config: Config,

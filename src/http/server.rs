@@ -52,12 +52,9 @@ impl Server {
     }
 
     /// Serves until the result is dropped.
-    pub fn serve(self, registry: Arc<Registry>) -> [AbortOnDropHandle<()>; 2] {
-        let reporter = Reporter::new(registry.clone());
-        let router = routes::router(registry, reporter.clone(), self.partition_metrics);
-        let reporting = tokio::spawn(end_process_on_panic(reporter.run()));
-        let serving = tokio::spawn(end_process_on_panic(accept(self.listener, router)));
-        [reporting, serving].map(AbortOnDropHandle::new)
+    pub fn serve(self, registry: Arc<Registry>, reporter: Arc<Reporter>) -> AbortOnDropHandle<()> {
+        let router = routes::router(registry, reporter, self.partition_metrics);
+        AbortOnDropHandle::new(tokio::spawn(end_process_on_panic(accept(self.listener, router))))
     }
 }
 

@@ -9,7 +9,8 @@ use tokio::time::{Instant, timeout};
 
 use super::api::{Answer, Asked};
 use super::errors;
-use super::sampler::{LogEnd, Sample, Sampler, Topic};
+use super::sample::{LogEnd, Sample};
+use super::sampler::{Sampler, Topic};
 use crate::offsets::{Offsets, Partition};
 use crate::problem::Problem;
 
@@ -40,7 +41,7 @@ impl Logs {
         names.dedup();
         if !names.iter().copied().eq(self.topics.iter().map(|topic| &topic.name)) {
             self.topics = names.into_iter().map(|name| self.sampler.follow(name)).collect();
-            return self.wait_for(|sample| sample.tried_at.is_some()).await;
+            return self.wait_for(|sample| sample.tried_at().is_some()).await;
         }
         // The job can find a new partition before we do.
         let absent = offsets.keys().filter(|partition| self.is_absent(partition));
@@ -56,7 +57,9 @@ impl Logs {
             topic.sample.send_modify(|sample| sample.wanted_since = sample.wanted_since.max(since));
         }
         self.sampler.sample_soon();
-        self.wait_for(|sample| sample.tried_at >= since).await;
+        let has_retention =
+            |it: &Sample| !it.is_retention_wanted || it.retention_good_until.is_some();
+        self.wait_for(|sample| sample.tried_at() >= since && has_retention(sample)).await;
     }
 
     /// Rises whenever one of the logs changes.
@@ -110,6 +113,11 @@ impl Logs {
         self.partition_count(&partition.topic).is_some_and(|count| partition.index >= count)
     }
 
+    /// `None` while the topic is missing, and on brokers that give none.
+    pub fn topic_id(&self, topic: &str) -> Option<u128> {
+        self.read(topic, |sample| Some(sample.layout.as_ref()?.id).filter(|id| *id != 0))
+    }
+
     /// Changes when the topic is recreated or truncated, which voids what was known of its records.
     pub fn generation(&self, topic: &str) -> u32 {
         self.read(topic, |sample| Some(sample.generation)).unwrap_or_default()
@@ -132,7 +140,7 @@ impl Logs {
             return Some(errors::missing_partition(&partition.topic, count));
         }
         self.read(&partition.topic, |sample| {
-            sample.tried_at?;
+            sample.tried_at()?;
             let unexplained =
                 || errors::unavailable(&format!("no leader tells where {partition} ends"));
             Some(sample.problem.as_deref().cloned().unwrap_or_else(unexplained))

@@ -1,22 +1,23 @@
 //! Samples the logs of every followed topic, once for all the queries that read it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until};
 
-use super::api::{Answers, Asked, Layout, Question, Topics};
+use super::api::{Asked, Layout, Question, Topics};
+use super::sample::{DESCRIBE_EVERY, Sample};
 use crate::offsets::Partition;
-use crate::problem::{Problem, Reason};
+use crate::problem::Reason;
 
 const ENDS_EVERY: Duration = Duration::from_secs(5);
-// These are a little under three and six rounds, so that jitter does not add a round.
+/// A little under three rounds, so that jitter does not add a round.
 const STARTS_EVERY: Duration = Duration::from_secs(14);
-const DESCRIBE_EVERY: Duration = Duration::from_secs(29);
 /// Brokers log each refusal.
 const RETENTION_AFTER_REFUSAL: Duration = Duration::from_secs(3600);
 
@@ -33,64 +34,13 @@ pub struct Topic {
     pub version: watch::Sender<u64>,
 }
 
-/// What is known of one topic.
-#[derive(Default)]
-pub struct Sample {
-    /// When the newest finished round began, whether or not it got answers.
-    pub tried_at: Option<Instant>,
-    /// Someone waits for a round that begins at this time or later.
-    pub wanted_since: Option<Instant>,
-    /// It has no partition if the cluster lacks the topic.
-    pub layout: Option<Layout>,
-    pub layout_good_until: Option<Instant>,
-    /// Counts how often the topic was seen to be recreated or truncated.
-    pub generation: u32,
-    has_changed: bool,
-    pub ends: BTreeMap<i32, LogEnd>,
-    pub starts: BTreeMap<i32, LogStart>,
-    starts_good_until: Option<Instant>,
-    pub is_retention_wanted: bool,
-    pub retention: Option<Duration>,
-    retention_good_until: Option<Instant>,
-    /// Why the topic could not be described the last time, or a leader did not answer.
-    pub problem: Option<Arc<Problem>>,
+/// Each of these runs by itself, so that a broker that hangs holds up no other.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Errand {
+    Layouts,
+    Retentions,
+    Leader(i32),
 }
-
-#[derive(Clone, Copy, Debug)]
-pub struct LogEnd {
-    pub offset: i64,
-    /// The log was at least this long from then on.
-    pub asked_at: Instant,
-    /// When the log was first seen to end here.
-    pub since: Instant,
-}
-
-/// Where a log starts, and how fast retention moves that.
-#[derive(Clone, Copy, Debug)]
-pub struct LogStart {
-    pub offset: i64,
-    /// The offset and time of the two newest moves before the last.
-    earlier_moves: [Option<(i64, Instant)>; 2],
-    moved_at: Option<Instant>,
-}
-
-impl LogStart {
-    /// Records deleted a second. Kafka deletes whole segments, so one move alone shows no pace.
-    pub fn speed(&self) -> Option<f64> {
-        let (from, since) = self.earlier_moves.into_iter().flatten().last()?;
-        Some((self.offset - from) as f64 / since.elapsed().as_secs_f64().max(1.0))
-    }
-
-    fn hear(&mut self, offset: i64, now: Instant) {
-        if offset > self.offset {
-            let last_move = self.moved_at.replace(now).map(|at| (self.offset, at));
-            self.earlier_moves = [last_move, self.earlier_moves[0]];
-        }
-        self.offset = offset;
-    }
-}
-
-type Due = BTreeMap<Arc<str>, Arc<Topic>>;
 
 impl Sampler {
     pub fn new(cluster: Arc<dyn Topics>) -> Arc<Self> {
@@ -125,110 +75,117 @@ impl Sampler {
 
     /// Never returns.
     pub async fn run(self: Arc<Self>) {
-        let mut next_full_round = Instant::now() + ENDS_EVERY;
+        let (mut running, mut busy) = (FuturesUnordered::new(), BTreeSet::new());
+        // Errands that had work waiting while they were busy.
+        let mut wanted_again = BTreeSet::new();
+        let mut round = Instant::now();
         loop {
-            let _ = timeout_at(next_full_round, self.has_request.notified()).await;
-            let now = Instant::now();
-            let is_full_round = now >= next_full_round;
-            if is_full_round {
-                next_full_round = now + ENDS_EVERY;
+            tokio::select! {
+                biased;
+                Some(errand) = running.next() => {
+                    busy.remove(&errand);
+                    // A new layout may name leaders that have not been asked.
+                    if !wanted_again.remove(&errand) && errand != Errand::Layouts {
+                        continue;
+                    }
+                }
+                () = sleep_until(round + ENDS_EVERY) => round = Instant::now(),
+                () = self.has_request.notified() => {}
             }
-            let due = self.due(is_full_round);
-            self.describe(&due, now).await;
-            tokio::join!(self.sample(&due, now), self.learn_retention(&due, now));
-            for topic in due.values() {
-                let mut has_changed = false;
-                topic.sample.send_modify(|sample| {
-                    sample.tried_at = Some(now);
-                    has_changed = std::mem::take(&mut sample.has_changed);
-                });
-                if has_changed {
-                    topic.version.send_modify(|version| *version += 1);
+            for (errand, topics) in self.due(round) {
+                if busy.insert(errand) {
+                    running.push(self.perform(errand, topics));
+                } else {
+                    wanted_again.insert(errand);
                 }
             }
         }
     }
 
-    fn due(&self, is_full_round: bool) -> Due {
-        let mut due = Due::new();
-        self.followed.lock().retain(|name, topic| {
+    /// Whatever has not been asked since this round began.
+    fn due(&self, round: Instant) -> BTreeMap<Errand, Vec<Arc<Topic>>> {
+        let (mut due, now) = (BTreeMap::<_, Vec<Arc<Topic>>>::new(), Some(Instant::now()));
+        self.followed.lock().retain(|_, topic| {
             let Some(topic) = topic.upgrade() else { return false };
-            let Sample { tried_at, wanted_since, .. } = *topic.sample.borrow();
-            if is_full_round || tried_at.is_none() || tried_at < wanted_since {
-                due.insert(name.clone(), topic);
+            let sample = topic.sample.borrow();
+            let since = sample.wanted_since.max(Some(round));
+            let layouts = sample.layout_good_until < now && sample.described_at < since;
+            let retentions = sample.is_retention_wanted && sample.retention_good_until < now;
+            let leaders = sample.leaders().filter(|(_, leader)| sample.last_asked(*leader) < since);
+            let errands = leaders.map(|(_, leader)| Errand::Leader(leader));
+            for errand in errands
+                .chain(layouts.then_some(Errand::Layouts))
+                .chain(retentions.then_some(Errand::Retentions))
+            {
+                let topics = due.entry(errand).or_default();
+                if !topics.last().is_some_and(|last| Arc::ptr_eq(last, &topic)) {
+                    topics.push(topic.clone());
+                }
             }
             true
         });
         due
     }
 
-    async fn describe(&self, due: &Due, now: Instant) {
-        let names = names_where(due, |sample| sample.layout_good_until < Some(now));
-        if names.is_empty() {
-            return;
+    async fn perform(&self, errand: Errand, mut topics: Vec<Arc<Topic>>) -> Errand {
+        topics.sort_by(|a, b| a.name.cmp(&b.name));
+        let (names, now) =
+            (Vec::from_iter(topics.iter().map(|it| it.name.clone())), Instant::now());
+        match errand {
+            Errand::Layouts => self.describe(&topics, &names, now).await,
+            Errand::Retentions => self.learn_retention(&topics, &names, now).await,
+            Errand::Leader(leader) => self.sample(&topics, leader, now).await,
         }
-        let layouts = match self.cluster.layouts(&names).await.map_err(Arc::new) {
-            Ok(layouts) => layouts,
-            Err(problem) => {
-                let blame = |sample: &mut Sample| sample.problem = Some(problem.clone());
-                return names.iter().for_each(|name| due[name].sample.send_modify(blame));
-            }
-        };
-        for (name, layout) in layouts {
-            let Some(topic) = due.get(name.as_str()) else { continue };
-            topic.sample.send_modify(|sample| match layout {
-                Ok(layout) => sample.learn_layout(layout, now),
-                Err(problem) if problem.reason == Reason::TopicMissing => {
-                    sample.learn_layout(Layout::default(), now)
-                }
-                Err(problem) => sample.problem = Some(Arc::new(problem)),
-            });
-        }
+        errand
     }
 
-    async fn sample(&self, due: &Due, now: Instant) {
-        let mut by_leader = BTreeMap::<i32, Vec<Asked>>::new();
-        for topic in due.values() {
-            topic.sample.send_modify(|sample| {
-                let asks_starts = sample.starts_good_until < Some(now);
-                if asks_starts {
-                    sample.starts_good_until = Some(now + STARTS_EVERY);
-                }
-                for (&index, leader) in sample.layout.iter().flat_map(|layout| &layout.leaders) {
-                    let Some(leader) = *leader else { continue };
-                    let partition = Partition::new(topic.name.clone(), index);
-                    let questions = by_leader.entry(leader).or_default();
-                    if asks_starts || !sample.starts.contains_key(&index) {
-                        questions.push((partition.clone(), Question::Start));
+    async fn describe(&self, topics: &[Arc<Topic>], names: &[Arc<str>], now: Instant) {
+        let mut layouts = self.cluster.layouts(names).await.map_err(Arc::new);
+        for topic in topics {
+            let layout = match &mut layouts {
+                Ok(layouts) => layouts.remove(&*topic.name).map(|it| it.map_err(Arc::new)),
+                Err(problem) => Some(Err(problem.clone())),
+            };
+            topic.update(|sample| {
+                (sample.described_at, sample.layout_good_until) = (Some(now), None);
+                match layout {
+                    Some(Ok(layout)) => sample.learn_layout(layout, now),
+                    Some(Err(problem)) if problem.reason == Reason::TopicMissing => {
+                        sample.learn_layout(Layout::default(), now)
                     }
-                    questions.push((partition, Question::End));
+                    Some(Err(problem)) => sample.problem = Some(problem),
+                    None => {}
                 }
             });
         }
-        let asks = by_leader.into_iter().map(async |(leader, questions)| {
-            let asked_at = Instant::now();
-            let answers = self.cluster.look_up(leader, questions.clone()).await;
-            for about_one in questions.chunk_by(|a, b| a.0.topic == b.0.topic) {
-                let topic = &due[&about_one[0].0.topic];
-                topic.sample.send_modify(|sample| sample.hear(about_one, &answers, asked_at));
-            }
-        });
-        join_all(asks).await;
     }
 
-    async fn learn_retention(&self, due: &Due, now: Instant) {
-        let names = names_where(due, |sample| {
-            sample.is_retention_wanted && sample.retention_good_until < Some(now)
-        });
-        if names.is_empty() {
-            return;
+    async fn sample(&self, topics: &[Arc<Topic>], leader: i32, now: Instant) {
+        let questions_on = |topic: &Arc<Topic>| {
+            let (sample, mut questions) = (topic.sample.borrow(), Vec::new());
+            for (index, _) in sample.leaders().filter(|(_, led_by)| *led_by == leader) {
+                let partition = Partition::new(topic.name.clone(), index);
+                if sample.starts.get(&index).is_none_or(|it| it.asked_at + STARTS_EVERY < now) {
+                    questions.push((partition.clone(), Question::Start));
+                }
+                questions.push((partition, Question::End));
+            }
+            questions
+        };
+        let questions: Vec<Vec<Asked>> = topics.iter().map(questions_on).collect();
+        let answers = self.cluster.look_up(leader, questions.concat()).await;
+        for (topic, questions) in topics.iter().zip(questions) {
+            topic.update(|sample| sample.hear(leader, &questions, &answers, now));
         }
-        let mut retentions = self.cluster.retentions(&names).await;
-        for name in names {
-            let answer = retentions.remove(&*name);
+    }
+
+    async fn learn_retention(&self, topics: &[Arc<Topic>], names: &[Arc<str>], now: Instant) {
+        let mut retentions = self.cluster.retentions(names).await;
+        for topic in topics {
+            let answer = retentions.remove(&*topic.name);
             let is_refused = matches!(&answer, Some(Err(why)) if why.reason == Reason::KafkaDenied);
             let pause = if is_refused { RETENTION_AFTER_REFUSAL } else { DESCRIBE_EVERY };
-            due[&name].sample.send_modify(|sample| {
+            topic.update(|sample| {
                 sample.retention = answer.map_or(sample.retention, |answer| answer.ok().flatten());
                 sample.retention_good_until = Some(now + pause);
             });
@@ -236,60 +193,15 @@ impl Sampler {
     }
 }
 
-impl Sample {
-    fn learn_layout(&mut self, layout: Layout, now: Instant) {
-        if self.layout.as_ref().is_some_and(|before| before.id != layout.id) {
-            self.begin_generation();
-        }
-        let leaders = &layout.leaders;
-        let is_settled = !leaders.is_empty() && leaders.values().all(Option::is_some);
-        self.layout_good_until = is_settled.then_some(now + DESCRIBE_EVERY);
-        self.has_changed |= self.layout.as_ref().is_none_or(|it| it.leaders.len() != leaders.len());
-        self.ends.retain(|index, _| leaders.contains_key(index));
-        self.starts.retain(|index, _| leaders.contains_key(index));
-        self.layout = Some(layout);
-        self.problem = None;
-    }
-
-    fn hear(&mut self, questions: &[Asked], answers: &Answers, asked_at: Instant) {
-        let offset = |asked| Some(answers.found.get(asked)?.offset).filter(|offset| *offset >= 0);
-        let has_shrunk = questions.iter().filter(|asked| asked.1 == Question::End).any(|asked| {
-            let known = self.ends.get(&asked.0.index);
-            offset(asked).zip(known).is_some_and(|(offset, known)| offset < known.offset)
+impl Topic {
+    fn update(&self, change: impl FnOnce(&mut Sample)) {
+        let mut has_changed = false;
+        self.sample.send_modify(|sample| {
+            change(sample);
+            has_changed = std::mem::take(&mut sample.has_changed);
         });
-        if has_shrunk {
-            self.begin_generation();
-            self.layout_good_until = None;
-        }
-        for asked @ (partition, question) in questions {
-            match (offset(asked), question) {
-                (Some(offset), Question::Start) => {
-                    let first = LogStart { offset, earlier_moves: [None; 2], moved_at: None };
-                    self.starts.entry(partition.index).or_insert(first).hear(offset, asked_at);
-                }
-                (Some(offset), _) => {
-                    let before = self.ends.get(&partition.index).filter(|it| it.offset == offset);
-                    self.has_changed |= before.is_none();
-                    let since = before.map_or(asked_at, |before| before.since);
-                    self.ends.insert(partition.index, LogEnd { offset, asked_at, since });
-                }
-                (None, _) => {
-                    self.layout_good_until = None;
-                    self.problem = answers.problem.clone().map(Arc::new).or(self.problem.take());
-                }
-            }
+        if has_changed {
+            self.version.send_modify(|version| *version += 1);
         }
     }
-
-    /// Forgets what was true of the log that had this name before.
-    fn begin_generation(&mut self) {
-        self.generation += 1;
-        self.starts.clear();
-        (self.retention, self.retention_good_until) = (None, None);
-    }
-}
-
-fn names_where(due: &Due, is_chosen: impl Fn(&Sample) -> bool) -> Vec<Arc<str>> {
-    let chosen = due.values().filter(|topic| is_chosen(&topic.sample.borrow()));
-    chosen.map(|topic| topic.name.clone()).collect()
 }

@@ -164,7 +164,15 @@ impl Progress {
             source.add_to(&mut sources).map_err(|limit| format!("progress.sources: {limit}"))?;
         }
         let finished_at = Some(planned_at + batch_duration.unwrap_or_default());
-        let batch = Batch { id: self.batch, planned_at, finished_at, sources };
+        let batch = Batch {
+            id: self.batch,
+            planned_at,
+            written_at: planned_at,
+            finished_at,
+            watermark: None,
+            is_continuous: false,
+            sources,
+        };
         let rate = |rate: Option<f64>| rate.filter(|rate| *rate >= 0.0);
         Ok((
             batch,

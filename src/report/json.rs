@@ -12,8 +12,9 @@ use super::partition::{Figures, PartitionStatus};
 use super::query::{QueryState, QueryStatus};
 use super::time::Millis;
 use super::trend::Direction;
+use crate::job::{Bottleneck, Diagnosis};
 use crate::problem::Problem;
-use crate::task::{Diagnosis, Standing};
+use crate::task::Standing;
 
 impl Report {
     /// One document on one line, in pieces, so that it is never in memory as a whole.
@@ -82,6 +83,8 @@ struct QueryJson<'a> {
     arriving_records_per_second: Option<f64>,
     catch_up_seconds: Option<f64>,
     stall_after_seconds: Option<f64>,
+    next_run_due_at: Option<Millis>,
+    bottleneck: Option<Bottleneck>,
     last_batch: Option<LastBatchJson>,
     planned_batch: Option<PlannedBatchJson>,
     committed_batch_id: Option<u64>,
@@ -142,7 +145,7 @@ impl<'a> QueryJson<'a> {
                 None
             },
             max_lag_seconds: identity.max_lag.map(|limit| limit.as_secs_f64()),
-            lost_records_total: published.lost_records_total,
+            lost_records_total: published.verdict.totals.lost_records,
             query_id: published.progress.as_ref().and_then(|it| it.query_id.as_deref()),
             spark_name: published.spark_name.as_deref(),
             state: query.state,
@@ -155,6 +158,8 @@ impl<'a> QueryJson<'a> {
             arriving_records_per_second: query.rates.map(|rates| rates.arriving),
             catch_up_seconds: query.catch_up_seconds,
             stall_after_seconds: facts.stall_after_seconds(),
+            next_run_due_at: published.verdict.next_run_due_at.map(Millis::of),
+            bottleneck: query.bottleneck,
             last_batch: facts.last_batch().map(|(id, finished_at)| LastBatchJson {
                 id,
                 finished_at,

@@ -1,7 +1,7 @@
 //! All queries at one moment, worst first.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
@@ -10,7 +10,6 @@ use super::time::Millis;
 use crate::kafka::Share;
 use crate::problem::Reason;
 use crate::task::Identity;
-use crate::text::printable;
 
 pub struct Report {
     pub taken_at: Millis,
@@ -36,7 +35,7 @@ pub struct Choice {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
-    /// By state, and then by lag.
+    /// By `steady_rank`, and then by lag.
     #[default]
     Worst,
     /// By `steady_rank`, and then by name.
@@ -55,7 +54,8 @@ impl Choice {
             .chain(&it.group)
             .chain(&published.spark_name);
         let names = names.chain(it.labels.iter().map(|(_, value)| value)).map(String::as_str);
-        let mut texts = names.chain(published.counted.keys().map(|partition| &*partition.topic));
+        let mut texts =
+            names.chain(published.verdict.counted.keys().map(|partition| &*partition.topic));
         let mut pairs = it.labels.iter().map(|(name, value)| format!("{name}={value}"));
         let holds_filter = |text: &str| text.to_lowercase().contains(&self.filter);
         self.name.as_ref().is_none_or(|name| *name == it.name)
@@ -71,7 +71,6 @@ impl Report {
         // By whole minutes, so that healthy queries do not swap places at each refresh.
         let rank = |query: &QueryStatus| query.rank(60.0);
         queries.sort_unstable_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.key().cmp(b.key())));
-        hint_at_leftovers(&mut queries);
         Self { taken_at, queries, share: None }
     }
 
@@ -100,43 +99,34 @@ fn count_states<'a>(queries: impl Iterator<Item = &'a QueryStatus>) -> BTreeMap<
     counts
 }
 
-/// A stalled `orders.old` beside a live `orders` on the same topics is probably a leftover.
-fn hint_at_leftovers(queries: &mut [QueryStatus]) {
-    let stalled = queries.iter().enumerate().filter(|(_, query)| query.diagnosis.is_some());
-    let mut by_place = HashMap::<_, Vec<_>>::new();
-    stalled.for_each(|(index, query)| by_place.entry(query.place()).or_default().push(index));
-    let is_live =
-        |query: &&QueryStatus| matches!(query.state, QueryState::Running | QueryState::CaughtUp);
-    let mut hints = BTreeMap::new();
-    for live in queries.iter().filter(|_| !by_place.is_empty()).filter(is_live) {
-        for &index in by_place.get(&live.place()).into_iter().flatten() {
-            let [leftover, original] = [&queries[index], live].map(|query| query.folder().1);
-            if leftover != original && leftover.contains(original) {
-                hints.insert(index, format!(
-                    "It looks like a leftover copy of {original}, which lies beside it, reads the same topics and is alive. If so, add {leftover} to `exclude`"
-                ));
-            }
-        }
-    }
-    for (index, hint) in hints {
-        if let Some(diagnosis) = queries[index].diagnosis.as_mut().map(Arc::make_mut) {
-            diagnosis.next = format!("{}. {}", printable(&hint), diagnosis.next);
-        }
-    }
-}
-
 impl QueryStatus {
+    /// The one order of every view: by urgency, and then by lag. Lags within one step count as equal.
+    pub fn rank(&self, step_seconds: f64) -> impl Ord + use<> {
+        let steps = self.figures.lag_seconds.map_or(u64::MAX, |age| (age / step_seconds) as u64);
+        (self.steady_rank(), self.state, Reverse(steps))
+    }
+
     /// Lower is more urgent. A healthy job keeps its rank while it goes back and forth between
     /// `running` and `caught_up`, so a list in this order moves only when something has happened.
     pub(super) fn steady_rank(&self) -> u8 {
         let is_data_at_risk = self.figures.lost_records > Some(0)
-            || self.warnings.iter().any(|warning| warning.reason == Reason::LossNear);
+            || self.warnings.iter().any(|warning| {
+                matches!(
+                    warning.reason,
+                    Reason::LossNear | Reason::RecordsSkipped | Reason::WatermarkAhead
+                )
+            });
         let lag_and_limit = self.figures.lag_seconds.zip(self.facts.stall_after_seconds());
         let is_far_behind = lag_and_limit.is_some_and(|(lag, limit)| lag > limit);
         match self.state {
-            QueryState::Failing => 0,
-            _ if is_data_at_risk => 1,
-            QueryState::Stalled => 2,
+            _ if is_data_at_risk => 0,
+            QueryState::Stalled => 1,
+            QueryState::Failing
+                if self.problem.as_ref().is_some_and(|it| it.reason == Reason::JobFailed) =>
+            {
+                1
+            }
+            QueryState::Failing => 2,
             _ if is_far_behind || !self.warnings.is_empty() => 3,
             QueryState::Waiting => 4,
             QueryState::Running | QueryState::CaughtUp => 5,
@@ -147,17 +137,5 @@ impl QueryStatus {
 
     fn key(&self) -> &Identity {
         &self.facts.published.identity
-    }
-
-    /// The checkpoint's parent folder, and its own name.
-    fn folder(&self) -> (&str, &str) {
-        self.key().checkpoint.rsplit_once('/').unwrap_or_default()
-    }
-
-    /// The parent folder, the cluster and the topics.
-    fn place(&self) -> (&str, &str, Vec<&str>) {
-        let mut topics: Vec<_> = self.facts.published.counted.keys().map(|it| &*it.topic).collect();
-        topics.dedup();
-        (self.folder().0, &self.key().cluster, topics)
     }
 }

@@ -17,23 +17,11 @@ const NEAR_BY_SIZE_SECONDS: f64 = 4.0 * 3600.0;
 /// What the samples say of one partition's log.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Log {
-    pub end: LogEnd,
-    /// Whether the end was sampled after the job last moved.
-    pub is_end_fresh: bool,
     pub start: Option<i64>,
     pub retention_seconds: Option<f64>,
     /// In records a second.
     pub deletion_speed: Option<f32>,
     pub generation: u32,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum LogEnd {
-    At(i64),
-    /// The cluster has no such partition, so it is left out of the totals.
-    Absent,
-    #[default]
-    Unknown,
 }
 
 pub struct PartitionFacts<'a> {
@@ -42,19 +30,26 @@ pub struct PartitionFacts<'a> {
     /// Past `finished` where only transaction markers lie between.
     pub waits_from: i64,
     pub planned: Option<i64>,
+    /// The log end that the job was judged by, or else the newest sample.
+    pub latest: Option<i64>,
+    pub lost: i64,
     pub log: Log,
-    /// Otherwise `finished` may be out of date, or belong to another log.
-    pub is_comparable: bool,
+    pub shown: Shown,
     pub oldest: Oldest,
     pub found_at: Millis,
-    /// A wait that is shorter than this is part of the job's routine.
-    pub routine_wait_seconds: f64,
+    /// When a job that is running will have finished its oldest waiting record, in seconds from now.
+    pub reached_in: Option<f64>,
 }
 
-impl LogEnd {
-    pub fn offset(self) -> Option<i64> {
-        if let Self::At(offset) = self { Some(offset) } else { None }
-    }
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shown {
+    All,
+    /// The job is retired.
+    Lag,
+    /// The job was stalled when it could last be read, and its records are as much at risk as before.
+    Losses,
+    /// `finished` may be out of date, or belong to another log.
+    Nothing,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -96,13 +91,21 @@ impl PartitionFacts<'_> {
             earliest: self.log.start,
             finished: self.finished,
             planned: self.planned,
-            latest: self.log.end.offset(),
-            figures: if self.is_comparable { self.figures(now) } else { Figures::default() },
+            latest: self.latest,
+            figures: match (self.shown, self.figures(now)) {
+                (Shown::All, all) => all,
+                (Shown::Lag, all) => Figures { lag_records: all.lag_records, ..Figures::default() },
+                (Shown::Losses, all) => Figures { lag_records: None, lag_seconds: None, ..all },
+                (Shown::Nothing, _) => Figures {
+                    lost_records: Some(self.lost).filter(|it| *it > 0),
+                    ..Figures::default()
+                },
+            },
         }
     }
 
     fn figures(&self, now: Millis) -> Figures {
-        let (earliest, latest) = (self.log.start, self.log.end.offset());
+        let (earliest, latest) = (self.log.start, self.latest);
         let past = |from: i64, to: i64| to.saturating_sub(from).max(0);
         let next = self.waits_from.max(earliest.unwrap_or(0));
         let waiting = latest.map_or(0, |latest| past(next, latest));
@@ -121,17 +124,20 @@ impl PartitionFacts<'_> {
         // Both kinds of loss are near in the last quarter of what the log keeps.
         let is_near_by_age = by_age.zip(age).is_some_and(|(left, age)| 3.0 * left < age);
         let is_near_by_size = by_size.is_some_and(|left| left < NEAR_BY_SIZE_SECONDS)
-            && margin_records.is_some_and(|margin| margin < waiting / 3)
-            && age.is_none_or(|age| age > self.routine_wait_seconds);
+            && margin_records.is_some_and(|margin| margin < waiting / 3);
+        // A replay of old events is far behind in time, yet gets to each record long before Kafka does.
+        let time_to_loss = by_age.into_iter().chain(by_size).reduce(f64::min);
+        let is_in_time =
+            self.reached_in.zip(time_to_loss).is_some_and(|(needs, has)| 4.0 * needs < has);
         Figures {
             // A fast job is often ahead of the last sample of the log end.
             lag_records: latest.map(|latest| past(self.finished, latest)),
             lag_seconds,
             retention_margin_records: margin_records,
             retention_margin_seconds: margin_seconds,
-            lost_records: earliest.map(|earliest| past(self.waits_from, earliest)),
-            time_to_loss_seconds: by_age.into_iter().chain(by_size).reduce(f64::min),
-            is_loss_near: is_near_by_age || is_near_by_size,
+            lost_records: earliest.map(|_| self.lost),
+            time_to_loss_seconds: time_to_loss,
+            is_loss_near: (is_near_by_age || is_near_by_size) && !is_in_time,
             has_records_waiting,
         }
     }
@@ -154,20 +160,20 @@ impl PartitionFacts<'_> {
 }
 
 impl Figures {
-    /// A query's figures: sums of records and the worst of the rest. One unknown part makes the
-    /// whole unknown, except for a margin, which a topic that keeps everything does not have.
+    /// A query's figures: sums of records and the worst of the rest. Parts that are unknown are left
+    /// out, so these are then lower bounds.
     pub fn of_all(parts: &[Self]) -> Self {
-        if parts.is_empty() {
-            return Self::default();
-        }
         let sum = |get: fn(&Self) -> Option<i64>| {
-            parts.iter().try_fold(0, |sum: i64, part| Some(sum.saturating_add(get(part)?)))
+            parts.iter().filter_map(get).reduce(i64::saturating_add)
         };
+        // The partitions on which nothing waits say nothing about the age of those on which something does.
+        let has_waiting = parts.iter().any(|part| part.has_records_waiting);
+        let telling = parts.iter().filter(|part| part.has_records_waiting == has_waiting);
         // Retention cannot overtake a job where nothing waits, however little the log holds.
         let waiting = parts.iter().filter(|part| part.has_records_waiting);
         Self {
             lag_records: sum(|part| part.lag_records),
-            lag_seconds: parts.iter().try_fold(0.0, |most, part| Some(part.lag_seconds?.max(most))),
+            lag_seconds: telling.filter_map(|part| part.lag_seconds).reduce(f64::max),
             retention_margin_records: waiting
                 .filter_map(|part| part.retention_margin_records)
                 .min(),
@@ -181,7 +187,7 @@ impl Figures {
                 .filter_map(|part| part.time_to_loss_seconds)
                 .reduce(f64::min),
             is_loss_near: parts.iter().any(|part| part.is_loss_near),
-            has_records_waiting: parts.iter().any(|part| part.has_records_waiting),
+            has_records_waiting: has_waiting,
         }
     }
 }

@@ -12,15 +12,17 @@ use tokio_util::task::AbortOnDropHandle;
 use super::ages::{self, Pass, Subject};
 use super::history::SAMPLE_SECONDS;
 use super::overview::Report;
-use super::partition::{Log, LogEnd};
+use super::partition::Log;
 use super::query::{Facts, Memory, QueryStatus};
 use super::time::Millis;
+use crate::logged_problem::LoggedWarnings;
 use crate::panics::end_process_on_panic;
-use crate::problem::Problem;
+use crate::problem::Reason;
 use crate::task::{Registry, Status};
 
 /// By then the tasks have something to say.
 const FIRST_PASS_AFTER: Duration = Duration::from_secs(1);
+const UNVIEWED_PASS_EVERY: Duration = Duration::from_secs(30);
 /// Bounds the memory of a measurement, and how long its findings wait for each other.
 const QUERIES_AT_ONCE: usize = 100;
 
@@ -55,17 +57,24 @@ impl Reporter {
     }
 
     /// Never returns. Each cluster is measured on its own, so that a slow one holds up no other.
-    pub async fn run(self: Arc<Self>) {
+    ///
+    /// Without `is_viewed`, it works only for the log: less often, and on jobs for which records wait.
+    pub async fn run(self: Arc<Self>, is_viewed: bool) {
+        let mut logged = HashMap::new();
         let mut measuring = BTreeMap::<String, AbortOnDropHandle<()>>::new();
         let mut ticks = interval_at(
             Instant::now() + FIRST_PASS_AFTER,
-            Duration::from_secs(SAMPLE_SECONDS.into()),
+            if is_viewed {
+                Duration::from_secs(SAMPLE_SECONDS.into())
+            } else {
+                UNVIEWED_PASS_EVERY
+            },
         );
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         loop {
             ticks.tick().await;
             measuring.retain(|_, measurement| !measurement.is_finished());
-            for (cluster, subjects) in self.remember().await {
+            for (cluster, subjects) in self.remember(is_viewed, &mut logged).await {
                 let measure = self.clone().measure(subjects, Pass::OneOfMany);
                 let start = || tokio::spawn(end_process_on_panic(measure));
                 measuring.entry(cluster).or_insert_with(|| AbortOnDropHandle::new(start()));
@@ -80,18 +89,31 @@ impl Reporter {
     }
 
     fn derive(&self, now: Millis, id: u64, published: Status) -> QueryStatus {
-        let (logs, log_problem) = logs_of(&published);
+        let (logs, is_overdue) = (logs_of(&published), is_overdue(&published));
         let memory = self.memories.lock().get(&id).cloned().unwrap_or_default();
-        QueryStatus::derive(Facts { now, published, logs, log_problem, memory })
+        QueryStatus::derive(Facts { now, published, logs, is_overdue, memory })
     }
 
-    /// Adds a point to every history and trend. Returns what there is to measure.
-    async fn remember(&self) -> ByCluster {
+    /// Adds a point to every history and trend, and logs what only the figures show. Returns what
+    /// there is to measure.
+    async fn remember(
+        &self,
+        is_viewed: bool,
+        logged: &mut HashMap<u64, LoggedWarnings>,
+    ) -> ByCluster {
         let (mut subjects, mut ids) = (ByCluster::new(), Vec::new());
         for (id, status) in self.registry.statuses() {
+            if !is_viewed
+                && !status.verdict.has_records_waiting
+                && !is_overdue(&status)
+                && !logged.contains_key(&id)
+            {
+                continue;
+            }
             self.add_subject(&mut subjects, id, &status);
             let query = self.derive(Millis::now(), id, status);
-            {
+            log_figures(id, &query, logged);
+            if is_viewed {
                 let mut memories = self.memories.lock();
                 let memory = memories.entry(id).or_default();
                 memory.history.push(query.figures.lag_records);
@@ -104,17 +126,18 @@ impl Reporter {
             }
         }
         self.memories.lock().retain(|id, _| ids.binary_search(id).is_ok());
+        logged.retain(|id, _| ids.binary_search(id).is_ok());
         subjects
     }
 
     fn add_subject(&self, subjects: &mut ByCluster, id: u64, status: &Status) {
         let Some(logs) = status.logs.clone() else { return };
-        if status.standing.is_retired() || status.waits_from.is_empty() {
+        if status.standing.is_retired() || status.verdict.waits_from.is_empty() {
             return;
         }
         logs.want_retention();
         let before = self.memories.lock().get(&id).and_then(|memory| memory.ages.clone());
-        let subject = Subject { id, offsets: status.waits_from.clone(), logs, before };
+        let subject = Subject { id, offsets: status.verdict.waits_from.clone(), logs, before };
         subjects.entry(status.identity.cluster.clone()).or_default().push(subject);
     }
 
@@ -135,28 +158,32 @@ impl Reporter {
     }
 }
 
-/// Also returns the gravest reason why an end is missing.
-fn logs_of(status: &Status) -> (Vec<Log>, Option<Problem>) {
-    let Some(logs) = &status.logs else { return Default::default() };
-    let mut gravest = None::<Problem>;
-    let all = status.counted.keys().map(|partition| {
-        let end = logs.end(partition);
-        if end.is_none() {
-            let reasons = gravest.take().into_iter().chain(logs.why_no_end(partition));
-            gravest = reasons.min_by_key(|problem| problem.reason);
-        }
-        Log {
-            end: match end {
-                Some(end) => LogEnd::At(end.offset),
-                None if logs.is_absent(partition) => LogEnd::Absent,
-                None => LogEnd::Unknown,
-            },
-            is_end_fresh: end.is_some_and(|end| Some(end.asked_at) >= status.moved_at),
-            start: logs.start(partition),
-            retention_seconds: logs.retention(&partition.topic).map(|kept| kept.as_secs_f64()),
-            deletion_speed: logs.deletion_speed(partition).map(|speed| speed as f32),
-            generation: logs.generation(&partition.topic),
-        }
+/// The task logs every other warning.
+fn log_figures(id: u64, query: &QueryStatus, logged: &mut HashMap<u64, LoggedWarnings>) {
+    use Reason::{LossNear, MaxLagExceeded, ReadingOverdue};
+    let all = query.warnings.iter().chain(&query.problem);
+    let ours = Vec::from_iter(
+        all.filter(|it| matches!(it.reason, LossNear | MaxLagExceeded | ReadingOverdue)),
+    );
+    if let Some(mut warnings) =
+        logged.remove(&id).or_else(|| ours.first().map(|_| Default::default()))
+    {
+        query.facts.published.identity.span().in_scope(|| warnings.update(ours.iter().copied()));
+        logged.extend(ours.first().map(|_| (id, warnings)));
+    }
+}
+
+fn is_overdue(status: &Status) -> bool {
+    status.overdue_at.is_some_and(|time| time < Instant::now())
+}
+
+fn logs_of(status: &Status) -> Vec<Log> {
+    let Some(logs) = &status.logs else { return Vec::new() };
+    let all = status.verdict.counted.keys().map(|partition| Log {
+        start: logs.start(partition),
+        retention_seconds: logs.retention(&partition.topic).map(|kept| kept.as_secs_f64()),
+        deletion_speed: logs.deletion_speed(partition).map(|speed| speed as f32),
+        generation: logs.generation(&partition.topic),
     });
-    (all.collect(), gravest)
+    all.collect()
 }

@@ -16,6 +16,10 @@ impl Millis {
         crate::clock::wall().into()
     }
 
+    pub fn of(seconds: f64) -> Self {
+        crate::clock::time_of(seconds).into()
+    }
+
     /// Never negative, since `earlier` is often by another machine's clock.
     pub fn seconds_since(self, earlier: Self) -> f64 {
         self.0.saturating_sub(earlier.0).max(0) as f64 / 1000.0

@@ -29,17 +29,15 @@ pub struct Rates {
 }
 
 impl Rates {
-    /// For when nothing has been watched yet. The planned batch gives the job's pace only if a
-    /// limit, and not the log end, set its size.
+    /// For when nothing has been watched yet, and the job is over three batches behind.
     pub fn from_one_look(
-        planned: i64,
+        finished: f64,
         batch_seconds: f64,
         lag: i64,
         lag_seconds: f64,
     ) -> Option<Self> {
-        let is_limited = planned > 0 && lag / 3 > planned;
-        let finished = planned as f64 / batch_seconds;
-        (is_limited && batch_seconds > 0.0 && lag_seconds > 0.0).then(|| Self {
+        let is_limited = finished > 0.0 && lag as f64 > 3.0 * finished * batch_seconds;
+        (is_limited && lag_seconds > 0.0).then(|| Self {
             finished,
             arriving: lag as f64 / lag_seconds,
             noise: finished * STEADY_SHARE,

@@ -10,12 +10,12 @@ use tokio::time::{Instant, sleep};
 
 use super::roster::{FakeMember, Roster};
 use crate::clock;
+use crate::clock::between;
 use crate::kafka::{
     Answer, Answers, Asked, ByTopic, Committed, Group, GroupOffsets, Groups, Layout, Member,
     Members, Question, Refused, Topics, live_members, missing_partition,
 };
 use crate::offsets::{Offsets, Partition};
-use crate::pacing::between;
 use crate::problem::{Problem, Reason};
 
 #[derive(Clone, Default)]
@@ -28,6 +28,14 @@ pub struct Contents {
     pub groups: BTreeMap<String, GroupOffsets>,
     pub rosters: BTreeMap<String, Roster>,
     pub is_down: bool,
+    /// Partition N is led by broker N. These brokers answer nothing, and a request ends after a minute.
+    pub frozen: BTreeSet<i32>,
+    /// How often each topic was recreated.
+    pub recreations: BTreeMap<String, u128>,
+    pub answers_no_lookup_by_time: bool,
+    /// No group can be read or written.
+    pub denies_groups: bool,
+    pub denies_deletion: bool,
     /// Commits on these topics are refused.
     pub denied: BTreeSet<String>,
     /// Added to the time that a commit is under way.
@@ -42,6 +50,8 @@ pub struct Log {
     /// One for each offset, in milliseconds.
     pub timestamps: Vec<i64>,
     pub open_transaction: Option<i64>,
+    /// The offsets that hold a transaction marker, and no record.
+    pub markers: BTreeSet<i64>,
 }
 
 #[derive(Debug)]
@@ -78,6 +88,34 @@ impl FakeCluster {
         }
     }
 
+    /// One transaction, which ends in a marker.
+    pub fn produce_in_transaction(&self, topic: &str, partition: usize, records: usize) {
+        self.produce(topic, &[vec![0; partition], vec![records + 1]].concat());
+        self.edit(topic, partition, |log| _ = log.markers.insert(log.timestamps.len() as i64 - 1));
+    }
+
+    /// Where a continuous job stands once it has read all that there is: just past the last record.
+    pub fn past_last_records(&self, topic: &str) -> Offsets {
+        let mut ends = self.ends(&[topic]);
+        for (partition, end) in ends.iter_mut() {
+            while self.0.lock().topics[topic][partition.index as usize]
+                .markers
+                .contains(&(*end - 1))
+            {
+                *end -= 1;
+            }
+        }
+        ends
+    }
+
+    /// Kafka deletes a topic's committed offsets with it.
+    pub fn recreate(&self, topic: &str) {
+        let mut contents = self.0.lock();
+        contents.topics.get_mut(topic).unwrap().fill(Log::default());
+        contents.groups.values_mut().for_each(|held| held.retain(|it, _| *it.topic != *topic));
+        *contents.recreations.entry(topic.into()).or_default() += 1;
+    }
+
     pub fn ends(&self, topics: &[&str]) -> Offsets {
         let contents = self.0.lock();
         let logs = topics
@@ -87,6 +125,17 @@ impl FakeCluster {
             (Partition::new(topic, index), log.timestamps.len() as i64)
         })
         .collect()
+    }
+
+    /// Those that hold an offset.
+    pub fn group_names(&self) -> Vec<String> {
+        self.0
+            .lock()
+            .groups
+            .iter()
+            .filter(|(_, held)| !held.is_empty())
+            .map(|it| it.0.clone())
+            .collect()
     }
 
     pub fn held(&self, group: &str) -> Offsets {
@@ -225,6 +274,9 @@ impl FakeGroup {
 #[async_trait]
 impl Group for FakeGroup {
     async fn offsets(&mut self) -> Result<GroupOffsets, Problem> {
+        if self.client.cluster.0.lock().denies_groups {
+            return Err(Problem::new(Reason::KafkaDenied, "no Describe on the group", "Grant it"));
+        }
         let journal = self.journal();
         self.client.ask(Duration::ZERO, |contents| journal(contents, Action::Read).clone()).await
     }
@@ -260,21 +312,29 @@ impl Group for FakeGroup {
 impl Topics for Client {
     async fn layouts(&self, names: &[Arc<str>]) -> Result<ByTopic<Layout>, Problem> {
         let names = names.to_vec();
-        let layout = |logs: &Vec<Log>| Layout {
-            id: 1,
-            leaders: (0..logs.len() as i32).map(|index| (index, Some(1))).collect(),
-        };
         let serve = move |contents: &mut Contents| {
             let found = |name: &str| {
-                contents.topics.get(name).map(layout).ok_or_else(|| missing_partition(name, 0))
+                let logs = contents.topics.get(name).ok_or_else(|| missing_partition(name, 0))?;
+                Ok(Layout {
+                    id: 1 + contents.recreations.get(name).unwrap_or(&0),
+                    leaders: (0..logs.len() as i32).map(|index| (index, Some(index))).collect(),
+                })
             };
             names.iter().map(|name| (name.to_string(), found(name))).collect()
         };
         self.cluster.client(self.daemon).ask(Duration::ZERO, serve).await
     }
 
-    async fn look_up(&self, _: i32, questions: Vec<Asked>) -> Answers {
+    async fn look_up(&self, leader: i32, mut questions: Vec<Asked>) -> Answers {
+        if self.cluster.0.lock().frozen.contains(&leader) {
+            sleep(Duration::from_secs(60)).await;
+            let problem = Problem::new(Reason::KafkaUnavailable, "the broker is frozen", "Wait");
+            return Answers { problem: Some(problem), ..Answers::default() };
+        }
         let serve = move |contents: &mut Contents| {
+            questions.retain(|it| {
+                !contents.answers_no_lookup_by_time || !matches!(it.1, Question::From(_))
+            });
             contents.lookups_by_time +=
                 questions.iter().filter(|it| matches!(it.1, Question::From(_))).count();
             let found = questions.into_iter().filter_map(|(partition, question)| {

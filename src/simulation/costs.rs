@@ -134,3 +134,39 @@ fn replicas_list_only_the_globs_folder_beyond_what_one_daemon_asks() {
     };
     assert_eq!(lists(3), lists(1) + 2 * 60);
 }
+
+#[test]
+fn a_long_poll_interval_is_kept_though_the_group_is_repeated_more_often() {
+    simulate(5, async |mut world| {
+        world.kafka.grow("t", 1);
+        world.run_batch(&mut world.job("jobs/job"), &["t"]);
+        world.kafka.produce("t", &[1]);
+        let _daemon = world.start(&format!("{ONE}poll_interval = '10m'"));
+        pass(600).await;
+        let (reads, lists) = requests_in(&world, 3600).await;
+        assert!(reads <= 30 && lists <= 14, "{reads} reads, {lists} listings");
+        assert!(world.kafka.commits("spark-job").len() > 100);
+    });
+}
+
+#[test]
+fn learning_costs_a_bounded_number_of_requests_at_the_start_and_no_lookup_while_idle() {
+    simulate(5, async |mut world| {
+        world.kafka.grow("t", 8);
+        let mut job = world.job("jobs/job");
+        for _ in 0..150 {
+            world.kafka.produce("t", &[1; 8]);
+            pass(3600).await;
+            job.finish(&world.kafka.ends(&["t"]));
+        }
+        let _daemon = world.start(ONE);
+        let ((reads, lists), lookups) =
+            (requests_in(&world, 10).await, world.kafka.0.lock().lookups_by_time);
+        assert!(
+            reads <= 45 && lists == 2 && (1..=16).contains(&lookups),
+            "{reads}, {lists}, {lookups}"
+        );
+        pass(7200).await;
+        assert_eq!(world.kafka.0.lock().lookups_by_time, lookups);
+    });
+}

@@ -5,9 +5,10 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::json;
 
+use crate::checkpoint::QueryTag;
 use crate::clock;
+use crate::clock::between;
 use crate::offsets::{Offsets, by_topic};
-use crate::pacing::{QueryTag, between};
 use crate::store::MemoryStore;
 
 /// Spark's default `minBatchesToRetain`.
@@ -32,6 +33,14 @@ impl Job {
 
     pub fn tag(&self) -> QueryTag {
         QueryTag::of(Some(&self.id))
+    }
+
+    /// Records where the job starts, as Spark does before batch 0.
+    pub fn start_at(&self, offsets: &Offsets) {
+        self.store.write(
+            &format!("{}/sources/0/0", self.path),
+            &format!("\0v1\n{}", json!(by_topic(offsets))),
+        );
     }
 
     pub fn plan(&self, end: &Offsets) {

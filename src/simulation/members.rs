@@ -288,13 +288,13 @@ fn the_member_moves_with_its_query_between_replicas() {
 fn a_retired_job_loses_its_member_and_lag_never_joins() {
     story(async |mut world, _| {
         world.run_batch(&mut world.job("all/job"), &["t"]);
-        let text =
-            "[queries.all]\ncheckpoint = 's3://lake/all/*'\nmember = true\nretire_after = '1h'\n";
-        let _daemon = world.start(text);
+        let text = "[queries.all]\ncheckpoint = 's3://lake/all/*'\nmember = true\n";
+        let daemon = world.start(text);
         pass(60).await;
         let lag = world.lag(text).await;
         assert_eq!((&*assigned(&world), &lag.queries[0].problem), ("t-0, t-1", &None));
-        pass(3700).await;
-        assert_eq!((&*assigned(&world), joins(&world)), ("", 1));
+        daemon.reload(&format!("{text}retired = true")).await;
+        pass(60).await;
+        assert_eq!((&*assigned(&world), world.kafka.group_names()), ("", vec![]));
     });
 }

@@ -7,6 +7,7 @@ mod cluster;
 mod company;
 mod coordinator;
 mod costs;
+mod incidents;
 mod job;
 mod members;
 mod one_writer;

@@ -12,8 +12,7 @@ use crate::problem::Reason;
 use crate::report::QueryState::*;
 
 const ONE: &str = "[queries.job]\ncheckpoint = 's3://lake/job'\n";
-const RELEASES: &str =
-    "[queries.job]\ncheckpoint = 's3://lake/job/v*'\nnewest_wins = true\nrescan_interval = '5s'\n";
+const RELEASES: &str = "[queries.job]\ncheckpoint = 's3://lake/job/v*'\nnewest_wins = true\nrescan_interval = '5s'\nstall_after = '5m'\n";
 const REPLICAS: &str = "[replicas]\ntopic = 'replicas'\n";
 const GROUP: &str = "spark-job";
 

@@ -6,9 +6,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::cluster::{Action, Entry};
+use crate::checkpoint::QueryTag;
+use crate::group::Mark;
 use crate::kafka::GroupOffsets;
 use crate::offsets::{Offsets, Partition};
-use crate::pacing::{Mark, QueryTag};
 
 /// For this long after its start, a daemon with `take_over` may be given a group to take.
 const START: Duration = Duration::from_secs(120);

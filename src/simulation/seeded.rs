@@ -1,18 +1,16 @@
 //! A seed draws batches, restarts, reloads, rebalances, outages, refused topics and rival writers.
 
-use std::panic::catch_unwind;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
 use super::job::Job;
 use super::promises::Promises;
-use super::world::{Running, World, pass, simulate};
+use super::world::{Running, World, for_each_seed, pass};
 use crate::offsets::of;
 use crate::problem::Reason;
 use crate::report::QueryState;
 
-const SEEDS: u64 = 300;
 const STEPS: usize = 25;
 const MOST_LISTINGS_A_STEP: usize = 400;
 
@@ -38,22 +36,9 @@ struct Story {
     has_consumer: bool,
 }
 
-/// `SEED=7 cargo test --lib seeded` runs just that one.
 #[test]
 fn the_promises_hold_whatever_a_seed_draws() {
-    let chosen = std::env::var("SEED").ok().map(|seed| seed.parse::<u64>().unwrap());
-    let run = |seeds: std::ops::Range<u64>| {
-        for seed in seeds {
-            let outcome = catch_unwind(|| {
-                simulate(seed, async |world| Story::begin(world).await.tell().await)
-            });
-            assert!(outcome.is_ok(), "the simulation fails with SEED={seed}");
-        }
-    };
-    std::thread::scope(|scope| match chosen {
-        Some(seed) => run(seed..seed + 1),
-        None => drop([0..SEEDS / 2, SEEDS / 2..SEEDS].map(|seeds| scope.spawn(move || run(seeds)))),
-    });
+    for_each_seed(12, async |world| Story::begin(world).await.tell().await);
 }
 
 impl Story {

@@ -37,14 +37,7 @@ fn story(story: impl AsyncFnOnce(World, Job, Running)) {
 
 /// The daemon says this, `lag` says it, and so does the daemon after a restart.
 async fn expect(world: &mut World, daemon: Running, expected: Verdict) -> Running {
-    assert_eq!(daemon.verdict(JOB), expected, "the daemon");
-    assert_eq!(verdict(&query(world.lag(TEXT).await, JOB)), expected, "lag");
-    let held = world.kafka.held(GROUP);
-    drop(daemon);
-    let daemon = world.start(TEXT);
-    pass(2).await;
-    assert_eq!((daemon.verdict(JOB), world.kafka.held(GROUP)), (expected, held), "after a restart");
-    daemon
+    world.expect(daemon, TEXT, JOB, expected).await
 }
 
 #[test]
@@ -131,7 +124,7 @@ fn a_job_that_loses_records_is_stalled_and_the_counter_keeps_them() {
         job.finish(&at(&[110, 10]));
         pass(15).await;
         assert_eq!(daemon.verdict(JOB), (CaughtUp, Some(0), vec![]));
-        assert_eq!(daemon.query(JOB).facts.published.lost_records_total, 40);
+        assert_eq!(daemon.query(JOB).facts.published.verdict.totals.lost_records, 40);
     });
 }
 
@@ -199,22 +192,37 @@ fn an_open_transaction_is_a_warning_and_its_end_gives_the_job_time() {
 }
 
 #[test]
-fn a_trailing_marker_is_neither_a_stall_nor_a_loss_but_a_record_after_it_waits() {
+fn a_trailing_marker_is_no_stall_while_batches_go_on_but_a_record_after_it_waits() {
     story(async |mut world, mut job, daemon| {
-        world.kafka.produce("t", &[1, 0]);
-        for _ in 0..40 {
+        world.kafka.produce_in_transaction("t", 0, 5);
+        for batch in 0..80 {
+            if batch == 40 {
+                world.kafka.edit("t", 0, |log| log.start = 16);
+            }
             pass(10).await;
-            job.finish(&at(&[10, 10]));
+            job.finish(&world.kafka.past_last_records("t"));
         }
         pass(6).await;
         let daemon = expect(&mut world, daemon, (CaughtUp, Some(1), vec![])).await;
-        world.kafka.edit("t", 0, |log| log.start = 11);
-        pass(600).await;
-        let daemon = expect(&mut world, daemon, (CaughtUp, Some(1), vec![])).await;
         assert_eq!(daemon.query(JOB).figures.lost_records, Some(0));
+        world.kafka.edit("t", 0, |log| log.start = 0);
         world.kafka.produce("t", &[1, 0]);
         pass(320).await;
         assert_eq!(daemon.verdict(JOB), (Stalled, Some(2), vec![]));
+    });
+}
+
+#[test]
+fn records_that_a_closing_batch_leaves_are_no_markers() {
+    story(async |mut world, mut job, daemon| {
+        world.kafka.produce("t", &[12, 0]);
+        pass(20).await;
+        job.finish(&at(&[10, 10]));
+        pass(20).await;
+        let daemon = expect(&mut world, daemon, (Running, Some(12), vec![])).await;
+        world.kafka.edit("t", 0, |log| log.start = 22);
+        pass(310).await;
+        expect(&mut world, daemon, (Stalled, Some(12), vec![RecordsLost])).await;
     });
 }
 
@@ -243,41 +251,22 @@ fn a_job_without_a_kafka_source_has_a_state_of_its_own() {
 }
 
 #[test]
-fn a_deleted_checkpoint_is_missing_for_an_hour_unless_it_had_retired() {
-    story(async |world, job, daemon| {
-        let mut retiring = world.job("jobs/retiring");
-        retiring.finish(&at(&[1, 1]));
-        daemon.reload(&format!("{TEXT}[overrides.short]\ncheckpoint = 's3://lake/jobs/retiring'\nretire_after = '2m'")).await;
-        pass(200).await;
-        assert_eq!(daemon.verdict("jobs/retiring"), (Retired, None, vec![RetiredWithLag]));
-        job.delete();
-        retiring.delete();
-        world.job("jobs/other").finish(&at(&[10, 10]));
-        pass(3500).await;
-        assert_eq!(
-            (daemon.verdict(JOB).2, daemon.report().queries.len()),
-            (vec![CheckpointMissing], 2)
-        );
-        pass(300).await;
-        assert_eq!(daemon.report().queries.len(), 1);
-    });
-}
-
-#[test]
-fn stall_after_is_learned_from_sparks_timestamps_whatever_the_files_times() {
+fn the_beat_is_learned_from_sparks_timestamps_whatever_the_files_times() {
     simulate(3, async |mut world| {
         world.kafka.grow("t", 1);
         let mut hourly = world.job("jobs/dated");
         for _ in 0..4 {
+            world.kafka.produce("t", &[1]);
             pass(3600).await;
             world.run_batch(&mut hourly, &["t"]);
         }
+        let due = clock::seconds(clock::wall()) + 3600.0;
         hourly.copy_to("jobs/copied");
         for log in ["offsets", "commits"] {
             hourly.date(log, 3, clock::wall() + Duration::from_hours(24 * 365));
         }
         for query in world.lag(LEARNING).await.queries {
-            assert_eq!(query.facts.stall_after_seconds(), Some(7200.0));
+            assert_eq!(query.facts.published.verdict.next_run_due_at, Some(due));
         }
     });
 }

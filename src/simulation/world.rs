@@ -1,5 +1,6 @@
 //! A store, two clusters, and any number of real daemons that use them.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,10 +13,11 @@ use super::job::Job;
 use crate::clock;
 use crate::config::{Config, Flags, Replicas, load_with};
 use crate::daemon::{Connector, Daemon, Seat};
+use crate::group::{Destination, Mode};
 use crate::problem::{Problem, Reason};
 use crate::report::{QueryState, QueryStatus, Report, Reporter};
 use crate::store::{MemoryStore, Stores};
-use crate::task::{Destination, Mode, Registry};
+use crate::task::Registry;
 
 /// The tables of `kafka` and of `other`. A configuration that has no cluster gets the first.
 pub const BOTH_CLUSTERS: &str = "[clusters.kafka]\nbootstrap_server = '127.0.0.1:1'\n[clusters.other]\nbootstrap_server = '127.0.0.1:2'\n";
@@ -53,6 +55,20 @@ pub fn simulate(seed: u64, story: impl AsyncFnOnce(World)) {
         fastrand::seed(seed);
         story(World::default()).await;
     });
+}
+
+/// Runs the first few seeds. `SEEDS=0..300` in the environment runs those, and `SEEDS=7..8` just one.
+pub fn for_each_seed(count: u64, story: impl AsyncFn(World) + Sync) {
+    let chosen = std::env::var("SEEDS").unwrap_or(format!("0..{count}"));
+    let (from, to) = chosen.split_once("..").expect("SEEDS is a range such as 0..300");
+    let seeds = from.parse::<u64>().unwrap()..to.parse().unwrap();
+    let run = |half| {
+        for seed in seeds.clone().filter(|seed| seed % 2 == half) {
+            let outcome = catch_unwind(AssertUnwindSafe(|| simulate(seed, &story)));
+            assert!(outcome.is_ok(), "the simulation fails with SEEDS={seed}..{}", seed + 1);
+        }
+    };
+    std::thread::scope(|scope| drop([0, 1].map(|half| scope.spawn(move || run(half)))));
 }
 
 fn config(text: &str) -> Config {
@@ -101,6 +117,35 @@ impl World {
         Reporter::new(daemon.registry()).report_once(daemon.once().await.statuses).await
     }
 
+    /// The daemon says this of the job at `path`, `lag` says it, and so does the daemon after a restart.
+    pub async fn expect(
+        &mut self,
+        daemon: Running,
+        text: &str,
+        path: &str,
+        expected: Verdict,
+    ) -> Running {
+        let judged = |query: QueryStatus| {
+            (verdict(&query), query.diagnosis.map(|it| (it.cause, it.tentative)))
+        };
+        let (own, diagnosis) = judged(daemon.query(path));
+        assert_eq!(own, expected, "the daemon");
+        assert_eq!(judged(query(self.lag(text).await, path)), (own, diagnosis), "lag");
+        let offsets = |world: &Self| {
+            Vec::from_iter(world.kafka.group_names().iter().map(|it| world.kafka.held(it)))
+        };
+        let held = offsets(self);
+        drop(daemon);
+        let daemon = self.start(text);
+        pass(2).await;
+        assert_eq!(
+            (judged(daemon.query(path)), offsets(self)),
+            ((expected, diagnosis), held),
+            "after a restart"
+        );
+        daemon
+    }
+
     fn daemon(&mut self, text: &str, mode: Mode) -> Daemon {
         self.daemons += 1;
         Daemon::new(config(text), mode, self.clone()).unwrap()
@@ -120,7 +165,7 @@ impl Connector for World {
     fn destination(&self, config: &Config, cluster: &str) -> Result<Destination, Problem> {
         let client =
             if cluster == "kafka" { &self.kafka } else { &self.other }.client(self.daemons);
-        Ok(Destination::new(&config.clusters[cluster], client.clone(), client))
+        Ok(Destination::new(cluster, &config.clusters[cluster], client.clone(), client))
     }
 
     fn join(&self, _: &Replicas) -> Result<Box<dyn Seat>, Problem> {
@@ -141,7 +186,7 @@ impl Running {
 
     /// As with `--listen`, until the result is dropped.
     pub fn listen(&self) -> AbortOnDropHandle<()> {
-        AbortOnDropHandle::new(tokio::spawn(self.reporter.clone().run()))
+        AbortOnDropHandle::new(tokio::spawn(self.reporter.clone().run(true)))
     }
 
     pub fn report(&self) -> Report {

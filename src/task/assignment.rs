@@ -9,6 +9,7 @@ use tracing::{Span, error_span};
 
 use crate::checkpoint::Reader;
 use crate::config::{Names, Rules};
+use crate::group::Stored;
 use crate::problem::Problem;
 use crate::store::{Location, Pattern, Stores};
 use crate::text::printable;
@@ -109,6 +110,11 @@ impl Assignment {
     pub fn reader(&self, stores: &Stores) -> Result<Option<Reader>, Problem> {
         let Origin::Checkpoint { location, found_by, .. } = &self.origin else { return Ok(None) };
         Ok(Some(Reader::new(stores.open(found_by.root())?, location.clone())))
+    }
+
+    /// What its mark says beside the judge's memory.
+    pub fn stored(&self) -> Stored {
+        Stored::default()
     }
 
     pub fn is_retired(&self, last_active: Option<SystemTime>, now: SystemTime) -> bool {

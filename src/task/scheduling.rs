@@ -6,8 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
-use crate::clock;
-use crate::pacing::between;
+use crate::clock::{self, between};
 
 /// Enough to keep a store and the brokers busy.
 const STARTING_AT_ONCE: usize = 256;

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use tokio::time::Instant;
 
 use super::assignment::Identity;
-use super::diagnosis::Diagnosis;
-use super::progress::Progress;
+use crate::job::{Progress, Verdict};
 use crate::kafka::Logs;
 use crate::listener::SparkRates;
-use crate::offsets::Offsets;
 use crate::problem::{Problem, Reason};
 
 #[derive(Clone, Default)]
@@ -20,29 +18,22 @@ pub struct Status {
     pub standing: Standing,
     /// The last good reading, which outlives a problem.
     pub progress: Option<Arc<Progress>>,
-    /// Every partition that counts, with the offset that its lag counts from.
-    pub counted: Offsets,
-    /// The same, but past transaction markers that the job will never read.
-    pub waits_from: Offsets,
-    /// When the job was last seen to move. An older sample cannot show that it has caught up.
-    pub moved_at: Option<Instant>,
+    /// The verdict on that reading.
+    pub verdict: Arc<Verdict>,
+    /// When the reading is too old to go by, unless another has come.
+    pub overdue_at: Option<Instant>,
     pub logs: Option<Logs>,
-    /// `None` until the task can tell whether the job is stalled.
-    pub pace: Option<Pace>,
-    /// Set exactly when the job is stalled.
-    pub diagnosis: Option<Arc<Diagnosis>>,
     /// The query's name in Spark, if a listener reports it.
     pub spark_name: Option<String>,
     /// Only while a listener reports that the query runs.
     pub spark_rates: Option<SparkRates>,
-    /// What stops the query.
+    /// What keeps the checkpoint from being read, or the group from being written.
     pub problem: Option<Box<Problem>>,
-    /// What does not.
+    /// The group's lesser troubles. The job's own are in the verdict.
     pub warnings: Vec<Problem>,
     /// Rounds of reading, deciding and, where due, committing.
     pub syncs: u64,
     pub failures: BTreeMap<Reason, u64>,
-    pub lost_records_total: u64,
     pub last_success: Option<SystemTime>,
     pub committed_batch_id: Option<u64>,
 }
@@ -56,11 +47,6 @@ pub enum Standing {
     Retired,
     /// By the release with this checkpoint.
     Superseded(Arc<str>),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Pace {
-    pub stall_after: Duration,
 }
 
 impl Standing {

@@ -1,9 +1,10 @@
 //! The steps on Spark's side: the store, the checkpoint and the job's health.
 
 use super::list::{CHECKPOINT, CLUSTER, CONFIGURATION, JOB, Line, STORE};
+use crate::job::NoOffsets;
 use crate::problem::{Problem, Reason};
 use crate::report::{QueryState, QueryStatus};
-use crate::task::{NoOffsets, Standing, Status};
+use crate::task::{Standing, Status};
 use crate::text::count;
 
 const STORE_WORKS: &str = "answers, and allows listing and reading";
@@ -35,6 +36,12 @@ pub fn health(query: &QueryStatus) -> Vec<Line> {
                 | OpenTransaction
                 | MaxLagExceeded
                 | Challenger
+                | RecordsSkipped
+                | RetiredWithLag
+                | CheckpointDamaged
+                | MetadataMissing
+                | WatermarkAhead
+                | LeftoverGroup
         )
     };
     let verdict = match (&query.diagnosis, query.state, query.figures.lag_records) {
@@ -72,7 +79,7 @@ fn describe(status: &Status) -> Line {
     let Some(progress) = &status.progress else {
         return CHECKPOINT.note("has no group yet. It gets one when its job finishes a batch, and any older release has stopped");
     };
-    let partitions = count(status.counted.len(), "Kafka partition");
+    let partitions = count(status.verdict.counted.len(), "Kafka partition");
     match (progress.no_offsets, progress.position.batch) {
         (Some(why @ NoOffsets::FilteredOut), _) => {
             CHECKPOINT.warning_in_words(why.explanation(), "Compare them with what `inspect` shows")

@@ -3,11 +3,12 @@
 use super::list::{GROUP, Line, PERMISSIONS, TOPICS};
 use super::permissions::Permissions;
 use crate::config::Replicas;
+use crate::group::Guard;
+use crate::group::Mark;
 use crate::kafka::{Cluster, Group, GroupOffsets, missing_partition};
 use crate::offsets::{Offsets, Partition, by_topic};
-use crate::pacing::Mark;
 use crate::problem::{Problem, Reason};
-use crate::task::{Assignment, Guard, Status};
+use crate::task::{Assignment, Status};
 use crate::text::count;
 
 const NEEDS_PERMISSION: &str = "needs the permission below";
@@ -66,7 +67,7 @@ pub async fn check_replicas(
 }
 
 async fn topics(cluster: &Cluster, status: &Status, permissions: &mut Permissions) -> Vec<Line> {
-    let offsets = &status.counted;
+    let offsets = &status.verdict.counted;
     if offsets.is_empty() {
         permissions.unproved.push("Read on the job's topics, which are not known yet".into());
         return vec![TOPICS.skipped("needs the checkpoint's offsets")];
@@ -115,7 +116,8 @@ async fn topics(cluster: &Cluster, status: &Status, permissions: &mut Permission
 }
 
 fn log_ends(status: &Status, offsets: &Offsets) -> Vec<Line> {
-    if let Some(past) = status.warnings.iter().find(|warning| warning.reason == Reason::PastLogEnd)
+    if let Some(past) =
+        status.verdict.problem.as_deref().filter(|it| it.reason == Reason::PastLogEnd)
     {
         return vec![TOPICS.warning(past.clone())];
     }

@@ -18,10 +18,11 @@ use self::list::{CLUSTER, CONFIGURATION, Checklist, Format};
 use super::flags::QueryFlags;
 use crate::config::{ClusterSettings, Config, Flags, Replicas};
 use crate::daemon::{Daemon, RealConnector};
+use crate::group::Mode;
 use crate::problem::Problem;
 use crate::report::{Report, Reporter};
 use crate::store::{Location, Stores};
-use crate::task::{Mode, Standing};
+use crate::task::Standing;
 use crate::text::count;
 
 const QUERIES_AT_ONCE: usize = 32;

@@ -15,10 +15,10 @@ use super::output::{self, timestamp};
 use crate::checkpoint::{Batch, Checkpoint, Reader, Selection, Source, SourceOffset};
 use crate::clock;
 use crate::config::{self, Flags};
+use crate::job::Progress;
 use crate::offsets::by_topic;
 use crate::problem::{Problem, Reason};
 use crate::store::Location;
-use crate::task::Progress;
 
 const NOT_CHECKED: &str = "Kafka was not asked, so two things are not checked: whether a topic has gained \
     partitions, which Spark demands in startingOffsets, and whether Kafka has deleted these offsets. \

@@ -10,12 +10,12 @@ use clap::ValueEnum;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::clock::between;
+use crate::job::{Progress, beyond_the_last, finished_offsets};
 use crate::kafka::security::ClientSettings;
 use crate::kafka::{Cluster, Logs, Question, Sampler};
 use crate::offsets::{Offsets, Partition, by_topic};
-use crate::pacing::between;
 use crate::problem::{Problem, Reason};
-use crate::task::{Progress, beyond_the_last, finished_offsets};
 use crate::text::few;
 
 /// Spark's word for wherever the log starts.

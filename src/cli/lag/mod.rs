@@ -21,9 +21,9 @@ use self::names::Names;
 use super::flags::QueryFlags;
 use super::output;
 use crate::daemon::{Daemon, RealConnector};
+use crate::group::Mode;
 use crate::problem::Problem;
 use crate::report::{Choice, QueryState, QueryStatus, Report, Reporter};
-use crate::task::Mode;
 use crate::text::printable;
 
 const WATCH_EVERY: Duration = Duration::from_secs(2);
@@ -105,7 +105,7 @@ async fn print_once(daemon: &Daemon, view: &View) -> Result<ExitCode, Problem> {
     // A failing query may be in any state, so --state hides neither its problem nor its exit code.
     let in_any_state = Choice { state: None, ..view.choice.clone() };
     let failing = chosen(&report, &in_any_state).into_iter();
-    let failing: Vec<_> = failing.filter(|query| query.state == QueryState::Failing).collect();
+    let failing: Vec<_> = failing.filter(|query| query.problem.is_some()).collect();
     let others = chosen(&report, &view.choice).into_iter().filter(|it| it.problem.is_none());
     failing.iter().copied().chain(others).for_each(log_problems);
     let code = if failing.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
@@ -116,7 +116,7 @@ async fn print_once(daemon: &Daemon, view: &View) -> Result<ExitCode, Problem> {
 async fn print_for_ever(daemon: Daemon, view: &View) {
     let (_no_reloads, reloads) = mpsc::channel(1);
     let (registry, reporter) = (daemon.registry(), Reporter::new(daemon.registry()));
-    tokio::spawn(reporter.clone().run());
+    tokio::spawn(reporter.clone().run(true));
     let print = async {
         let mut was_unknown = false;
         loop {

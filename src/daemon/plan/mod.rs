@@ -6,9 +6,10 @@ use super::desired::{Bystander, Desired};
 use super::found::Found;
 use super::notices;
 use super::scan::Scan;
+use crate::job::NoOffsets;
 use crate::problem::Problem;
 use crate::store::layout;
-use crate::task::{Identity, NoOffsets, Standing};
+use crate::task::{Identity, Standing};
 
 #[derive(Debug, Default)]
 pub struct Plan {

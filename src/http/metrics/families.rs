@@ -46,6 +46,16 @@ pub const FAMILIES: &[Family] = &[
         }),
     },
     Family {
+        name: "stall_is_tentative",
+        help: "1 while a stalled job may only be between two runs, and 0 once that is ruled out.",
+        series: Series::Query(|query| Some(f64::from(query.diagnosis.as_ref()?.tentative))),
+    },
+    Family {
+        name: "next_run_due_timestamp_seconds",
+        help: "When a job that pauses should start its next run.",
+        series: Series::Query(|query| query.facts.published.verdict.next_run_due_at),
+    },
+    Family {
         name: "lag_records",
         help: "Records that the job has not finished.",
         series: Series::Query(|query| number(query.figures.lag_records)),
@@ -99,7 +109,14 @@ pub const FAMILIES: &[Family] = &[
     Family {
         name: "lost_records_total",
         help: "Records that were seen to be lost since the daemon started, also once the job has skipped them.",
-        series: Series::Query(|query| Some(query.facts.published.lost_records_total as f64)),
+        series: Series::Query(|query| {
+            Some(query.facts.published.verdict.totals.lost_records as f64)
+        }),
+    },
+    Family {
+        name: "last_loss_timestamp_seconds",
+        help: "When the daemon last saw records get lost or skipped.",
+        series: Series::Query(|query| query.facts.published.verdict.totals.last_loss_at),
     },
     Family {
         name: "time_to_loss_seconds",

@@ -1,6 +1,5 @@
 //! Where one query stands, derived from what its task published and what Kafka said. Pure.
 
-use std::cmp::Reverse;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,11 +8,12 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::ages::Ages;
 use super::history::History;
-use super::partition::{Figures, Log, LogEnd, PartitionFacts, PartitionStatus};
+use super::partition::{Figures, Log, PartitionFacts, PartitionStatus, Shown};
 use super::time::Millis;
 use super::trend::{Direction, Rates, Reading, Trend, is_silent_too_long};
+use crate::job::{Bottleneck, Diagnosis, Health, Load};
 use crate::problem::{Problem, Reason};
-use crate::task::{Diagnosis, Standing, Status};
+use crate::task::{Standing, Status};
 use crate::text::{duration, few};
 
 /// Worst first.
@@ -82,83 +82,94 @@ pub struct Facts {
     pub published: Status,
     /// In the order of the counted offsets.
     pub logs: Vec<Log>,
-    /// Why an end is missing: the gravest reason.
-    pub log_problem: Option<Problem>,
+    /// The reading is too old to go by.
+    pub is_overdue: bool,
     pub memory: Memory,
 }
 
 pub struct QueryStatus {
     pub state: QueryState,
-    /// Set exactly when the state is `Failing`.
+    /// Always set when the state is `Failing`. A stalled query may have one too.
     pub problem: Option<Problem>,
     pub warnings: Vec<Problem>,
     /// Set exactly when the state is `Stalled`.
-    pub diagnosis: Option<Arc<Diagnosis>>,
+    pub diagnosis: Option<Box<Diagnosis>>,
     pub figures: Figures,
     /// Only while it is running.
     pub rates: Option<Rates>,
     pub catch_up_seconds: Option<f64>,
+    pub bottleneck: Option<Bottleneck>,
     pub facts: Facts,
 }
 
 impl QueryStatus {
     pub fn derive(mut facts: Facts) -> Self {
-        let present =
-            facts.partitions().zip(&facts.logs).filter(|(_, log)| log.end != LogEnd::Absent);
-        let parts: Vec<_> = present.map(|(partition, _)| partition.figures).collect();
+        let parts = Vec::from_iter(facts.partitions().map(|partition| partition.figures));
         let figures = Figures::of_all(&parts);
         if !figures.has_records_waiting {
             // No figure needs them, and a report would keep them long after they are replaced.
             facts.memory.ages = None;
         }
-        let (problem, published) = (facts.problem(figures), &facts.published);
-        let is_fresh =
-            || facts.logs.iter().all(|log| log.is_end_fresh || log.end == LogEnd::Absent);
-        let state = match figures.lag_records {
+        let (problem, published) = (facts.problem(), &facts.published);
+        let has_job_failed = problem.as_ref().is_some_and(|it| it.reason == Reason::JobFailed);
+        let state = match published.verdict.health {
+            Health::Stalled if !has_job_failed => QueryState::Stalled,
             _ if problem.is_some() => QueryState::Failing,
             _ if published.standing.is_retired() => QueryState::Retired,
             _ if published.standing == Standing::NoKafkaSource => QueryState::NoKafkaSource,
-            None => QueryState::Waiting,
-            Some(_) if published.pace.is_none() => QueryState::Waiting,
-            Some(_) if figures.has_records_waiting && published.diagnosis.is_some() => {
-                QueryState::Stalled
-            }
-            // A busy job is always level with a sample that is older than its last batch.
-            Some(_) if figures.has_records_waiting || !is_fresh() => QueryState::Running,
-            Some(_) => QueryState::CaughtUp,
+            Health::Running => QueryState::Running,
+            Health::CaughtUp => QueryState::CaughtUp,
+            _ => QueryState::Waiting,
         };
-        let rates = if state == QueryState::Running { facts.rates(figures) } else { None };
+        let is_running = state == QueryState::Running;
+        let rates = is_running.then(|| facts.rates(figures)).flatten();
         let catch_up_seconds = match figures.lag_records {
-            Some(_) if !figures.has_records_waiting => Some(0.0),
+            Some(_) if !figures.has_records_waiting && state != QueryState::Retired => Some(0.0),
             lag => rates.zip(lag).and_then(|(rates, lag)| rates.catch_up_seconds(lag)),
         };
+        let lags = || Vec::from_iter(parts.iter().filter_map(|part| part.lag_records));
+        let bottleneck =
+            is_running.then(|| Bottleneck::of(&published.verdict.batches, &lags())).flatten();
         let mut warnings = Vec::<Problem>::new();
-        let of_figures = [facts.loss_near(figures), facts.max_lag_exceeded(figures)];
-        for warning in
-            published.warnings.iter().chain(&facts.log_problem).chain(of_figures.iter().flatten())
+        let of_figures =
+            [facts.loss_near(figures), facts.max_lag_exceeded(figures, state, bottleneck)];
+        for warning in published
+            .verdict
+            .warnings
+            .iter()
+            .chain(&published.warnings)
+            .chain(of_figures.iter().flatten())
         {
             if !problem.iter().chain(&warnings).any(|shown| shown.reason == warning.reason) {
                 warnings.push(warning.clone());
             }
         }
-        let diagnosis = published.diagnosis.clone().filter(|_| state == QueryState::Stalled);
-        Self { state, problem, warnings, diagnosis, figures, rates, catch_up_seconds, facts }
+        let mut diagnosis =
+            published.verdict.diagnosis.clone().filter(|_| state == QueryState::Stalled);
+        // Whether or not the job is between two runs, the next would come too late.
+        let is_at_risk = figures.is_loss_near || figures.lost_records > Some(0);
+        diagnosis.iter_mut().for_each(|diagnosis| diagnosis.tentative &= !is_at_risk);
+        Self {
+            state,
+            problem,
+            warnings,
+            diagnosis,
+            figures,
+            rates,
+            catch_up_seconds,
+            bottleneck,
+            facts,
+        }
     }
 
     pub fn direction(&self) -> Option<Direction> {
         self.rates.map(Rates::direction)
     }
 
-    /// Sorts the worst first. Lags within one step count as equal.
-    pub fn rank(&self, step_seconds: f64) -> impl Ord + use<> {
-        let Figures { lag_seconds, lost_records, .. } = self.figures;
-        let steps = lag_seconds.map_or(u64::MAX, |age| (age / step_seconds) as u64);
-        (self.state, Reverse((lost_records > Some(0), steps)))
-    }
-
     /// For the trend.
     pub(super) fn reading(&self) -> Option<Reading> {
-        let Status { progress, counted, .. } = &self.facts.published;
+        let Status { progress, verdict, .. } = &self.facts.published;
+        let counted = &verdict.counted;
         Some(Reading {
             at: self.facts.now,
             batch: progress.as_ref()?.position.batch?,
@@ -172,36 +183,45 @@ impl QueryStatus {
 impl Facts {
     /// Derived anew at each call, since thousands of queries would not hold them all at once.
     pub fn partitions(&self) -> impl Iterator<Item = PartitionStatus> {
-        let Status { progress, problem, standing, counted, waits_from, .. } = &self.published;
-        let is_current = !standing.is_retired()
-            && !problem.as_ref().is_some_and(|it| it.reason.is_about_checkpoint());
-        let (ages, is_past_log_end) = (self.memory.ages.as_deref(), self.past_log_end().is_some());
-        counted.iter().zip(waits_from.values()).zip(&self.logs).map(
-            move |(((partition, &finished), &waits_from), &log)| {
-                let facts = PartitionFacts {
-                    partition,
-                    finished,
-                    waits_from,
-                    planned: progress
-                        .as_ref()
-                        .and_then(|it| it.planned_offsets.get(partition).copied()),
-                    log,
-                    is_comparable: is_current
-                        && !(is_past_log_end && log.end.offset() < Some(finished)),
-                    oldest: ages
-                        .map(|ages| ages.oldest(partition, log.generation))
-                        .unwrap_or_default(),
-                    found_at: ages.map(|ages| ages.taken_at).unwrap_or_default(),
-                    routine_wait_seconds: self.stall_after_seconds().unwrap_or(f64::INFINITY),
-                };
-                facts.status(self.now)
-            },
-        )
+        let Status { progress, problem, standing, verdict, logs, .. } = &self.published;
+        let is_blind =
+            self.is_overdue || problem.as_ref().is_some_and(|it| it.reason.is_about_checkpoint());
+        let shown = match verdict.health {
+            _ if standing.is_retired() => Shown::Lag,
+            Health::Stalled if is_blind => Shown::Losses,
+            _ if is_blind => Shown::Nothing,
+            _ => Shown::All,
+        };
+        let (ages, reached_in) = (self.memory.ages.as_deref(), self.time_to_next_batch());
+        let rows = verdict.counted.iter().zip(verdict.waits_from.values()).zip(&self.logs);
+        rows.map(move |(((partition, &finished), &waits_from), &log)| {
+            let judged_end = verdict.ends.get(partition).copied().filter(|_| !is_blind);
+            let facts = PartitionFacts {
+                partition,
+                finished,
+                waits_from,
+                planned: progress
+                    .as_ref()
+                    .and_then(|it| it.planned_offsets.get(partition).copied()),
+                latest: judged_end.or_else(|| Some(logs.as_ref()?.end(partition)?.offset)),
+                lost: verdict.lost.get(partition).map_or(0, |range| range.end - range.start),
+                log,
+                shown: if judged_end.is_none() && !is_blind { Shown::Nothing } else { shown },
+                oldest: ages.map(|ages| ages.oldest(partition, log.generation)).unwrap_or_default(),
+                found_at: ages.map(|ages| ages.taken_at).unwrap_or_default(),
+                reached_in,
+            };
+            facts.status(self.now)
+        })
+    }
+
+    pub fn load(&self) -> Load {
+        Load::of(&self.published.verdict.batches)
     }
 
     pub fn last_batch(&self) -> Option<(u64, Option<Millis>)> {
-        let batch = self.published.progress.as_ref()?.finished?;
-        Some((batch.id, batch.finished_at.map(Millis::from)))
+        let progress = self.published.progress.as_ref()?;
+        Some((progress.finished?.id, progress.finished_at.map(Millis::from)))
     }
 
     pub fn planned_batch(&self) -> Option<(u64, Millis)> {
@@ -210,28 +230,34 @@ impl Facts {
     }
 
     pub fn stall_after_seconds(&self) -> Option<f64> {
-        self.published.pace.map(|pace| pace.stall_after.as_secs_f64())
+        let verdict = &self.published.verdict;
+        Some(verdict.allowed_wait).filter(|wait| verdict.health != Health::Unknown && *wait > 0.0)
     }
 
-    /// Whatever keeps us from telling the lag is a failure, even while commits go through.
-    fn problem(&self, figures: Figures) -> Option<Problem> {
-        let published = &self.published;
-        if published.problem.is_some()
-            || published.standing.is_retired()
-            || figures.lag_records.is_some()
-        {
-            return published.problem.as_deref().cloned();
-        }
-        let has_unknown_end = self.logs.iter().any(|log| log.end == LogEnd::Unknown);
-        let log_problem = self
-            .log_problem
-            .as_ref()
-            .filter(|it| it.reason != Reason::TopicMissing || !has_unknown_end);
-        self.past_log_end().filter(|_| !has_unknown_end).or(log_problem).cloned()
+    /// Whatever keeps us from telling the lag is a problem, even while commits go through.
+    fn problem(&self) -> Option<Problem> {
+        let overdue = || {
+            Problem::new(
+                Reason::ReadingOverdue,
+                "the checkpoint has not been read in time, so the job's lag is unknown",
+                "Its store or the brokers answer too slowly for so many queries. Look at their latency, raise the store's `concurrency`, or add replicas",
+            )
+        };
+        let Status { problem, verdict, .. } = &self.published;
+        let of_task = problem.as_deref().cloned().or_else(|| self.is_overdue.then(overdue));
+        of_task.or_else(|| verdict.problem.as_deref().cloned())
     }
 
-    fn past_log_end(&self) -> Option<&Problem> {
-        self.published.warnings.iter().find(|warning| warning.reason == Reason::PastLogEnd)
+    /// For a job that is running: the time until its next run, or else between its last batches.
+    fn time_to_next_batch(&self) -> Option<f64> {
+        let verdict = &self.published.verdict;
+        let waited = self.now.as_seconds()
+            - verdict.waiting_since.filter(|_| verdict.health == Health::Running)?;
+        let until_run = verdict.next_run_due_at.filter(|_| self.planned_batch().is_none());
+        let until_batch = || Some(self.load().spacing?.max(waited));
+        until_run
+            .map(|_| (verdict.next_batch_at - self.now.as_seconds()).max(0.0))
+            .or_else(until_batch)
     }
 
     fn loss_near(&self, figures: Figures) -> Option<Problem> {
@@ -250,7 +276,12 @@ impl Facts {
         ))
     }
 
-    fn max_lag_exceeded(&self, figures: Figures) -> Option<Problem> {
+    fn max_lag_exceeded(
+        &self,
+        figures: Figures,
+        state: QueryState,
+        bottleneck: Option<Bottleneck>,
+    ) -> Option<Problem> {
         let limit = self
             .published
             .identity
@@ -259,14 +290,14 @@ impl Facts {
         Some(Problem::new(
             Reason::MaxLagExceeded,
             format!("the job is further behind than its max_lag of {}", duration(limit)),
-            "Raise maxOffsetsPerTrigger if it is set, or give the job more executors",
+            match bottleneck {
+                Some(bottleneck) => bottleneck.advice(),
+                None if state == QueryState::Stalled => "It is stalled, so follow its diagnosis",
+                None => {
+                    "Its batches show no limit. Start it more often, look for records with old timestamps, or raise max_lag"
+                }
+            },
         ))
-    }
-
-    fn planned_records(&self) -> i64 {
-        let sizes =
-            self.partitions().filter_map(|it| Some(it.planned?.saturating_sub(it.finished)));
-        sizes.fold(0, |sum, size| sum.saturating_add(size.max(0)))
     }
 
     fn rates(&self, figures: Figures) -> Option<Rates> {
@@ -275,15 +306,16 @@ impl Facts {
         conclusive.or_else(|| self.rates_at_first_look(figures)).or(watched)
     }
 
+    /// The kept batches give the job's pace, but only if a limit, and not the log end, set their size.
     fn rates_at_first_look(&self, figures: Figures) -> Option<Rates> {
-        let last_planned_at = self.published.progress.as_ref()?.finished?.planned_at;
-        let planned_at = self.planned_batch()?.1;
-        let batch_seconds = planned_at.seconds_since(last_planned_at.into());
-        if is_silent_too_long(self.now.seconds_since(planned_at), batch_seconds) {
+        let (Load { finished_rate, spacing, .. }, newest) =
+            (self.load(), self.published.verdict.batches.last()?);
+        let last_active =
+            self.planned_batch().map_or(newest.finished_at(), |(_, time)| time.as_seconds());
+        if is_silent_too_long(self.now.as_seconds() - last_active, spacing?) {
             return None;
         }
-        let Figures { lag_records, lag_seconds, .. } = figures;
-        Rates::from_one_look(self.planned_records(), batch_seconds, lag_records?, lag_seconds?)
+        Rates::from_one_look(finished_rate?, spacing?, figures.lag_records?, figures.lag_seconds?)
     }
 }
 

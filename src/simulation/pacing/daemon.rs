@@ -1,7 +1,6 @@
-//! The real task's machine, or one of the two simple rules in its place.
+//! The real judge, cadence and mark, or one of two simple rules in their place.
 //!
-//! Days of one-second batches are too many for a runtime and a store, so each step is answered
-//! here at once.
+//! Weeks of quick batches are too many for a runtime and a store, so the job is read directly.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -9,24 +8,28 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use tokio::time::Instant;
 
 use super::job::{Job, RETAINED};
-use super::{Ends, MINUTE, Millis, SECOND};
+use super::{DAY, Ends, MINUTE, Millis, SECOND};
 use crate::checkpoint::{Batch, Checkpoint, Selection, Source, SourceOffset};
-use crate::clock::Now;
-use crate::config::{Flags, Names, load_with};
-use crate::kafka::{Answer, Asked, Committed, LogEnd, Question, Refused};
+use crate::clock::{Now, seconds};
+use crate::config::{Flags, Rules, load_with};
+use crate::group::{Cadence, Decision, Mark, Pace, Seed, Stored};
+use crate::job::{Judge, LogView, PastBatch, Probe, Progress, Snapshot, Verdict, batches_to_read};
+use crate::kafka::{Answer, Asked, Committed, GroupOffsets, LogEnd, Question};
 use crate::offsets::{Offsets, Partition};
-use crate::pacing::{Commit, PastBatch};
-use crate::task::{
-    Assignment, LogView, Machine, Mode, Origin, Outcome, Progress, Reading, Status, Step, Timing,
-};
+use crate::problem::Problem;
 
 const LOG_END_INTERVAL: Millis = 5 * SECOND;
 const STORE_CLOCK_AHEAD: Millis = 7 * MINUTE;
-const EPOCH: Millis = 1_800_000_000_000;
+const RETENTION: Millis = 7 * DAY;
+/// A Monday, at midnight.
+const EPOCH: Millis = 1_799_625_600_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {
-    Paced { stall_after: Option<Duration> },
+    /// With these keys.
+    Paced(&'static str),
+    /// The same with the default keys, on brokers that answer no lookup by time.
+    WithoutLookups,
     EachBatch,
     Heartbeat,
 }
@@ -38,17 +41,29 @@ pub struct Woken {
     pub sleep: Millis,
 }
 
+/// What a `kill -9` takes with it.
+#[derive(Default)]
+struct Process {
+    judge: Judge,
+    probe: Probe,
+    cadence: Option<Cadence>,
+}
+
 pub struct Daemon<'a> {
     job: &'a Job,
     rule: Rule,
-    machine: Option<Machine>,
+    rules: Arc<Rules>,
+    process: Process,
+    pub verdict: Verdict,
+    /// How many lookups by time it has made.
+    pub lookups: usize,
     /// What simulated time is counted from.
     origin: Instant,
     topic: Arc<str>,
     /// The newest finished batch, whether the next is planned, and the reading of that.
     reading: Option<((usize, bool), Arc<Progress>)>,
     /// What Kafka holds, which is all that outlives a restart.
-    group: Option<Commit>,
+    group: Option<(Offsets, Mark)>,
     /// The batch and time of a simple rule's last commit, which it may keep through a restart.
     last: Option<(usize, Millis)>,
 }
@@ -60,95 +75,117 @@ struct Sample {
 
 impl<'a> Daemon<'a> {
     pub fn new(job: &'a Job, rule: Rule) -> Self {
+        let keys = if let Rule::Paced(keys) = rule { keys } else { "" };
+        let flags = Flags { bootstrap_server: Some("127.0.0.1:1".into()), ..Flags::default() };
+        let config = load_with(&flags, &format!("[queries.job]\ncheckpoint = '/job'\n{keys}"), &[]);
+        Self::with(job, rule, config.unwrap().queries[0].rules.clone())
+    }
+
+    /// Another daemon on the same group.
+    pub fn successor(&self) -> Self {
+        Self { group: self.group.clone(), ..Self::with(self.job, self.rule, self.rules.clone()) }
+    }
+
+    fn with(job: &'a Job, rule: Rule, rules: Arc<Rules>) -> Self {
+        let (process, verdict, origin, topic) =
+            (Process::default(), Verdict::default(), Instant::now(), "t".into());
         Self {
             job,
             rule,
-            machine: None,
-            origin: Instant::now(),
-            topic: "t".into(),
+            rules,
+            process,
+            verdict,
+            lookups: 0,
+            origin,
+            topic,
             reading: None,
             group: None,
             last: None,
         }
     }
 
-    pub fn start(&mut self) {
-        let Rule::Paced { stall_after } = self.rule else { return };
-        let (checkpoints, bootstrap_server) = (vec!["/job".into()], Some("127.0.0.1:1".into()));
-        let config = load_with(
-            &Flags { checkpoints, bootstrap_server, stall_after, ..Flags::default() },
-            "",
-            &[],
-        );
-        let (origin, rules) = (
-            Origin::Listener { query_id: "simulated".into() },
-            config.unwrap().queries[0].rules.clone(),
-        );
-        self.machine =
-            Some(Machine::new(Assignment::new(&Names::plain("job"), origin, rules), Mode::Commit));
+    pub fn restart(&mut self) {
+        self.process = Process::default();
     }
 
     /// Decides at `now`, having read that `newest` is finished. A commit arrives at `acked`.
-    pub fn wake(&mut self, mut now: Millis, newest: usize, acked: Millis) -> Woken {
-        let Some(mut machine) = self.machine.take() else {
+    pub fn wake(
+        &mut self,
+        now: Millis,
+        (newest, is_planned): (usize, bool),
+        acked: Millis,
+    ) -> Woken {
+        if matches!(self.rule, Rule::EachBatch | Rule::Heartbeat) {
             return self.follow_simple_rule(now, newest);
-        };
-        let sampled_at = now - now % LOG_END_INTERVAL;
-        let sample =
-            Sample { ends: self.job.ends_at(sampled_at), asked_at: self.at(sampled_at).instant };
-        let mut committed = None;
-        machine.begin_round(Timing::Paced);
-        let until = loop {
-            let outcome = match machine.next_step(self.at(now)) {
-                Step::Rest(until) => break until,
-                Step::Read(_) => Outcome::Read(Some(Reading {
-                    progress: self.read(now, newest),
-                    job_failure: None,
-                    may_be_outdated: false,
-                })),
-                Step::Follow(_) => Outcome::Followed,
-                Step::ReadHistory(depth) => Outcome::History(self.history(newest, depth)),
-                Step::LookUp(asked) => {
-                    let answers = asked
-                        .iter()
-                        .map(|asked| (asked.clone(), self.answer(now, asked)))
-                        .collect();
-                    Outcome::Answers(asked, answers)
-                }
-                Step::Spend(_) => Outcome::Spent,
-                Step::Audit => {
-                    let held = self.group.iter().flat_map(|Commit { offsets, mark }| {
-                        let metadata = Arc::<str>::from(mark.to_string());
-                        offsets.iter().map(move |(it, &offset)| {
-                            (it.clone(), Committed { offset, metadata: metadata.clone() })
-                        })
-                    });
-                    Outcome::Audited { held: held.collect(), group_count: 1 }
-                }
-                Step::Commit(commit) => {
-                    machine.guard().will_send(&commit.mark);
-                    let mut sent = commit.offsets.values().copied();
-                    (committed, now) = (Some(std::array::from_fn(|_| sent.next().unwrap())), acked);
-                    Outcome::Committed(self.group.insert(commit).clone(), Ok(Refused::default()))
-                }
-                step @ (Step::Pretend(_) | Step::Delete(_)) => unreachable!("{step:?}"),
-            };
-            machine.hear(self.at(now), outcome, &sample).unwrap();
-        };
-        machine.end_round(true);
-        self.machine = Some(machine);
-        Woken {
-            committed,
-            sleep: until.map_or(Millis::MAX, |until| {
-                (until - self.at(now).instant).as_millis() as Millis + 1
-            }),
         }
-    }
+        let (progress, at) = (self.read(now, newest, is_planned), self.at(now));
+        let (mut process, wall) = (std::mem::take(&mut self.process), seconds(at.wall));
+        let Process { judge, probe, cadence } = &mut process;
+        if let Some((offsets, mark)) = self.group.as_ref().filter(|_| cadence.is_none()) {
+            let metadata = Arc::<str>::from(mark.to_string());
+            let commit = |offset| Committed { offset, metadata: metadata.clone() };
+            let held: GroupOffsets =
+                offsets.iter().map(|(it, offset)| (it.clone(), commit(*offset))).collect();
+            let mark = Mark::decode(&metadata).unwrap();
+            *cadence = Some(Cadence::resume(at.steady, wall, &mark, &mark.recall(&held).position));
+            judge.recall(mark.recall(&held), &progress, wall);
+        }
+        if judge.wants_history(&progress, wall) {
+            let history = self.history(newest);
+            judge.learn(&history, &progress, at.instant);
+            cadence.get_or_insert_with(|| Cadence::new(at.steady, Seed::from_history(&history)));
+        }
+        let sampled_at = now - now % LOG_END_INTERVAL;
+        let logs =
+            Sample { ends: self.job.ends_at(sampled_at), asked_at: self.at(sampled_at).instant };
+        let rules = self.rules.clone();
+        let snapshot = Snapshot {
+            now: at,
+            progress: &progress,
+            read_at: at.instant,
+            logs: &logs,
+            rules: &rules,
+        };
+        loop {
+            self.verdict = judge.judge(&snapshot, probe);
+            let asked = std::mem::take(&mut probe.open);
+            if asked.is_empty() {
+                break;
+            }
+            let answers = asked
+                .iter()
+                .filter_map(|it| Some((it.clone(), self.answer(now, newest, it)?)))
+                .collect();
+            probe.hear(wall, asked, &answers);
+        }
 
-    pub fn stall_after(&mut self) -> Option<Millis> {
-        let mut status = Status::default();
-        self.machine.as_mut()?.publish(&mut status);
-        Some(status.pace?.stall_after.as_millis() as Millis)
+        let (cadence, pace) = (cadence.as_mut().unwrap(), Pace::new(&self.verdict, false, wall));
+        let (mut decision, mut committed) =
+            (cadence.decide(at.steady, &self.verdict.position, pace), None);
+        if let Decision::Commit(position) = decision {
+            let stored = Stored {
+                at: wall,
+                window: cadence.window_after_commit(at.steady),
+                memory: judge.memory(),
+                ..Stored::default()
+            };
+            self.group = Some((
+                position.offsets.clone(),
+                Mark { stored: Some(stored), ..Mark::bare(&position) },
+            ));
+            let mut sent = position.offsets.values().copied();
+            committed = Some(std::array::from_fn(|_| sent.next().unwrap()));
+            cadence.committed(clock(acked), &position, pace);
+            decision = cadence.decide(clock(acked), &self.verdict.position, pace);
+        }
+        self.process = process;
+        let wait = if let Decision::Wait(wait) = decision { wait.as_millis() as Millis } else { 0 };
+        let until_stall = self
+            .verdict
+            .stalls_at
+            .map(|time| ((time - wall) * 1000.0) as Millis)
+            .filter(|it| *it > 0);
+        Woken { committed, sleep: wait.min(until_stall.unwrap_or(wait)) + 1 }
     }
 
     fn follow_simple_rule(&mut self, now: Millis, newest: usize) -> Woken {
@@ -164,57 +201,64 @@ impl<'a> Daemon<'a> {
         Woken { committed: Some(self.job.batches[newest].offsets), sleep: MINUTE }
     }
 
-    fn read(&mut self, now: Millis, newest: usize) -> Arc<Progress> {
-        let is_planned = self.job.batches.get(newest + 1).is_some_and(|next| next.planned <= now);
+    fn batch(&self, id: usize) -> Batch {
+        let it = self.job.batches[id];
+        Batch {
+            id: id as u64,
+            planned_at: clock(it.planned),
+            written_at: clock(it.planned + STORE_CLOCK_AHEAD),
+            finished_at: Some(clock(it.finished + STORE_CLOCK_AHEAD) + Duration::from_micros(1)),
+            watermark: None,
+            is_continuous: false,
+            sources: vec![Source {
+                name: String::new(),
+                offset: SourceOffset::Kafka(self.named(it.offsets)),
+            }],
+        }
+    }
+
+    fn read(&mut self, now: Millis, newest: usize, is_planned: bool) -> Arc<Progress> {
         if self.reading.as_ref().is_none_or(|(known, _)| *known != (newest, is_planned)) {
-            let batch = |id: usize| {
-                let it = self.job.batches[id];
-                let sources = vec![Source {
-                    name: String::new(),
-                    offset: SourceOffset::Kafka(self.named(it.offsets)),
-                }];
-                Batch {
-                    id: id as u64,
-                    planned_at: clock(it.planned),
-                    finished_at: Some(clock(it.finished + STORE_CLOCK_AHEAD)),
-                    sources,
-                }
-            };
             let checkpoint = Checkpoint {
-                finished: Some(batch(newest)),
-                planned: is_planned.then(|| batch(newest + 1)),
+                created_at: Some(clock(self.job.batches[0].planned + STORE_CLOCK_AHEAD)),
+                finished: Some(self.batch(newest)),
+                planned: is_planned.then(|| Batch { finished_at: None, ..self.batch(newest + 1) }),
                 ..Checkpoint::default()
             };
-            self.reading = Some((
-                (newest, is_planned),
-                Arc::new(Progress::new(&checkpoint, &Selection::default(), clock(now))),
-            ));
+            let progress = Progress::new(&checkpoint, &Selection::default(), clock(now));
+            self.reading = Some(((newest, is_planned), Arc::new(progress)));
         }
         self.reading.as_ref().unwrap().1.clone()
     }
 
-    fn history(&self, newest: usize, depth: usize) -> Vec<PastBatch> {
-        let batches = ((newest + 1).saturating_sub(RETAINED)..=newest).map(|id| {
-            let batch = self.job.batches[id];
-            PastBatch {
-                id: id as u64,
-                planned_at: clock(batch.planned + STORE_CLOCK_AHEAD),
-                finished_at: clock(batch.finished + STORE_CLOCK_AHEAD),
-                offsets: (newest - id < depth).then(|| self.named(batch.offsets)),
-            }
-        });
-        batches.collect()
+    fn history(&self, newest: usize) -> Vec<PastBatch> {
+        let timings = Vec::from_iter(
+            ((newest + 1).saturating_sub(RETAINED)..=newest).map(|id| self.batch(id).timing()),
+        );
+        let chosen = batches_to_read(&timings);
+        let offsets =
+            |id| chosen.contains(&id).then(|| self.named(self.job.batches[id as usize].offsets));
+        timings.iter().map(|&timing| PastBatch { timing, offsets: offsets(timing.id) }).collect()
     }
 
-    fn answer(&self, now: Millis, (partition, question): &Asked) -> Answer {
-        let end_at = |time: Millis| self.job.ends_at(time.clamp(0, now))[partition.index as usize];
-        let offset = match *question {
-            Question::From(time) => {
-                Some(end_at(time - EPOCH - SECOND)).filter(|it| *it < end_at(now)).unwrap_or(-1)
-            }
-            _ => end_at(now),
+    fn answer(
+        &mut self,
+        now: Millis,
+        newest: usize,
+        (partition, question): &Asked,
+    ) -> Option<Answer> {
+        let index = partition.index as usize;
+        let end_at = |time: Millis| self.job.ends_at(time.clamp(0, now))[index];
+        let Question::From(time) = *question else {
+            return Some(Answer { offset: end_at(now), timestamp: -1 });
         };
-        Answer { offset, timestamp: -1 }
+        self.lookups += 1;
+        let start = end_at(now - RETENTION).min(self.job.batches[newest].offsets[index]);
+        let offset = end_at(time - EPOCH - 1).max(start);
+        let found = || Answer { offset, timestamp: EPOCH + self.job.arrival(index, offset) };
+        let answer =
+            if offset < end_at(now) { found() } else { Answer { offset: -1, timestamp: -1 } };
+        (self.rule != Rule::WithoutLookups).then_some(answer)
     }
 
     fn named(&self, ends: Ends) -> Offsets {
@@ -242,12 +286,20 @@ impl LogView for Sample {
         })
     }
 
+    fn why_no_end(&self, _: &Partition) -> Option<Problem> {
+        None
+    }
+
     fn start(&self, _: &Partition) -> Option<i64> {
         Some(0)
     }
 
     fn partition_count(&self, _: &str) -> Option<i32> {
         Some(self.ends.len() as i32)
+    }
+
+    fn topic_id(&self, _: &str) -> Option<u128> {
+        None
     }
 }
 

@@ -30,7 +30,8 @@ pub struct Batch {
 }
 
 pub struct Job {
-    /// The log ends at each second.
+    tick: Millis,
+    /// The log ends at each tick.
     ends: Vec<Ends>,
     pub batches: Vec<Batch>,
 }
@@ -80,6 +81,10 @@ impl Shape {
 }
 
 impl Job {
+    pub fn on(tick: Millis, ends: Vec<Ends>) -> Self {
+        Self { tick, ends, batches: Vec::new() }
+    }
+
     /// A job that runs until `death`, on a topic that has steady traffic from then until `end`.
     pub fn generate(shape: Shape, death: Millis, end: Millis, rng: &mut Rng) -> Self {
         let mut ends = [0; 4];
@@ -94,13 +99,18 @@ impl Job {
             }
             ends
         });
-        let mut job = Self { ends: ends.collect(), batches: Vec::new() };
+        let mut job = Self::on(SECOND, ends.collect());
         job.run(shape, death, rng);
         job
     }
 
     pub fn ends_at(&self, at: Millis) -> Ends {
-        self.ends[(at / SECOND) as usize]
+        self.ends[(at / self.tick) as usize]
+    }
+
+    /// When the record at this offset came.
+    pub fn arrival(&self, partition: usize, offset: i64) -> Millis {
+        self.ends.partition_point(|ends| ends[partition] <= offset) as Millis * self.tick
     }
 
     /// The dead job comes back for one batch.
@@ -111,8 +121,8 @@ impl Job {
 
     /// When records began to wait behind `batch`.
     pub fn behind_from(&self, batch: &Batch) -> Millis {
-        let second = self.ends.partition_point(|ends| *ends <= batch.offsets);
-        batch.finished.max(second as Millis * SECOND)
+        let ticks = self.ends.partition_point(|ends| *ends <= batch.offsets);
+        batch.finished.max(ticks as Millis * self.tick)
     }
 
     fn run(&mut self, shape: Shape, death: Millis, rng: &mut Rng) {

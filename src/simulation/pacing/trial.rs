@@ -7,16 +7,15 @@ use super::job::{Job, Shape};
 use super::world::{Score, World};
 use super::{DAY, HOUR, MINUTE, Millis};
 
-const HEALTHY: Millis = 3 * DAY;
 const OUTAGE: Millis = 12 * HOUR;
-/// The first hour is also tried from each of this many consecutive hours.
-const INSTALLS: i64 = 24;
 
 pub struct Trial {
     job: Job,
     seed: u64,
     install: Millis,
     revival: Millis,
+    /// The first hour is also tried from each of this many consecutive hours.
+    installs: i64,
 }
 
 pub struct Outcome {
@@ -39,22 +38,30 @@ impl Outcome {
 
 impl Trial {
     pub fn new(shape: Shape, seed: u64) -> Self {
+        Self::lasting(3 * DAY, 24, shape, seed)
+    }
+
+    pub fn short(shape: Shape, seed: u64) -> Self {
+        Self::lasting(8 * HOUR, 3, shape, seed)
+    }
+
+    fn lasting(healthy: Millis, installs: i64, shape: Shape, seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let install = shape.warm_up() + rng.i64(0..HOUR);
-        let death = install + HEALTHY + rng.i64(0..HOUR);
+        let death = install + healthy + rng.i64(0..HOUR);
         let revival = death + OUTAGE;
         let mut job = Job::generate(shape, death, revival + OUTAGE, &mut rng);
         job.revive(revival);
-        Self { job, seed, install, revival }
+        Self { job, seed, install, revival, installs }
     }
 
     /// Even seeds have inotify, and odd ones only poll.
     pub fn run(&self, rule: Rule) -> Outcome {
         let inotify = self.seed.is_multiple_of(2);
-        let first_hours: Vec<_> = (0..INSTALLS)
+        let first_hours: Vec<_> = (0..self.installs)
             .map(|nth| {
                 // Not whole hours apart, so that an hourly job is met at every phase.
-                let at = self.install + nth * (HOUR + HOUR / INSTALLS);
+                let at = self.install + nth * (HOUR + HOUR / self.installs);
                 let seed = self.seed ^ (nth as u64) << 32;
                 World::install(&self.job, rule, inotify, at, seed).run_until(at + HOUR)
             })

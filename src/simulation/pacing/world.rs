@@ -55,6 +55,23 @@ pub struct World<'a> {
     is_down: bool,
     newest: usize,
     committed: Ends,
+    /// Looks come only when there is news, which spares most of them in a long run.
+    is_by_events: bool,
+    death: Option<Death>,
+    /// Since when the job has been stalled, and whether that was counted as a page.
+    firm_stall: Option<(Millis, bool)>,
+    /// When each firm stall began that lasted for long enough to page.
+    pub pages: Vec<Millis>,
+    pub tentative_stalls: usize,
+    was_tentative: bool,
+    /// In the life of one process.
+    pub most_lookups: usize,
+}
+
+#[derive(Clone, Copy)]
+pub enum Death {
+    Before(usize),
+    InBatch(usize),
 }
 
 impl<'a> World<'a> {
@@ -74,8 +91,31 @@ impl<'a> World<'a> {
             is_down: true,
             newest: job.batches.partition_point(|batch| batch.finished <= at) - 1,
             committed: [0; 4],
+            is_by_events: false,
+            death: None,
+            firm_stall: None,
+            pages: Vec::new(),
+            tentative_stalls: 0,
+            was_tentative: false,
+            most_lookups: 0,
             rng,
         }
+    }
+
+    pub fn by_events(self) -> Self {
+        Self { is_by_events: true, ..self }
+    }
+
+    /// When a daemon that takes over now would call the job stalled, if it died so.
+    pub fn stalls_after(&self, death: Death) -> Millis {
+        let mut world =
+            Self::install(self.job, Rule::EachBatch, true, self.scored_until, 0).by_events();
+        (world.daemon, world.death, world.next_crash) =
+            (self.daemon.successor(), Some(death), Millis::MAX);
+        while world.daemon.verdict.diagnosis.is_none() {
+            world.wake();
+        }
+        world.scored_until
     }
 
     /// Returns the scores since the last call.
@@ -102,17 +142,28 @@ impl<'a> World<'a> {
 
     fn wake(&mut self) {
         let woke = self.next_wake;
+        let (last_planned, last_finished) = match self.death {
+            Some(Death::Before(id)) => (id - 1, id - 1),
+            Some(Death::InBatch(id)) => (id, id - 1),
+            None => (usize::MAX, usize::MAX),
+        };
         let batches = &self.job.batches;
-        while batches.get(self.newest + 1).is_some_and(|next| next.finished <= woke) {
+        while self.newest < last_finished
+            && batches.get(self.newest + 1).is_some_and(|next| next.finished <= woke)
+        {
             self.newest += 1;
         }
         // Without inotify the store is a remote one, and slower to read.
         let now = woke + self.rng.i64(1..if self.inotify { 10 } else { 400 });
         let acked = now + self.rng.i64(2..50);
         if self.is_down {
-            self.daemon.start();
+            self.daemon.restart();
+            self.daemon.lookups = 0;
         }
-        let Woken { committed, sleep } = self.daemon.wake(now, self.newest, acked);
+        let is_planned = self.newest < last_planned
+            && batches.get(self.newest + 1).is_some_and(|next| next.planned <= now);
+        let Woken { committed, sleep } = self.daemon.wake(now, (self.newest, is_planned), acked);
+        self.count_stalls(now);
         let Some(offsets) = committed else { return self.sleep(now, sleep) };
         self.check(offsets);
         self.pass_time(acked);
@@ -120,16 +171,47 @@ impl<'a> World<'a> {
         self.sleep(acked, sleep);
     }
 
+    fn count_stalls(&mut self, now: Millis) {
+        let tentative = self.daemon.verdict.diagnosis.as_ref().map(|it| it.tentative);
+        let was_tentative = std::mem::replace(&mut self.was_tentative, tentative == Some(true));
+        self.tentative_stalls += usize::from(self.was_tentative && !was_tentative);
+        self.firm_stall =
+            (tentative == Some(false)).then(|| self.firm_stall.unwrap_or((now, false)));
+        if let Some((since, has_paged @ false)) = &mut self.firm_stall
+            && now >= *since + 2 * MINUTE
+        {
+            *has_paged = true;
+            self.pages.push(*since);
+        }
+        self.most_lookups = self.most_lookups.max(self.daemon.lookups);
+    }
+
     fn sleep(&mut self, now: Millis, wait: Millis) {
-        if self.is_down {
+        if self.is_down || self.death.is_some() {
             self.pass_time(now);
             self.is_down = false;
         }
         for score in &mut self.scores {
-            score.stall_after = score.stall_after.or_else(|| self.daemon.stall_after());
+            score.stall_after =
+                score.stall_after.or(Some((self.daemon.verdict.allowed_wait * 1000.0) as Millis));
         }
-        self.next_wake = now + wait.min(POLL_INTERVAL);
-        if let Some(next) = self.job.batches.get(self.newest + 1).filter(|_| self.inotify) {
+        let (newest, next) =
+            (&self.job.batches[self.newest], self.job.batches.get(self.newest + 1));
+        let news =
+            || [self.job.behind_from(newest)].into_iter().chain(next.map(|next| next.planned));
+        let until_news = || {
+            news()
+                .filter(|time| *time + POLL_INTERVAL > now)
+                .map(|time| time + POLL_INTERVAL - now)
+                .min()
+        };
+        let poll = if self.is_by_events {
+            until_news().unwrap_or(MINUTE).min(MINUTE)
+        } else {
+            POLL_INTERVAL
+        };
+        self.next_wake = now + wait.min(poll);
+        if let Some(next) = next.filter(|_| self.inotify && self.death.is_none()) {
             self.next_wake = next.finished.clamp(now, self.next_wake);
         }
     }

@@ -6,15 +6,16 @@ use std::time::Duration;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
+use super::Reading;
 use super::reports::Reports;
+use super::rewinds::RewindFilter;
 use crate::checkpoint::{Hints, LIST_EVERY, Poller, Reader, Selection};
 use crate::clock;
+use crate::job::{PastBatch, Progress, batches_to_read};
 use crate::listener::Inbox;
-use crate::pacing::PastBatch;
+use crate::offsets::Offsets;
 use crate::problem::Problem;
 use crate::store::{Location, Store, Watch, Watcher};
-use crate::task::progress::{Progress, RewindFilter, past_batches};
-use crate::task::step::Reading;
 
 pub struct CheckpointSource {
     poller: Poller,
@@ -110,15 +111,16 @@ impl CheckpointSource {
             snapshot = self.reports.newest();
         }
         let job_failure = self.reports.job_failure(snapshot, progress.position.batch);
-        Ok(Some(Reading { progress, job_failure, may_be_outdated: false }))
+        Ok(Some(Reading { progress, at: Instant::now(), job_failure, may_be_outdated: false }))
     }
 
-    pub async fn history(
-        &self,
-        depth: usize,
-        selection: &Selection,
-    ) -> Result<Vec<PastBatch>, Problem> {
-        Ok(past_batches(self.poller.reader.history(depth, self.finished_id()).await?, selection))
+    pub async fn history(&mut self, selection: &Selection) -> Result<Vec<PastBatch>, Problem> {
+        Ok(PastBatch::all(self.poller.history(batches_to_read).await?, selection))
+    }
+
+    pub async fn start(&self, selection: &Selection) -> Result<Offsets, Problem> {
+        let batch = self.poller.last().and_then(|checkpoint| checkpoint.finished.as_ref());
+        Ok(selection.merge(&self.poller.reader.initial(batch).await?))
     }
 
     fn finished_id(&self) -> Option<u64> {

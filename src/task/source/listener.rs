@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use tokio::time::Instant;
+
+use super::Reading;
 use super::reports::Reports;
 use crate::checkpoint::{Checkpoint, Selection};
 use crate::clock;
+use crate::job::Progress;
 use crate::listener::{Inbox, RunState};
-use crate::task::progress::Progress;
-use crate::task::step::Reading;
 
 pub struct ListenerSource {
     pub reports: Reports,
@@ -23,7 +25,11 @@ impl ListenerSource {
         let (query_id, finished) = (Some(snapshot.query_id.clone()), snapshot.finished.clone());
         let checkpoint = Checkpoint { query_id, finished, ..Checkpoint::default() };
         Some(Reading {
-            progress: Arc::new(Progress::new(&checkpoint, selection, clock::wall())),
+            progress: Arc::new(Progress {
+                is_reported: true,
+                ..Progress::new(&checkpoint, selection, clock::wall())
+            }),
+            at: Instant::now(),
             may_be_outdated: snapshot.state != RunState::Running,
             job_failure: self.reports.job_failure(Some(snapshot), checkpoint.finished_id()),
         })

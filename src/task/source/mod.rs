@@ -3,17 +3,20 @@
 mod checkpoint;
 mod listener;
 mod reports;
+mod rewinds;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use self::checkpoint::CheckpointSource;
 use self::listener::ListenerSource;
 use super::assignment::{Assignment, Origin};
-use super::step::Reading;
 use crate::checkpoint::Hints;
+use crate::job::{PastBatch, Progress};
 use crate::listener::{Inbox, SparkRates};
-use crate::pacing::PastBatch;
+use crate::offsets::Offsets;
 use crate::problem::Problem;
 use crate::store::{Stores, Watcher};
 
@@ -21,6 +24,17 @@ use crate::store::{Stores, Watcher};
 const IDLE_POLL: Duration = Duration::from_secs(60);
 /// On a disk a look costs no money, and a deleted checkpoint should show within 30 s.
 const IDLE_POLL_ON_DISK: Duration = Duration::from_secs(29);
+
+#[derive(Clone)]
+pub struct Reading {
+    pub progress: Arc<Progress>,
+    /// When it ended.
+    pub at: Instant,
+    /// What the listener said the job died of, until a batch shows that it runs again.
+    pub job_failure: Option<Box<Problem>>,
+    /// A run that has ended may have been followed by one that has not reported to us yet.
+    pub may_be_outdated: bool,
+}
 
 pub struct Source {
     assignment: Arc<Assignment>,
@@ -73,13 +87,23 @@ impl Source {
         }
     }
 
-    /// The finished batches that Spark has kept, with offsets for the newest `depth`.
-    pub async fn history(&self, depth: usize) -> Result<Vec<PastBatch>, Problem> {
-        match &self.kind {
-            Kind::Checkpoint(source) => {
-                source.history(depth, &self.assignment.rules.selection()).await
+    /// The finished batches that Spark has kept, up to that of the last reading.
+    pub async fn history(&mut self, progress: &Progress) -> Result<Vec<PastBatch>, Problem> {
+        match &mut self.kind {
+            Kind::Checkpoint(source) => source.history(&self.assignment.rules.selection()).await,
+            Kind::Listener(_) => {
+                let offsets = Some(progress.position.offsets.clone());
+                Ok(Vec::from_iter(progress.finished.map(|timing| PastBatch { timing, offsets })))
             }
-            Kind::Listener(_) => Ok(Vec::new()),
+        }
+    }
+
+    /// The query's initial offsets, which a listener does not tell.
+    pub async fn start(&self, progress: &Progress) -> Result<Offsets, Problem> {
+        match &self.kind {
+            _ if progress.position.batch.is_none() => Ok(progress.position.offsets.clone()),
+            Kind::Checkpoint(source) => source.start(&self.assignment.rules.selection()).await,
+            Kind::Listener(_) => Ok(Offsets::default()),
         }
     }
 

@@ -34,7 +34,7 @@ impl Reports {
         &mut self,
         snapshot: Option<Arc<Snapshot>>,
         finished: Option<u64>,
-    ) -> Option<Problem> {
+    ) -> Option<Box<Problem>> {
         if snapshot.as_ref().map(Arc::as_ptr) != self.noted.as_ref().map(|(it, _)| Arc::as_ptr(it))
         {
             self.noted = snapshot.map(|snapshot| (snapshot, finished));
@@ -42,8 +42,9 @@ impl Reports {
         let (snapshot, finished_then) = self.noted.as_ref()?;
         let RunState::Failed(error) = &snapshot.state else { return None };
         let next = "See the driver's log, and restart the job";
-        (*finished_then == finished)
-            .then(|| Problem::new(Reason::JobFailed, format!("the job failed: {error}"), next))
+        (*finished_then == finished).then(|| {
+            Problem::new(Reason::JobFailed, format!("the job failed: {error}"), next).into()
+        })
     }
 
     pub fn name_and_rates(&self) -> (Option<String>, Option<SparkRates>) {
