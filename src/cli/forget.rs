@@ -9,9 +9,8 @@ use tracing::error;
 use super::flags::ClusterFlags;
 use super::output;
 use crate::config::{self, Template};
-use crate::group::Mark;
-use crate::kafka::{Cluster, Group, replace_our_member};
-use crate::offsets::topics_of;
+use crate::group;
+use crate::kafka::{Cluster, Group};
 use crate::problem::{Problem, Reason};
 use crate::text::printable;
 
@@ -62,21 +61,5 @@ async fn forget(cluster: &Cluster, name: &str) -> Result<(), Problem> {
             "Check the name and the cluster with kafka-consumer-groups.sh --list",
         ));
     }
-    if let Some((partition, _)) = held.iter().find(|(_, commit)| !Mark::is_ours(&commit.metadata)) {
-        return Err(Problem::new(
-            Reason::GroupConflict,
-            format!(
-                "group {name} is not ours to delete: its offset for {partition} does not bear our mark"
-            ),
-            "If you are sure that nothing resumes from it, use kafka-consumer-groups.sh --delete",
-        ));
-    }
-    let refusal = match group.delete().await {
-        Err(problem) if problem.reason == Reason::GroupConflict => problem,
-        answer => return answer,
-    };
-    // Only a member can leave, so one that a daemon has put there is first replaced.
-    let member = replace_our_member(&mut group, &topics_of(held.keys())).await?;
-    member.ok_or(refusal)?.leave().await;
-    group.delete().await
+    group::forget(&mut group, name, &held).await
 }

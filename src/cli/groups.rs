@@ -16,7 +16,7 @@ use crate::config::{Config, Flags};
 use crate::daemon::{Daemon, RealConnector};
 use crate::group::Mark;
 use crate::group::Mode;
-use crate::kafka::{Cluster, Group};
+use crate::kafka::{Cluster, Group, Groups};
 use crate::problem::{Problem, Reason};
 use crate::text::{count, printable, timestamp};
 
@@ -91,9 +91,8 @@ pub async fn run(Arguments { queries }: Arguments) -> Result<ExitCode, Problem> 
 
 /// In order of name.
 async fn marked_groups(cluster: &Cluster) -> Result<Vec<(String, Mark)>, Problem> {
-    // No group of ours has such a name, and it could not be sent back to the broker.
-    let names = cluster.group_names().await?.iter().filter(|name| !name.contains(char::is_control));
-    let reads = names.map(async |name| match cluster.group(name).offsets().await {
+    let names = cluster.names().await?;
+    let reads = names.iter().map(async |name| match cluster.group(name).offsets().await {
         Ok(held) => {
             Ok(Mark::newest(held.values().map(|it| &*it.metadata)).map(|mark| (name.clone(), mark)))
         }

@@ -3,6 +3,7 @@
 mod budget;
 mod cadence;
 mod destination;
+mod forget;
 mod group_state;
 mod guard;
 mod mark;
@@ -18,6 +19,7 @@ mod writer;
 #[cfg(test)]
 pub use cadence::{Cadence, Decision, Pace};
 pub use destination::Destination;
+pub use forget::forget;
 pub use guard::{Guard, TakeOverPermit};
 pub use mark::Mark;
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! What tasks need of a cluster. A simulation puts a fake one behind these traits.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +20,9 @@ pub trait Group: Send + Sync {
     async fn commit(&mut self, offsets: &Offsets, metadata: &str) -> Result<Refused, Problem>;
 
     async fn delete_offsets(&mut self, partitions: &[Partition]) -> Result<(), Problem>;
+
+    /// Deletes the whole group. Kafka refuses that while it has a member.
+    async fn delete(&mut self) -> Result<(), Problem>;
 
     async fn members(&mut self) -> Result<Members, Problem>;
 
@@ -67,9 +70,13 @@ pub struct Members {
     pub strangers: usize,
 }
 
-/// Hands out a cluster's groups, without any network call.
+#[async_trait]
 pub trait Groups: Send + Sync {
+    /// Makes no network call.
     fn open(&self, name: &str) -> Box<dyn Group>;
+
+    /// Every group that we may describe, of any kind.
+    async fn names(&self) -> Result<BTreeSet<String>, Problem>;
 }
 
 /// Questions about topics. None of them creates a topic or reads a record.

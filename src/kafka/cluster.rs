@@ -5,7 +5,7 @@ use std::num::NonZeroU8;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tokio::sync::OnceCell;
+use async_trait::async_trait;
 use tokio::task::JoinSet;
 
 use super::api::{ByTopic, Group, Groups, Topics};
@@ -25,7 +25,6 @@ pub struct Cluster {
     connections: Vec<Arc<Connection>>,
     next_turn: AtomicUsize,
     topics: Arc<BrokerTopics>,
-    group_names: OnceCell<Result<BTreeSet<String>, Problem>>,
     _upkeep: JoinSet<()>,
 }
 
@@ -44,7 +43,6 @@ impl Cluster {
             settings: Arc::new(settings.clone()),
             next_turn: AtomicUsize::new(0),
             topics: Arc::new(BrokerTopics::new(connections[0].clone(), by_time)),
-            group_names: OnceCell::new(),
             _upkeep: connections.iter().cloned().map(Connection::follow_brokers).collect(),
             connections,
         })
@@ -61,12 +59,6 @@ impl Cluster {
         BrokerGroup::new(connection, self.settings.clone(), name)
     }
 
-    /// Every group that we may describe, of any kind. The brokers are asked only once.
-    pub async fn group_names(&self) -> Result<&BTreeSet<String>, Problem> {
-        let list = async || self.connections[0].group_names().await.map(BTreeSet::from_iter);
-        self.group_names.get_or_init(list).await.as_ref().map_err(Clone::clone)
-    }
-
     pub fn context(&self) -> &Context {
         self.connections[0].context()
     }
@@ -81,8 +73,15 @@ impl Cluster {
     }
 }
 
+#[async_trait]
 impl Groups for Cluster {
     fn open(&self, name: &str) -> Box<dyn Group> {
         Box::new(self.group(name))
+    }
+
+    async fn names(&self) -> Result<BTreeSet<String>, Problem> {
+        // No group of ours has such a name, and it could not be sent back to the broker.
+        let names = self.connections[0].group_names().await?.into_iter();
+        Ok(names.filter(|name| !name.contains(char::is_control)).collect())
     }
 }

@@ -41,12 +41,6 @@ impl BrokerGroup {
         Self { connection, settings, name, coordinator: None }
     }
 
-    pub async fn delete(&mut self) -> Result<(), Problem> {
-        let send =
-            |client: &Client, name: &CStr, broker| client.send(&Request::DeleteGroup(name), broker);
-        self.ask(send).await.map(drop).map_err(|code| self.explain(code, "Delete"))
-    }
-
     /// Its members, and what the ACLs let us do to it.
     pub async fn describe(&mut self) -> Result<Described, Problem> {
         let send = |client: &Client, name: &CStr, broker| {
@@ -154,6 +148,12 @@ impl Group for BrokerGroup {
         // Kafka deleted these offsets together with their topic.
         rows.retain(|row| !row.error.is_some_and(errors::is_missing_topic));
         refused(rows, self.connection.context()).problems.into_iter().next().map_or(Ok(()), Err)
+    }
+
+    async fn delete(&mut self) -> Result<(), Problem> {
+        let send =
+            |client: &Client, name: &CStr, broker| client.send(&Request::DeleteGroup(name), broker);
+        self.ask(send).await.map(drop).map_err(|code| self.explain(code, "Delete"))
     }
 
     async fn members(&mut self) -> Result<Members, Problem> {

@@ -202,7 +202,13 @@ impl Client {
     }
 }
 
+#[async_trait]
 impl Groups for Client {
+    async fn names(&self) -> Result<BTreeSet<String>, Problem> {
+        self.ask(Duration::ZERO, |_| ()).await?;
+        Ok(self.cluster.group_names().into_iter().collect())
+    }
+
     fn open(&self, name: &str) -> Box<dyn Group> {
         Box::new(FakeGroup { client: self.clone(), name: name.into() })
     }
@@ -293,6 +299,25 @@ impl Group for FakeGroup {
                 return Err(live_members(&name));
             }
             journal(contents, Action::Deleted).retain(|it, _| !partitions.contains(it));
+            Ok(())
+        };
+        self.client.ask(Duration::ZERO, serve).await?
+    }
+
+    async fn delete(&mut self) -> Result<(), Problem> {
+        let (journal, name) = (self.journal(), self.name.clone());
+        let serve = move |contents: &mut Contents| {
+            if contents.denies_deletion {
+                return Err(Problem::new(
+                    Reason::KafkaDenied,
+                    "no Delete on the group",
+                    "Grant it",
+                ));
+            }
+            if contents.rosters.entry(name.clone()).or_default().members() != Members::default() {
+                return Err(live_members(&name));
+            }
+            journal(contents, Action::Deleted).clear();
             Ok(())
         };
         self.client.ask(Duration::ZERO, serve).await?

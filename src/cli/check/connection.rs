@@ -1,14 +1,16 @@
 //! The steps that all of a cluster's queries share: reaching a broker and logging in.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU8;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
 
 use super::list::{BROKER, LOGIN, Line};
-use crate::kafka::Cluster;
 use crate::kafka::security::ClientSettings;
+use crate::kafka::{Cluster, Groups};
 use crate::problem::{Problem, Reason};
 
 /// Outlasts the deadline of a token endpoint or KDC, so that a silent one gets the blame.
@@ -19,6 +21,7 @@ pub struct Connection {
     pub cluster: Arc<Cluster>,
     pub is_usable: bool,
     pub lines: [Line; 2],
+    group_names: OnceCell<BTreeSet<String>>,
 }
 
 impl Connection {
@@ -47,6 +50,13 @@ impl Connection {
             Err(problem) if cluster.context().was_turned_down() => [answers, LOGIN.failed(problem)],
             Err(problem) => [BROKER.skipped("needs credentials to try"), LOGIN.failed(problem)],
         };
-        Ok(Self { cluster: Arc::new(cluster), is_usable: reached.is_ok(), lines })
+        let (cluster, group_names) = (Arc::new(cluster), OnceCell::new());
+        Ok(Self { cluster, is_usable: reached.is_ok(), lines, group_names })
+    }
+
+    /// The brokers are asked only once, however many queries there are.
+    pub async fn has_group(&self, name: &str) -> bool {
+        let list = async || self.cluster.names().await.unwrap_or_default();
+        self.group_names.get_or_init(list).await.contains(name)
     }
 }

@@ -1,5 +1,6 @@
 //! The steps on Kafka's side of one query: its topics, its group, and the permissions on both.
 
+use super::connection::Connection;
 use super::list::{GROUP, Line, PERMISSIONS, TOPICS};
 use super::permissions::Permissions;
 use crate::config::Replicas;
@@ -13,17 +14,14 @@ use crate::text::count;
 
 const NEEDS_PERMISSION: &str = "needs the permission below";
 
-pub async fn check(
-    cluster: Option<&Cluster>,
-    assignment: &Assignment,
-    status: &Status,
-) -> Vec<Line> {
-    let Some(cluster) = cluster else {
+pub async fn check(connection: &Connection, assignment: &Assignment, status: &Status) -> Vec<Line> {
+    if !connection.is_usable {
         return [TOPICS, GROUP, PERMISSIONS].map(|step| step.skipped("needs a connection")).into();
-    };
+    }
+    let cluster = &*connection.cluster;
     let mut permissions = Permissions::new(cluster.context().access());
     let mut lines = topics(cluster, status, &mut permissions).await;
-    lines.push(group(cluster, assignment, &mut permissions).await);
+    lines.push(group(connection, assignment, &mut permissions).await);
     lines.extend(permissions.lines());
     lines
 }
@@ -137,9 +135,13 @@ fn log_ends(status: &Status, offsets: &Offsets) -> Vec<Line> {
     }]
 }
 
-async fn group(cluster: &Cluster, assignment: &Assignment, permissions: &mut Permissions) -> Line {
+async fn group(
+    connection: &Connection,
+    assignment: &Assignment,
+    permissions: &mut Permissions,
+) -> Line {
     let name = assignment.group();
-    let mut group = cluster.group(name);
+    let mut group = connection.cluster.group(name);
     let asked = async { Ok::<_, Problem>((group.offsets().await?, group.describe().await?)) };
     let (held, described) = match asked.await {
         Ok(answers) => answers,
@@ -162,10 +164,7 @@ async fn group(cluster: &Cluster, assignment: &Assignment, permissions: &mut Per
         ));
     }
     // Asked about a share group, a broker answers as if there were none. Only the list shows it.
-    if held.is_empty()
-        && !described.is_consumer_group
-        && cluster.group_names().await.is_ok_and(|all| all.contains(name))
-    {
+    if held.is_empty() && !described.is_consumer_group && connection.has_group(name).await {
         return GROUP.failed(Problem::new(
             Reason::GroupConflict,
             format!("group {name} exists, and is not a consumer group. It may be a share group"),

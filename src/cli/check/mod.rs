@@ -114,8 +114,7 @@ async fn check_queries(config: &Config, list: &mut Checklist) -> Result<(), Prob
         if let Some(connection) = connections.get(&identity.cluster).filter(|_| is_synced) {
             lines.extend(connection.lines.clone());
             if let Some(assignment) = assignments.get(identity) {
-                let cluster = connection.is_usable.then_some(&*connection.cluster);
-                lines.extend(kafka::check(cluster, assignment, status).await);
+                lines.extend(kafka::check(connection, assignment, status).await);
             }
         }
         lines.extend(checkpoint::health(query));
@@ -145,7 +144,7 @@ fn location_shown_as(shown: &str) -> Option<Location> {
 }
 
 async fn check_replicas(replicas: &Replicas, list: &mut Checklist) -> Result<(), Problem> {
-    let Connection { cluster, is_usable, lines } =
+    let Connection { cluster, is_usable, lines, .. } =
         Connection::open(&replicas.client, &replicas.group).await?;
     let mut lines = Vec::from(lines);
     if is_usable {
