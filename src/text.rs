@@ -13,6 +13,14 @@ pub fn printable(text: &str) -> String {
     out
 }
 
+/// For a command that is meant to be pasted into a shell. Anyone who may commit can name a group.
+pub fn quoted(word: &str) -> String {
+    match word.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:,".contains(c)) {
+        true => word.into(),
+        false => format!("'{}'", printable(word).replace('\'', r"'\''")),
+    }
+}
+
 /// Such as `1 topic` or `2 topics`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

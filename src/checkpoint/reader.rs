@@ -113,6 +113,11 @@ impl Reader {
         })
     }
 
+    /// One request tells whose checkpoint this is. `None` without a `metadata` file.
+    pub async fn query_id(&self) -> Result<Option<String>, Problem> {
+        self.files.get(&["metadata"]).await?.map(|file| file.parse(format::query_id)).transpose()
+    }
+
     /// What can be told of a damaged checkpoint: its id, and when Spark last wrote to it.
     pub async fn read_despite_damage(&self) -> Result<Checkpoint, Problem> {
         let logs = self.logs().await?;

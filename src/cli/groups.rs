@@ -18,7 +18,8 @@ use crate::group::Mark;
 use crate::group::Mode;
 use crate::kafka::{Cluster, Group, Groups};
 use crate::problem::{Problem, Reason};
-use crate::text::{count, printable, timestamp};
+use crate::task::Duty;
+use crate::text::{count, quoted, timestamp};
 
 const GROUPS_AT_ONCE: usize = 32;
 
@@ -38,8 +39,14 @@ pub async fn run(Arguments { queries }: Arguments) -> Result<ExitCode, Problem> 
     }
     let daemon =
         Daemon::new(config.clone(), Mode::Observe, RealConnector { opened: clusters.clone() })?;
-    let (wanted, mut doubts) = daemon.wanted_groups().await;
-    let wanted: HashMap<_, _> = wanted.iter().map(|it| (it.key(), &it.identity.name)).collect();
+    let pass = daemon.once().await;
+    let wanted =
+        pass.assignments.iter().filter(|it| it.role.duty == Duty::Feed && !it.role.is_gone);
+    let wanted: HashMap<_, _> = wanted.map(|it| (it.key(), &it.identity.name)).collect();
+    let without_group = pass.statuses.into_iter().filter(|it| it.1.identity.group.is_none());
+    let mut doubts = Vec::from_iter(without_group.filter_map(|it| Some(*it.1.problem?)));
+    // What is refused for good has no group in use.
+    doubts.retain(|problem| problem.reason != Reason::ClusterUnknown);
 
     let mut rows =
         vec![["GROUP", "CLUSTER", "QUERY", "BATCH", "LAST-COMMIT"].map(String::from).to_vec()];
@@ -116,18 +123,10 @@ fn forget_command(flags: &Flags, cluster: &str, groups: &[String]) -> String {
         ("--command-config", path(&flags.command_config).filter(|_| is_flagged_cluster)),
     ];
     let options =
-        options.into_iter().filter_map(|(flag, value)| Some(format!("{flag} {}", quote(&value?))));
-    let groups = groups.iter().map(|group| quote(group));
+        options.into_iter().filter_map(|(flag, value)| Some(format!("{flag} {}", quoted(&value?))));
+    let groups = groups.iter().map(|group| quoted(group));
     let words: Vec<_> = options.chain(["--".into()]).chain(groups).collect();
     format!("    {} forget {}", env!("CARGO_PKG_NAME"), words.join(" "))
-}
-
-/// Anyone who may commit can name a group, and the command is meant to be pasted into a shell.
-fn quote(word: &str) -> String {
-    match word.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:,".contains(c)) {
-        true => word.into(),
-        false => format!("'{}'", printable(word).replace('\'', r"'\''")),
-    }
 }
 
 #[cfg(test)]

@@ -11,10 +11,15 @@ const LONGEST_TOPICS: usize = 200;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Names {
     pub name: String,
-    /// `None` while it depends on topics that are not known.
-    pub job: Option<String>,
-    /// The folders that `job` is made of. `a.b/c` and `a/b.c` spell one name, but are two jobs.
-    pub job_path: String,
+    /// `{job}`, but for the topics that an unnamed query adds.
+    pub stem: String,
+    /// Spark has named its folder by a UUID.
+    pub is_unnamed: bool,
+    /// The query's table, and the folders that its releases and backups have in common. They are
+    /// kept apart, since `a.b/c` and `a/b.c` spell one name but are two jobs.
+    pub folders_of_job: String,
+    /// Its folder has a UUID or a backup's name.
+    pub is_loose: bool,
     pub topics: Option<String>,
     pub wildcards: Vec<String>,
 }
@@ -22,17 +27,28 @@ pub struct Names {
 impl Names {
     /// For a query that has nothing but a name.
     pub fn plain(name: &str) -> Self {
-        Self { name: name.into(), job: Some(name.into()), ..Self::default() }
+        let [name, stem, folders_of_job] = [name; 3].map(Into::into);
+        Self { name, stem, folders_of_job, ..Self::default() }
+    }
+
+    /// `None` while it depends on topics that are not known.
+    pub fn job(&self) -> Option<String> {
+        match (self.is_unnamed, &self.stem) {
+            (false, stem) => Some(stem.clone()),
+            (true, stem) if stem.is_empty() => self.topics.clone(),
+            (true, stem) => Some(format!("{stem}.{}", self.topics.as_ref()?)),
+        }
+    }
+
+    /// The same for all checkpoints that may be releases of one job.
+    pub fn lineage(&self) -> Option<String> {
+        let topics = if self.is_unnamed { self.topics.as_deref()? } else { "" };
+        Some(format!("{}//{topics}", self.folders_of_job))
     }
 
     /// `fallback` is the name if no wildcard leaves one. With `newest_wins`, the last folder that a
     /// wildcard matched stands for the release, so it is not part of any name.
-    pub fn of_match(
-        found: &Match,
-        fallback: &str,
-        newest_wins: bool,
-        topics: Option<String>,
-    ) -> Self {
+    pub fn of_match(found: &Match, fallback: &str, newest_wins: bool) -> Self {
         let folders = found.location.names();
         let mut matched: Vec<_> =
             (0..folders.len()).filter(|&at| found.wildcards[at] > 0).collect();
@@ -49,16 +65,25 @@ impl Names {
         matched.truncate(matched.len().saturating_sub(newest_wins.into()));
         let name = if matched.is_empty() { fallback.into() } else { join(&mut matched.iter()) };
 
-        matched.retain(|at| !release.folders.contains(at) && !is_generic(&folders[*at]));
-        let stem = join(&mut matched.iter());
-        let job = match (stem.is_empty(), is_unnamed && !newest_wins) {
-            (true, true) => topics.clone(),
-            (false, true) => topics.as_ref().map(|topics| format!("{stem}.{topics}")),
-            (true, false) => Some(fallback.into()),
-            (false, false) => Some(stem),
+        let is_unnamed = is_unnamed && !newest_wins;
+        let telling = |folders: &[String]| {
+            let release = Release::of(folders);
+            let is_telling =
+                |at: &&usize| !release.folders.contains(at) && !is_generic(&folders[**at]);
+            Vec::from_iter(matched.iter().filter(is_telling).map(|&at| folders[at].clone()))
         };
-        let job_path = Vec::from_iter(matched.iter().map(|&at| folders[at].as_str())).join("/");
-        Self { name, job, job_path, topics, wildcards }
+        let stem = Some(telling(&folders).join(".")).filter(|it| !it.is_empty() || is_unnamed);
+        let originals =
+            Vec::from_iter(folders.iter().map(|it| layout::without_backup_suffix(it).to_owned()));
+        Self {
+            stem: stem.unwrap_or(fallback.into()),
+            folders_of_job: format!("{fallback}/{}", telling(&originals).join("/")),
+            is_loose: is_unnamed || telling(&originals) != telling(&folders),
+            topics: None,
+            name,
+            is_unnamed,
+            wildcards,
+        }
     }
 }
 
@@ -82,12 +107,8 @@ impl Release {
             folders.extend(flow.checked_sub(3).filter(|&catalog| path[catalog] == "spark_catalog"));
             return Self { folders, is_uuid: false };
         }
-        let (name, digits) = (&path[last], path[last].strip_prefix('v').unwrap_or_default());
-        let is_version = digits.starts_with(|c: char| c.is_ascii_digit())
-            && digits.chars().all(|c| c.is_ascii_digit() || c == '.');
-        let is_uuid = name.split('-').map(str::len).eq([8, 4, 4, 4, 12])
-            && name.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
-        Self { folders: Vec::from_iter((is_version || is_uuid).then_some(last)), is_uuid }
+        let folders = Vec::from_iter(layout::is_release_folder(&path[last]).then_some(last));
+        Self { folders, is_uuid: layout::is_uuid(&path[last]) }
     }
 }
 
@@ -135,7 +156,8 @@ mod tests {
     fn names(path: &str, topics: Option<&str>) -> Names {
         let location = Location::parse(&format!("/lake/{path}")).unwrap();
         let wildcards = (0..location.names().len() as u8).map(|at| at.min(2)).collect();
-        Names::of_match(&Match { location, wildcards }, "lake", false, topics.map(Into::into))
+        let names = Names::of_match(&Match { location, wildcards }, "lake", false);
+        Names { topics: topics.map(Into::into), ..names }
     }
 
     #[test]
@@ -156,9 +178,9 @@ mod tests {
             ("v7", "lake"),
         ] {
             let names = names(path, Some("a.b"));
-            assert_eq!((names.job.as_deref(), names.name), (Some(job), path.replace('/', ".")));
+            assert_eq!((names.job(), names.name), (Some(job.into()), path.replace('/', ".")));
         }
-        assert_eq!(names(&format!("growth/{UUID}"), None).job, None);
+        assert_eq!(names(&format!("growth/{UUID}"), None).job(), None);
         assert_eq!(names("a/b/c", None).wildcards, ["a", "b.c"]);
     }
 

@@ -121,11 +121,28 @@ impl Query {
         keys_as_text(&self.layers_for(location))
     }
 
-    pub fn names_for(&self, found: &Match, rules: &Rules, topics: Option<String>) -> Names {
+    /// Without the topics.
+    pub fn names_for(&self, found: &Match, rules: &Rules) -> Names {
         if self.checkpoint.is_glob() {
-            return Names::of_match(found, &self.name, rules.newest_wins, topics);
+            return Names::of_match(found, &self.name, rules.newest_wins);
         }
-        Names { job: Some(self.job.clone()), topics, ..Names::plain(&self.name) }
+        Names { stem: self.job.clone(), ..Names::plain(&self.name) }
+    }
+
+    /// What this query's placeholders stood for, if it may have named the group.
+    pub fn stem_of<'a>(&self, group: &'a str) -> Option<&'a str> {
+        let overridden = self.overrides().iter().filter(|it| it.layer.has("group"));
+        let mut templates = overridden.map(|it| &it.layer.rules.group).chain([&self.rules.group]);
+        templates.find_map(|template| template.stem_of(group))
+    }
+
+    /// Where the checkpoint probably lay that fed this group. `None` if a scan would not look there.
+    pub fn guess_match(&self, group: &str) -> Option<Match> {
+        let found =
+            self.match_path(&self.checkpoint.filled_with(self.stem_of(group)?.split('.')))?;
+        let rules = self.rules_for(&found.location);
+        let own_group = rules.group.render_group(&self.names_for(&found, &rules));
+        (self.checkpoint.is_glob() || own_group.as_deref() == Some(group)).then_some(found)
     }
 
     /// The match that a scan would make of a checkpoint at this location.
@@ -256,7 +273,7 @@ pub fn refuse_shared_groups(queries: &[Arc<Query>]) -> Result<(), Problem> {
     {
         let found = Match::exactly(query.checkpoint.root().clone());
         let rules = query.rules_for(&found.location);
-        let Some(group) = rules.group.render_group(&query.names_for(&found, &rules, None)) else {
+        let Some(group) = rules.group.render_group(&query.names_for(&found, &rules)) else {
             continue;
         };
         if let Some(first) =

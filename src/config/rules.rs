@@ -145,6 +145,10 @@ impl Layer {
         Ok(Self { keys, rules: rules.into() })
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.keys.contains_key(key)
+    }
+
     pub fn wildcards_needed(&self) -> usize {
         let templates = self.rules.labels.values().chain([&self.rules.group]);
         templates.map(Template::wildcards_needed).max().unwrap_or_default()

@@ -93,6 +93,20 @@ impl Template {
         numbers.max().unwrap_or_default()
     }
 
+    /// What the placeholders stood for, if this template may have given `text`.
+    pub fn stem_of<'a>(&self, text: &'a str) -> Option<&'a str> {
+        let literal = |part: Option<&'_ Part>| match part {
+            Some(Part::Text(text)) => text.clone(),
+            _ => String::new(),
+        };
+        match &self.0[..] {
+            [Part::Text(whole)] => Some(text).filter(|text| text == whole),
+            parts => {
+                text.strip_prefix(&literal(parts.first()))?.strip_suffix(&literal(parts.last()))
+            }
+        }
+    }
+
     /// `None` if it needs the job's topics, and those are not known.
     pub fn render(&self, names: &Names) -> Option<String> {
         self.fill(names, str::to_owned)
@@ -107,7 +121,7 @@ impl Template {
         let parts = self.0.iter().map(|part| match part {
             Part::Text(text) => Some(text.clone()),
             Part::Name => Some(spell(&names.name)),
-            Part::Job => names.job.as_deref().map(spell),
+            Part::Job => names.job().as_deref().map(spell),
             Part::Topics => names.topics.as_deref().map(spell),
             Part::Wildcard(n) => Some(spell(names.wildcards.get(n - 1).map_or("", String::as_str))),
         });

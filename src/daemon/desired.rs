@@ -3,43 +3,47 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use super::family::shared_group;
 use crate::config::{Names, Rules};
 use crate::listener::Unwatched;
 use crate::problem::Problem;
-use crate::task::{Assignment, Identity, Key, Origin, Standing};
+use crate::task::{Assignment, Duty, Identity, Key, Origin, Role};
 
 #[derive(Clone, Debug, Default)]
 pub struct Desired {
-    pub tasks: BTreeMap<Key, Arc<Assignment>>,
-    pub bystanders: BTreeMap<Identity, Bystander>,
-    /// Spark's ids of the releases among the bystanders. Their listeners may still report.
-    pub release_ids: HashSet<String>,
+    pub tasks: BTreeMap<Slot, Arc<Assignment>>,
+    /// What is shown and has no task, such as a glob that cannot be listed.
+    pub troubles: BTreeMap<Identity, Problem>,
 }
 
-/// Something that is shown and has no task.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Bystander {
-    Failing(Problem),
-    /// Something must happen before it can get a task.
-    Waiting,
-    Challenger(Problem),
-    Resting(Standing),
+/// A slot has one task at a time, so a group has one writer.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Slot {
+    Group(Key),
+    /// A checkpoint, and the name and the clusters of its query.
+    Alone(Box<[String; 3]>),
 }
 
 impl Desired {
-    /// Of two that want one group, the first keeps it.
-    pub fn add_task(&mut self, assignment: Arc<Assignment>, advice: &str) {
-        let holder = self.tasks.entry(assignment.key()).or_insert_with(|| assignment.clone());
-        if holder.origin != assignment.origin {
-            let problem = shared_group(&assignment, holder, advice);
-            self.bystanders
-                .insert(assignment.identity_without_group(), Bystander::Failing(problem));
-        }
+    pub fn add(&mut self, assignment: Arc<Assignment>) {
+        let Identity { checkpoint, name, cluster, .. } = &*assignment.identity;
+        let slot = match assignment.role.duty.has_group() {
+            true => Slot::Group(assignment.key()),
+            false => Slot::Alone([checkpoint, name, cluster].map(Clone::clone).into()),
+        };
+        self.tasks.entry(slot).or_insert(assignment);
     }
 
     /// Adds queries that only a listener tells of. They never take a checkpoint's group.
-    pub fn add_reported(&mut self, mut reported: Vec<Unwatched>, rules: &Arc<Rules>) {
-        reported.retain(|query| !self.release_ids.contains(&query.query_id));
+    ///
+    /// While a store is down, such a query may be one of its checkpoints. So only those that are
+    /// `fed` already get a group then.
+    pub fn add_reported(
+        &mut self,
+        mut reported: Vec<Unwatched>,
+        rules: &Arc<Rules>,
+        fed: Option<HashSet<&str>>,
+    ) {
         // The longest-running keeps its group; once none runs, the last to come does.
         reported.sort_by(|a, b| match (a.is_live, b.is_live) {
             (true, true) => a.first_heard.cmp(&b.first_heard),
@@ -48,18 +52,18 @@ impl Desired {
         for Unwatched { query_id, name, is_live, .. } in reported {
             // It has no folders, and its topics are not known before its task runs.
             let names = Names { topics: Some(name.clone()), ..Names::plain(&name) };
-            let assignment = Assignment::new(&names, Origin::Listener { query_id }, rules.clone());
-            if is_live || !self.tasks.contains_key(&assignment.key()) {
-                self.add_task(assignment, "Give each query a queryName of its own");
+            let mut new = Assignment::new(&names, Origin::Listener { query_id }, rules.clone());
+            let holder = self.tasks.get(&Slot::Group(new.key()));
+            if holder.is_some() && !is_live {
+                continue;
             }
+            let advice = "Give each query a queryName of its own";
+            let trouble = holder.map(|holder| Box::new(shared_group(&new, holder, advice)));
+            if trouble.is_some() || fed.as_ref().is_some_and(|fed| !fed.contains(new.group())) {
+                Arc::make_mut(&mut new).role =
+                    Role { duty: Duty::Judge, trouble, ..Role::default() };
+            }
+            self.add(new);
         }
     }
-}
-
-pub const CLASH_ADVICE: &str = "Exclude one, give it a `group` in an [overrides.NAME] table, or set newest_wins if they are releases of one job";
-
-pub fn shared_group(loser: &Assignment, other: &Assignment, advice: &str) -> Problem {
-    let what =
-        format!("{} and {} would share the group {}", loser.origin, other.origin, loser.group());
-    Problem::configuration(what, advice)
 }

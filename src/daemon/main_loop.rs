@@ -1,4 +1,4 @@
-//! The daemon's loop: scans, rulings and reloads change what is desired, and `reconcile` makes it so.
+//! The daemon's loop: scans, readings and reloads change what is desired, and `reconcile` makes it so.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -10,27 +10,29 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, interval, sleep};
 use tracing::{error, info, warn};
 
-use super::arbiters::Arbiters;
 use super::connector::Connector;
-use super::desired::Bystander;
 use super::permits::Permits;
-use super::plan::Plan;
+use super::plan::{Owner, Plan};
 use super::reconcile::{Life, Tasks};
 use super::replica::Replica;
-use super::scan::{Scan, Scanner};
+use super::scan::Scan;
 use super::scans::Scans;
 use super::services::Services;
+use super::strays::Strays;
+use super::surveys::Surveys;
 use crate::config::Config;
 use crate::group::Mode;
 use crate::listener::Unwatched;
-use crate::problem::{Problem, Reason};
-use crate::task::{Assignment, Registry, Status};
+use crate::problem::Problem;
+use crate::task::{Assignment, Duty, Registry, Status};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 /// The time that a reported query's checkpoint gets to be found, before it counts as unwatched.
 const GRACE: Duration = Duration::from_secs(5);
 /// A pass takes longer the more queries there are, so news that comes in a stream is gathered first.
 const GATHER_PER_QUERY: Duration = Duration::from_micros(20);
+
+const MOST_PASSES: usize = 12;
 
 pub struct Daemon {
     connector: Box<dyn Connector>,
@@ -50,7 +52,9 @@ pub struct SinglePass {
 /// What the loop keeps from one pass to the next.
 struct Parts {
     scans: Scans,
-    arbiters: Arbiters,
+    plan: Plan,
+    surveys: Surveys,
+    strays: Strays,
     replica: Replica,
     permits: Permits,
     tasks: Tasks,
@@ -76,30 +80,28 @@ impl Daemon {
         self.registry.clone()
     }
 
-    /// The groups that the configuration wants, and whatever kept some from being known.
-    pub async fn wanted_groups(&self) -> (Vec<Arc<Assignment>>, Vec<Problem>) {
-        let plan = Plan::of(&self.scan_once().await, |_| true);
-        let desired = Arbiters::new(self.mode).settle_once(plan, &self.services).await;
-        let problems = desired.bystanders.into_values().filter_map(|bystander| match bystander {
-            // What is refused for good has no group in use.
-            Bystander::Failing(problem) if problem.reason != Reason::ClusterUnknown => {
-                Some(problem)
-            }
-            _ => None,
-        });
-        (desired.tasks.into_values().collect(), problems.collect())
-    }
-
+    /// What one pass reads decides the roles of the next, so it takes a few until they stay.
     pub async fn once(&self) -> SinglePass {
         let (scans, mut permits) = (self.scan_once().await, Permits::default());
-        permits.review(assignments(&scans), |_| true, Instant::now());
-        let plan = Plan::of(&scans, |_| true);
-        let notices = plan.notices.clone();
-        log_notices(&notices, &mut HashSet::new());
-        let desired = Arbiters::new(self.mode).settle_once(plan, &self.services).await;
+        let (surveys, mut strays, mut has_searched) = (Surveys::new(), Strays::default(), false);
         let mut tasks = Tasks::new(self.mode, Life::Once, self.registry());
-        tasks.reconcile(desired, &self.services, &permits);
-        tasks.ended().await;
+        let mut notices = Vec::new();
+        for _ in 0..MOST_PASSES {
+            let plan = Plan::of(&scans, &mut strays, |_| Owner::Us);
+            notices = plan.notices;
+            if surveys.make_once(&plan.to_survey, &self.services).await {
+                continue;
+            }
+            permits.review(plan.present.iter().map(|it| &*it.assignment), |_| true, Instant::now());
+            if tasks.reconcile(plan.desired, &self.services, &permits) {
+                tasks.ended().await;
+            } else if !std::mem::replace(&mut has_searched, true) {
+                strays.search_once(&self.services).await;
+            } else {
+                break;
+            }
+        }
+        log_notices(&notices, &mut HashSet::new());
         let assignments = tasks.assignments().cloned().collect();
         SinglePass { statuses: self.registry.statuses().collect(), assignments, notices }
     }
@@ -112,7 +114,9 @@ impl Daemon {
         let inbox = self.registry.inbox.clone();
         let mut parts = Parts {
             scans: Scans::start(&self.services, &inbox, &[]),
-            arbiters: Arbiters::new(self.mode),
+            plan: Plan::default(),
+            surveys: Surveys::new(),
+            strays: Strays::default(),
             replica: Replica::default(),
             permits: Permits::default(),
             tasks: Tasks::new(self.mode, Life::UntilStopped, self.registry()),
@@ -141,13 +145,15 @@ impl Daemon {
                 Some(config) = reloads.recv() => {
                     if self.reload(config) {
                         parts.scans = Scans::start(&self.services, &inbox, &parts.scans.latest);
+                        parts.surveys = Surveys::new();
+                        parts.strays.stop_searching(&self.services);
                     }
                     true
                 }
                 () = parts.scans.changed() => true,
-                () = parts.arbiters.changed() => true,
+                () = self.registry.news.notified() => true,
                 _ = unknown_queries.changed() => false,
-                _ = heartbeat.tick() => false,
+                _ = heartbeat.tick() => parts.plan.is_outdated(),
             };
         }
         // In this order, or the next owner of a group could commit before our last commit lands.
@@ -156,7 +162,17 @@ impl Daemon {
     }
 
     fn pass(&self, parts: &mut Parts) {
-        let Parts { scans, arbiters, replica, permits, tasks, reported, logged_notices } = parts;
+        let Parts {
+            scans,
+            plan,
+            surveys,
+            strays,
+            replica,
+            permits,
+            tasks,
+            reported,
+            logged_notices,
+        } = parts;
         let config = &self.services.config;
         // A replica that did not commit would leave its share of the groups without commits.
         let replicas = config.replicas.as_ref().filter(|_| self.mode == Mode::Commit);
@@ -165,26 +181,44 @@ impl Daemon {
         self.registry.share.lock().clone_from(&share);
         let is_mine = |group: &str| share.as_ref().is_none_or(|share| share.has(group));
 
-        let plan = Plan::of(&scans.latest, is_mine);
+        let owner_of = |group: &str| if is_mine(group) { Owner::Us } else { Owner::Peer };
+
+        *plan = Plan::of(&scans.latest, strays, owner_of);
         log_notices(&plan.notices, logged_notices);
-        let mut desired = arbiters.settle(plan, &self.services, tasks.assignments());
-        if let Some(rules) = config.unwatched() {
-            desired.add_reported(reported.clone(), rules);
+        let (mut desired, present) =
+            (std::mem::take(&mut plan.desired), std::mem::take(&mut plan.present));
+        surveys.keep_making(&std::mem::take(&mut plan.to_survey), &self.services, &self.registry);
+        if scans.is_complete() {
+            strays.keep_searching(&self.services, &self.registry);
         }
-        desired.bystanders.extend(replica.trouble());
-        let only_reported =
-            desired.tasks.values().filter(|it| it.location().is_none()).map(|it| &**it);
-        permits.review(assignments(&scans.latest).chain(only_reported), is_mine, Instant::now());
+        if let Some(rules) = config.unwatched() {
+            let is_out = |problem: &Problem| problem.reason.is_outage();
+            let is_blind = !scans.is_complete()
+                || desired.troubles.values().any(is_out)
+                || present
+                    .iter()
+                    .map(|it| it.presence().lock())
+                    .any(|it| it.progress.is_none() && it.problem.as_deref().is_none_or(is_out));
+            let fed =
+                tasks.assignments().filter(|it| it.role.duty == Duty::Feed).map(|it| it.group());
+            desired.add_reported(reported.clone(), rules, is_blind.then(|| fed.collect()));
+        }
+        desired.troubles.extend(replica.trouble());
+        let cuts = scans.latest.iter().filter(|it| it.query.checkpoint.is_glob());
+        *self.registry.cut_folders.lock() = cuts
+            .map(|it| (it.query.name.clone(), it.query.checkpoint.to_string(), it.too_deep))
+            .collect();
+        let only_reported = desired.tasks.values().filter(|it| it.location().is_none());
+        let all = present.iter().map(|it| &it.assignment).chain(only_reported);
+        permits.review(all.map(|it| &**it), is_mine, Instant::now());
         tasks.reconcile(desired, &self.services, permits);
     }
 
     async fn scan_once(&self) -> Vec<Scan> {
         let scans = self.services.config.queries.iter().map(async |query| {
-            let mut scanner = Scanner::new(Scan::before_looking(query.clone(), None));
-            if scanner.latest.needs_store() {
-                Box::pin(scanner.scan(&self.services.stores)).await;
-            }
-            scanner.latest
+            let mut scan = Scan::before_looking(query.clone(), None);
+            Box::pin(scan.renew(&self.services.stores)).await;
+            scan
         });
         join_all(scans).await
     }
@@ -210,10 +244,6 @@ impl Daemon {
             }
         }
     }
-}
-
-fn assignments(scans: &[Scan]) -> impl Iterator<Item = &Assignment> {
-    scans.iter().flat_map(|scan| scan.found.iter()).map(|found| &*found.assignment)
 }
 
 fn log_notices(notices: &[Problem], logged: &mut HashSet<String>) {

@@ -1,23 +1,22 @@
-//! What should run. Scans find checkpoints, the plan sorts them by group, arbiters settle which
-//! checkpoint and cluster a contested group gets, and `reconcile` starts and stops the tasks.
+//! What should run. Scans find checkpoints, the plan sorts them into families and gives each a role,
+//! and `reconcile` starts and stops the tasks.
 
-mod arbiter;
-mod arbiters;
 mod connector;
 mod desired;
+mod family;
+mod fit;
 mod found;
-mod holder;
 mod main_loop;
 mod notices;
 mod permits;
-mod placement;
 mod plan;
 mod reconcile;
 mod replica;
-mod rival;
 mod scan;
 mod scans;
 mod services;
+mod strays;
+mod surveys;
 
 #[cfg(test)]
 pub use connector::Connector;

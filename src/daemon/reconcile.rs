@@ -1,16 +1,17 @@
 //! The only place that starts and stops tasks.
 
 use std::collections::{BTreeMap, HashMap};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
-use tokio::task::JoinHandle;
+use futures::future::{MaybeDone, maybe_done};
+use tokio::task::{AbortHandle, JoinHandle};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::desired::{Bystander, Desired};
+use super::desired::{Desired, Slot};
 use super::permits::Permits;
 use super::services::Services;
 use crate::group::{Destination, Mode, TakeOverPermit};
@@ -19,10 +20,9 @@ use crate::panics::end_process_on_panic;
 use crate::problem::Problem;
 use crate::store::{Location, Stores, Watcher};
 use crate::task::{
-    Assignment, Gate, Handover, Identity, Key, Origin, Registration, Registry, Source, Standing,
-    Status, StoreGate, Task,
+    Assignment, Duty, Gate, Handover, Identity, Origin, Registration, Registry, Source, Status,
+    StoreGate, Task,
 };
-use crate::text::printable;
 
 /// Well within the 30 s that Kubernetes gives a pod, part of which the job has used.
 const LAST_SYNC_LIMIT: Duration = Duration::from_secs(5);
@@ -40,9 +40,9 @@ pub struct Tasks {
     registry: Arc<Registry>,
     /// Started with the first checkpoint on a disk.
     watcher: Option<Watcher>,
-    running: BTreeMap<Key, Running>,
+    running: BTreeMap<Slot, Running>,
     store_gates: HashMap<Option<Location>, StoreGate>,
-    bystanders: BTreeMap<Identity, (Registration, LoggedProblem)>,
+    troubles: BTreeMap<Identity, (Registration, LoggedProblem)>,
     closing: CancellationToken,
 }
 
@@ -52,12 +52,13 @@ struct Running {
     stores: Arc<Stores>,
     registration: Registration,
     stop: CancellationToken,
-    ended: JoinHandle<Handover>,
+    ended: MaybeDone<JoinHandle<Handover>>,
+    abort: AbortHandle,
 }
 
 impl Tasks {
     pub fn new(mode: Mode, life: Life, registry: Arc<Registry>) -> Self {
-        let (running, store_gates, bystanders) = Default::default();
+        let (running, store_gates, troubles) = Default::default();
         Self {
             mode,
             life,
@@ -65,7 +66,7 @@ impl Tasks {
             watcher: None,
             running,
             store_gates,
-            bystanders,
+            troubles,
             closing: CancellationToken::new(),
         }
     }
@@ -74,14 +75,17 @@ impl Tasks {
         self.running.values().map(|running| &running.assignment)
     }
 
-    pub fn reconcile(&mut self, desired: Desired, services: &Services, permits: &Permits) {
+    /// Returns whether it has started a task.
+    pub fn reconcile(&mut self, desired: Desired, services: &Services, permits: &Permits) -> bool {
         for (_, gone) in self.running.extract_if(.., |key, _| !desired.tasks.contains_key(key)) {
             gone.stop.cancel();
-            gone.assignment.identity.span().in_scope(|| info!("no longer synced"));
+            if gone.assignment.role.duty == Duty::Feed {
+                gone.assignment.identity.span().in_scope(|| info!("no longer synced"));
+            }
         }
-        let (mut bystanders, mut gates) = (desired.bystanders, HashMap::new());
+        let (mut troubles, mut gates, mut has_started) = (desired.troubles, HashMap::new(), false);
         for (key, assignment) in &desired.tasks {
-            let destination = &services.destinations[&key.0];
+            let destination = services.destination_of(assignment);
             let is_current = |running: &Running| {
                 (Arc::ptr_eq(&running.assignment, assignment) || running.assignment == *assignment)
                     && Arc::ptr_eq(&running.destination, destination)
@@ -98,19 +102,19 @@ impl Tasks {
                 })
                 .clone();
             match self.start(assignment, services, before, gate, permits.of(assignment)) {
-                Ok(running) => drop(self.running.insert(key.clone(), running)),
-                Err(problem) => drop(
-                    bystanders
-                        .insert(assignment.identity_without_group(), Bystander::Failing(problem)),
-                ),
+                Ok(running) => has_started |= self.running.insert(key.clone(), running).is_none(),
+                Err(problem) => _ = troubles.insert((*assignment.identity).clone(), problem),
             }
         }
-        self.show(bystanders);
+        self.show(troubles);
+        has_started
     }
 
     /// Waits for tasks whose life is `Once`.
     pub async fn ended(&mut self) {
-        join_all(self.running.values_mut().map(|running| &mut running.ended)).await;
+        for running in self.running.values_mut() {
+            (&mut running.ended).await;
+        }
     }
 
     /// Lets each task sync one last time, but does not wait for a store or broker that hangs.
@@ -132,15 +136,11 @@ impl Tasks {
         gate: Gate,
         permit: TakeOverPermit,
     ) -> Result<Running, Problem> {
-        let (destination, stores) =
-            (&services.destinations[&assignment.identity.cluster], &services.stores);
+        let (destination, stores) = (services.destination_of(assignment), &services.stores);
         let is_same_origin = before
             .as_ref()
             .is_some_and(|it| it.assignment.identity.checkpoint == assignment.identity.checkpoint);
-        let known = before
-            .as_ref()
-            .filter(|_| is_same_origin)
-            .and_then(|it| it.registration.status.lock().progress.clone());
+        let known = assignment.presence().and_then(|presence| presence.lock().progress.clone());
         if self.life == Life::UntilStopped && assignment.location().is_some_and(|it| it.is_local())
         {
             self.watcher.get_or_insert_default();
@@ -164,11 +164,18 @@ impl Tasks {
         let is_same_job = before.as_ref().is_some_and(|it| {
             is_same_origin && it.assignment.rules.selection() == assignment.rules.selection()
         });
-        let (registration, predecessor) = match before {
-            Some(before) => (before.registration, Some(before.ended)),
-            None => (self.registry.register(), None),
-        };
-        registration.status.lock().identity = assignment.identity.clone();
+        let is_hidden = assignment.role.is_hidden;
+        let (registration, predecessor) = before
+            .map(|it| {
+                (
+                    Some(it.registration).filter(|_| it.assignment.role.is_hidden == is_hidden),
+                    it.ended,
+                )
+            })
+            .unzip();
+        let registration =
+            registration.flatten().unwrap_or_else(|| self.registry.register(!is_hidden));
+        registration.status.lock().identity = assignment.shown_identity();
         let (status, registry) = (registration.status.clone(), self.registry.clone());
         // Boxed, since the future would hold it twice.
         let mut task = Box::new(Task::new(
@@ -184,7 +191,13 @@ impl Tasks {
         let work = async move {
             // One writer at a time for a group.
             let handover = match predecessor {
-                Some(ended) => ended.await.ok().filter(|_| is_same_group),
+                Some(mut ended) => {
+                    (&mut ended).await;
+                    Pin::new(&mut ended)
+                        .take_output()
+                        .and_then(Result::ok)
+                        .filter(|_| is_same_group)
+                }
                 None => None,
             };
             let handover: Handover = handover.unwrap_or_default();
@@ -212,46 +225,23 @@ impl Tasks {
             stores: stores.clone(),
             registration,
             stop,
-            ended,
+            abort: ended.abort_handle(),
+            ended: maybe_done(ended),
         })
     }
 
-    fn show(&mut self, bystanders: BTreeMap<Identity, Bystander>) {
+    fn show(&mut self, troubles: BTreeMap<Identity, Problem>) {
         for (identity, (_, mut logged)) in
-            self.bystanders.extract_if(.., |it, _| !bystanders.contains_key(it))
+            self.troubles.extract_if(.., |it, _| !troubles.contains_key(it))
         {
             identity.span().in_scope(|| logged.clear());
         }
-        for (identity, bystander) in bystanders {
-            let _in_span = identity.span().entered();
-            let mut status = Status { identity: Arc::new(identity.clone()), ..Status::default() };
-            let new = || (self.registry.register(), LoggedProblem::default());
-            let (registration, logged) = self.bystanders.entry(identity).or_insert_with(new);
-            match bystander {
-                Bystander::Failing(problem) => {
-                    status.problem = Some(Box::new(problem.clone()));
-                    logged.fail(problem);
-                }
-                Bystander::Challenger(problem) => {
-                    status.warnings.push(problem.clone());
-                    logged.warn(Some(problem));
-                }
-                Bystander::Waiting => logged.clear(),
-                Bystander::Resting(standing) => {
-                    logged.clear();
-                    status.standing = standing;
-                }
-            }
-            let before = std::mem::replace(&mut *registration.status.lock(), status.clone());
-            if let Standing::Superseded(by) = &status.standing
-                && before.standing != status.standing
-            {
-                info!(
-                    checkpoint = status.identity.checkpoint,
-                    "retired: it is superseded by {}",
-                    printable(by)
-                );
-            }
+        for (identity, problem) in troubles {
+            let new = || (self.registry.register(true), LoggedProblem::default());
+            let (registration, logged) = self.troubles.entry(identity.clone()).or_insert_with(new);
+            identity.span().in_scope(|| logged.fail(problem.clone()));
+            let (identity, problem) = (Arc::new(identity), Some(Box::new(problem)));
+            *registration.status.lock() = Status { identity, problem, ..Status::default() };
         }
     }
 }
@@ -259,7 +249,7 @@ impl Tasks {
 /// A task must not outlive the daemon that is its only way to be stopped.
 impl Drop for Tasks {
     fn drop(&mut self) {
-        self.running.values().for_each(|running| running.ended.abort());
+        self.running.values().for_each(|running| running.abort.abort());
     }
 }
 

@@ -6,7 +6,6 @@ use async_trait::async_trait;
 use tokio::time::{Instant, sleep_until};
 use tracing::info;
 
-use super::desired::Bystander;
 use crate::config::Replicas;
 use crate::kafka::{Membership, Share};
 use crate::problem::Problem;
@@ -76,11 +75,11 @@ impl Replica {
     }
 
     /// Why the replica may be getting no work.
-    pub fn trouble(&self) -> Option<(Identity, Bystander)> {
+    pub fn trouble(&self) -> Option<(Identity, Problem)> {
         let Replicas { group, cluster, .. } = &self.0.as_ref()?.settings;
         let identity =
             Identity { name: group.clone(), cluster: cluster.clone(), ..Identity::default() };
-        Some((identity, Bystander::Failing(self.share()?.problem?)))
+        Some((identity, self.share()?.problem?))
     }
 
     /// Also ends when it is time to try a failed join again.

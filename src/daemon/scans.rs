@@ -8,9 +8,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::scan::{Scan, Scanner};
+use super::scan::Scan;
 use super::services::Services;
-use crate::job::NoOffsets;
 use crate::listener::Inbox;
 use crate::panics::end_process_on_panic;
 use crate::store::Stores;
@@ -36,11 +35,10 @@ impl Scans {
             let before =
                 before.get(&query.name).filter(|it| it.query.checkpoint == query.checkpoint);
             let scan = Scan::before_looking(query.clone(), before.copied());
-            if scan.needs_store() {
+            if query.checkpoint.is_glob() {
                 awaited.extend(before.is_none().then_some(index));
                 let (stores, inbox) = (services.stores.clone(), inbox.clone());
-                let rescan =
-                    rescan(index, Scanner::new(scan.clone()), stores, inbox, sender.clone());
+                let rescan = rescan(index, scan.clone(), stores, inbox, sender.clone());
                 scanners.spawn(end_process_on_panic(rescan));
             }
             latest.push(scan);
@@ -66,28 +64,26 @@ impl Scans {
 
 async fn rescan(
     index: usize,
-    mut scanner: Scanner,
+    mut scan: Scan,
     stores: Arc<Stores>,
     inbox: Arc<Inbox>,
     results: mpsc::Sender<(usize, Scan)>,
 ) {
     let mut unknown_queries = inbox.unknown_queries();
-    let rules = scanner.latest.query.rules.clone();
+    let rules = scan.query.rules.clone();
     let (mut sent, mut hurried_pause) = (None::<Scan>, rules.busy_poll_interval());
     loop {
         // Boxed, so that a waiting scanner does not hold the memory of a working one.
-        Box::pin(scanner.scan(&stores)).await;
-        let scan = &scanner.latest;
+        Box::pin(scan.renew(&stores)).await;
         let is_news = !sent.as_ref().is_some_and(|sent| scan.repeats(sent));
         if is_news && results.send((index, sent.insert(scan.clone()).clone())).await.is_err() {
             return;
         }
         let intervals = scan.found.iter().map(|found| found.assignment.rules.rescan_interval());
         let mut pause = intervals.fold(rules.rescan_interval(), Duration::min);
-        // The first job, or a new one's first offsets, should show soon. The hurry wears off, since
-        // a glob may well stay without a match.
-        if scan.found.is_empty() || scan.nameless.values().any(|why| *why == Ok(NoOffsets::NotYet))
-        {
+        // The first job should show soon, and so should a checkpoint that is made anew. The hurry
+        // wears off, since neither may ever come.
+        if scan.found.is_empty() || scan.found.iter().any(|found| found.missing.is_some()) {
             pause = pause.min(hurried_pause);
             hurried_pause = pause * 2;
         } else {

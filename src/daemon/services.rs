@@ -10,6 +10,7 @@ use crate::config::Config;
 use crate::group::Destination;
 use crate::problem::Problem;
 use crate::store::Stores;
+use crate::task::Assignment;
 
 pub struct Services {
     pub config: Config,
@@ -41,5 +42,15 @@ impl Services {
             destinations.insert(name.clone(), destination);
         }
         Ok(Arc::new(Self { config, stores, destinations }))
+    }
+
+    /// A task whose cluster is not known asks none, so any will do for it.
+    pub fn destination_of(
+        &self,
+        Assignment { identity, rules, .. }: &Assignment,
+    ) -> &Arc<Destination> {
+        self.destinations
+            .get(&identity.cluster)
+            .unwrap_or_else(|| &self.destinations[&rules.clusters[0]])
     }
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use tracing::Span;
+use tracing::{Span, info};
 
 use super::budget::Urgency;
 use super::cadence::{Cadence, Decision, Pace};
 use super::destination::Destination;
+use super::forget::forget;
 use super::group_state::{Audit, GroupState};
 use super::guard::{Finding, Guard};
 use super::mark::Mark;
@@ -17,11 +18,13 @@ use super::member::Wish;
 use super::seed::Seed;
 use super::sink::{Settled, Sink};
 use super::stored::Stored;
+use crate::checkpoint::QueryTag;
 use crate::clock::{self, seconds};
 use crate::job::{Judge, PastBatch, Recalled, Verdict};
 use crate::kafka::{GroupOffsets, Logs};
 use crate::offsets::Offsets;
 use crate::problem::{Problem, Reason};
+use crate::text::quoted;
 
 /// An audit that is due waits this long for a moment when it delays no new batch.
 const AUDIT_SLACK: Duration = Duration::from_secs(10);
@@ -118,6 +121,50 @@ impl Writer {
         let recalled = Mark::of_group(&held, own).map(|mark| mark.recall(&held));
         self.unjudged = (self.mode != Mode::Observe).then(|| Box::new((held, Instant::now())));
         Ok(recalled)
+    }
+
+    /// What the mark of another group on this cluster remembers.
+    pub async fn recall_from(&self, group: &str) -> Option<Recalled> {
+        let held = self.sink.destination.groups.open(group).offsets().await.ok()?;
+        Some(Mark::of_group(&held, &Offsets::default())?.recall(&held))
+    }
+
+    /// A warning, if the group still bears a mark. For a `retired` query only its own mark counts,
+    /// and the group is deleted if the mode allows.
+    pub async fn what_is_left(
+        &self,
+        retired: Option<QueryTag>,
+    ) -> Result<Option<Problem>, Problem> {
+        let Sink { name, destination, .. } = &self.sink;
+        let mut group = destination.groups.open(name);
+        let held = group.offsets().await?;
+        let mark = Mark::newest(held.values().map(|commit| &*commit.metadata));
+        if mark.is_none_or(|mark| retired.is_some_and(|query| query != mark.query)) {
+            return Ok(None);
+        }
+        let why = match retired.filter(|_| self.mode == Mode::Commit) {
+            None => "no daemon has deleted it yet".into(),
+            Some(_) => match forget(&mut *group, name, &held).await {
+                Ok(()) => {
+                    info!(
+                        "deleted the group of a retired job, since every monitor would page for it"
+                    );
+                    return Ok(None);
+                }
+                Err(problem) if problem.reason.is_outage() => return Err(problem),
+                Err(problem) => problem.what,
+            },
+        };
+        let [cluster, group] = [&*destination.name, name].map(quoted);
+        Ok(Some(Problem::new(
+            Reason::LeftoverGroup,
+            format!(
+                "the job is retired, but its group {name} goes on lagging in every monitor: {why}"
+            ),
+            format!(
+                "Give the daemon the Delete ACL on it, or run this with a login that has that ACL: spark-offset-sync forget --cluster {cluster} -- {group}"
+            ),
+        )))
     }
 
     /// An empty group may begin with earlier offsets.

@@ -12,7 +12,7 @@ use super::lesson::Lesson;
 use super::losses::{Losses, Predecessor};
 use super::memory::{Memory, Recalled};
 use super::past_log_end::PastLogEnd;
-use super::pauses::{self, Due, Pauses};
+use super::pauses::{self, Due, Pauses, Rhythm};
 use super::probe::Probe;
 use super::progress::{NoOffsets, PastBatch, Position, Progress};
 use super::snapshot::{LogView, Snapshot};
@@ -62,6 +62,8 @@ pub struct Judge {
 
     /// Not yet compared with where this query began.
     predecessor: Option<Box<Predecessor>>,
+    /// The query began where its predecessor stopped, so its first batch is no backfill.
+    has_resumed: bool,
     has_verdict: bool,
     is_stalled: bool,
 }
@@ -73,9 +75,9 @@ impl Judge {
         let is_same_query = held.query == progress.position.query;
         let is_mark_current = is_same_query && held.batch == progress.position.batch;
         let is_new_until = Some(if memory.is_new { stored_at + HOUR } else { 0.0 });
-        *self =
-            Self { pauses: memory.pauses, is_new_until, totals: self.totals, ..Self::default() };
-        self.batches.slow = memory.slow;
+        let (pauses, totals, predecessor) = (memory.pauses, self.totals, self.predecessor.take());
+        *self = Self { pauses, is_new_until, totals, predecessor, ..Self::default() };
+        (self.batches.slow, self.has_resumed) = (memory.slow, memory.is_stalled);
         self.batches.slow.age(now - stored_at);
         self.learned = Some((held.query, held.batch)).filter(|_| memory.has_learned);
         memory.skipped.into_iter().for_each(|skipped| self.losses.recall(skipped));
@@ -104,6 +106,15 @@ impl Judge {
             is_stalled: self.is_stalled,
             is_past_log_end: self.past_log_end.has_any(),
             skipped: self.losses.skip.as_ref().map(|skip| skip.summary),
+        }
+    }
+
+    /// The usual time from one run to the next. A job that is always on has none.
+    pub fn usual_pause(&self) -> f64 {
+        match self.pauses.rhythm() {
+            Rhythm::Beat { every, .. } => every,
+            Rhythm::Irregular { longest } if self.pauses.known.len() >= 3 => longest,
+            _ => 0.0,
         }
     }
 
@@ -181,6 +192,9 @@ impl Judge {
         else {
             return;
         };
+        self.has_resumed |= start.iter().all(|(it, offset)| {
+            predecessor.offsets.get(it).is_some_and(|finished| finished <= offset)
+        });
         self.losses.note_succession(predecessor, start, seconds(began_at));
         self.losses.note_step(&predecessor.offsets, &progress.position.offsets);
         // Until a batch has finished, the job may start anew again, further on.
@@ -394,9 +408,13 @@ impl Judge {
     fn batch_limit(&self, snapshot: &Snapshot<impl LogView>) -> f64 {
         let Snapshot { progress, rules, now, .. } = *snapshot;
         let size = || records_between(&self.coverage.counted, &progress.planned_offsets);
-        let learned = progress
-            .planned
-            .map_or(self.batches.usual_limit(), |it| self.batches.limit(&it, size()));
+        let learned = match progress.planned {
+            Some(batch) if batch.id == 0 && self.has_resumed => {
+                2.0 * self.batches.slow.longest[1].max(LEAST_PATIENCE)
+            }
+            Some(batch) => self.batches.limit(&batch, size()),
+            None => self.batches.usual_limit(),
+        };
         let least =
             if self.is_new_until > Some(seconds(now.wall)) { 2.0 * LEAST_PATIENCE } else { 0.0 };
         rules.stall_after.map_or(learned.max(least), |limit| limit.as_secs_f64())

@@ -15,6 +15,7 @@ mod pauses;
 mod probe;
 mod progress;
 mod snapshot;
+mod succession;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -33,6 +34,7 @@ pub use pauses::{Pause, Pauses};
 pub use probe::Probe;
 pub use progress::{NoOffsets, PastBatch, Position, Progress};
 pub use snapshot::{LogView, Snapshot};
+pub use succession::{Career, Feeds, Kin, Life, successors};
 pub use verdict::{Health, Verdict};
 
 const MINUTE: f64 = 60.0;

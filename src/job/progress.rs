@@ -11,7 +11,7 @@ use crate::offsets::{Offsets, Partition};
 use crate::problem::Problem;
 
 /// A checkpoint as one group sees it.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Progress {
     pub query_id: Option<String>,
     pub created_at: Option<SystemTime>,

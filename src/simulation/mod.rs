@@ -9,6 +9,7 @@ mod coordinator;
 mod costs;
 mod incidents;
 mod job;
+mod life;
 mod members;
 mod one_writer;
 mod pacing;

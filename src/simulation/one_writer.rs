@@ -2,11 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::json;
-
 use super::world::{World, pass, simulate};
-use crate::clock;
-use crate::listener::Snapshot;
 use crate::offsets::{Offsets, of};
 use crate::problem::Reason;
 use crate::report::QueryState::*;
@@ -195,15 +191,7 @@ fn a_watched_query_stays_watched_through_a_reload_in_an_outage() {
         let mut job = world.job("job");
         job.finish(&at(1));
         let daemon = world.start(&text);
-        let event = json!({
-            "version": 1, "id": job.id, "run_id": "run", "run_started_at": 1, "sequence": 1, "state": "running",
-            "progress": { "batch": 0, "started_at": 1, "sources": [{ "description": "Kafka", "end_offset": r#"{"t":{"0":1}}"# }] },
-        });
-        daemon
-            .registry
-            .inbox
-            .accept(Snapshot::parse(event.to_string().as_bytes(), clock::wall()).unwrap())
-            .unwrap();
+        daemon.hear_of(&job);
         pass(10).await;
         world.store.0.lock().unavailable.push("job".into());
         daemon.reload(&format!("{text}stall_after = '1h'")).await;

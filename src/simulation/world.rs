@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -14,6 +15,8 @@ use crate::clock;
 use crate::config::{Config, Flags, Replicas, load_with};
 use crate::daemon::{Connector, Daemon, Seat};
 use crate::group::{Destination, Mode};
+use crate::listener::Snapshot;
+use crate::offsets::by_topic;
 use crate::problem::{Problem, Reason};
 use crate::report::{QueryState, QueryStatus, Report, Reporter};
 use crate::store::{MemoryStore, Stores};
@@ -176,6 +179,17 @@ impl Connector for World {
 impl Running {
     pub async fn reload(&self, text: &str) {
         self.reloads.send(Ok(config(text))).await.unwrap();
+    }
+
+    /// The job's listener reports its newest batch.
+    pub fn hear_of(&self, job: &Job) {
+        let end = json!(by_topic(job.batches.last().unwrap())).to_string();
+        let event = json!({
+            "version": 1, "id": job.id, "run_id": "run", "run_started_at": 1, "sequence": 1, "state": "running",
+            "progress": { "batch": job.batches.len() - 1, "started_at": 1, "sources": [{ "description": "Kafka", "end_offset": end }] },
+        });
+        let snapshot = Snapshot::parse(event.to_string().as_bytes(), clock::wall()).unwrap();
+        self.registry.inbox.accept(snapshot).unwrap();
     }
 
     /// SIGTERM.

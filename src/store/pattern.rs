@@ -78,6 +78,34 @@ impl Pattern {
             && fits(&self.steps, &location.names()[self.root.path().parts_count()..])
     }
 
+    /// A location that fits, whose wildcards take these names as far as they can. The last takes
+    /// all that are left.
+    pub fn filled_with<'a>(&self, names: impl Iterator<Item = &'a str>) -> Location {
+        let (mut names, mut location) =
+            (Vec::from_iter(names.filter(|it| !it.is_empty())), self.root.clone());
+        for (at, step) in self.steps.iter().enumerate() {
+            let later =
+                self.steps[at + 1..].iter().filter(|it| !matches!(it, Step::Name(_))).count();
+            let spare = names.len().saturating_sub(later);
+            let folders = match step {
+                Step::Name(name) => vec![name.clone()],
+                Step::AnyFolders => names.drain(..spare).map(Into::into).collect(),
+                Step::Wildcard(matcher) => {
+                    let count = if later == 0 { spare } else { names.len().min(1) };
+                    let name = Vec::from_iter(names.drain(..count)).join(".");
+                    let example = || step.to_string().replace(['*', '?'], "0");
+                    vec![
+                        Some(name)
+                            .filter(|it| !it.is_empty() && matcher.is_match(it))
+                            .unwrap_or_else(example),
+                    ]
+                }
+            };
+            location = folders.iter().fold(location, |above, name| above.child(name));
+        }
+        location
+    }
+
     /// Greater for a pattern that spells out more folders, and then more of the others' names.
     pub fn specificity(&self) -> (usize, usize) {
         let spelled = self.steps.iter().filter(|step| matches!(step, Step::Name(_))).count();

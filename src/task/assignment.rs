@@ -2,16 +2,15 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use tracing::{Span, error_span};
 
-use crate::checkpoint::Reader;
+use super::role::{Duty, Role};
+use super::trace::Presence;
 use crate::config::{Names, Rules};
-use crate::group::Stored;
-use crate::problem::Problem;
-use crate::store::{Location, Pattern, Stores};
+use crate::group::{GlobTag, Stored};
+use crate::store::{Location, Pattern};
 use crate::text::printable;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +18,7 @@ pub struct Assignment {
     pub identity: Arc<Identity>,
     pub origin: Origin,
     pub rules: Arc<Rules>,
+    pub role: Role,
 }
 
 /// What every view calls a query by.
@@ -45,13 +45,6 @@ pub enum Origin {
     Listener { query_id: String },
 }
 
-/// What the reader of a checkpoint tells the scan that found it.
-#[derive(Debug, Default)]
-pub struct Presence {
-    is_unreadable: AtomicBool,
-    is_synced: AtomicBool,
-}
-
 /// A cluster's name and a group's.
 pub type Key = (String, String);
 
@@ -70,13 +63,7 @@ impl Assignment {
             max_lag: rules.max_lag,
             evidence: None,
         };
-        Arc::new(Self { identity: Arc::new(identity), origin, rules })
-    }
-
-    pub fn placed_on(&self, cluster: &str, evidence: &str) -> Arc<Self> {
-        let (cluster, evidence) = (cluster.into(), Some(evidence.into()));
-        let identity = Arc::new(Identity { cluster, evidence, ..(*self.identity).clone() });
-        Arc::new(Self { identity, ..self.clone() })
+        Arc::new(Self { identity: Arc::new(identity), origin, rules, role: Role::default() })
     }
 
     pub fn group(&self) -> &str {
@@ -87,9 +74,12 @@ impl Assignment {
         (self.identity.cluster.clone(), self.group().into())
     }
 
-    /// How it is shown while it does not feed its group.
-    pub fn identity_without_group(&self) -> Identity {
-        Identity { group: None, ..(*self.identity).clone() }
+    /// It shows its group only while it stands for it.
+    pub fn shown_identity(&self) -> Arc<Identity> {
+        match self.role.duty {
+            Duty::Feed | Duty::Shadow => self.identity.clone(),
+            _ => Arc::new(Identity { group: None, ..(*self.identity).clone() }),
+        }
     }
 
     pub fn location(&self) -> Option<&Location> {
@@ -106,18 +96,21 @@ impl Assignment {
         }
     }
 
-    /// `None` for a query that only its listener tells of.
-    pub fn reader(&self, stores: &Stores) -> Result<Option<Reader>, Problem> {
-        let Origin::Checkpoint { location, found_by, .. } = &self.origin else { return Ok(None) };
-        Ok(Some(Reader::new(stores.open(found_by.root())?, location.clone())))
+    pub fn is_found_by(&self, pattern: &Pattern) -> bool {
+        matches!(&self.origin, Origin::Checkpoint { found_by, .. } if **found_by == *pattern)
     }
 
     /// What its mark says beside the judge's memory.
     pub fn stored(&self) -> Stored {
-        Stored::default()
+        let glob = match &self.origin {
+            Origin::Checkpoint { found_by, .. } => GlobTag::of(&found_by.to_string()),
+            Origin::Listener { .. } => GlobTag::default(),
+        };
+        Stored { glob, is_fork: self.role.is_fork, ..Stored::default() }
     }
 
-    pub fn is_retired(&self, last_active: Option<SystemTime>, now: SystemTime) -> bool {
+    /// Whether a glob found it, and it has had no batch for `retire_after`.
+    pub fn is_long_silent(&self, last_active: Option<SystemTime>, now: SystemTime) -> bool {
         let by_glob =
             matches!(&self.origin, Origin::Checkpoint { found_by, .. } if found_by.is_glob());
         by_glob && last_active.is_some_and(|last| last + self.rules.retire_after() < now)
@@ -130,33 +123,6 @@ impl Identity {
     pub fn span(&self) -> Span {
         let group = self.group.as_deref().map(|group| tracing::field::display(printable(group)));
         error_span!("sync", query = %printable(&self.name), group, cluster = %printable(&self.cluster))
-    }
-}
-
-impl Presence {
-    /// Only then does a scan have to look whether it is still a checkpoint.
-    pub fn is_unreadable(&self) -> bool {
-        self.is_unreadable.load(Ordering::Relaxed)
-    }
-
-    pub fn set_unreadable(&self, is_unreadable: bool) {
-        self.is_unreadable.store(is_unreadable, Ordering::Relaxed);
-    }
-
-    /// Whether a task follows it and it is not retired, so that its deletion would be an incident.
-    pub fn is_synced(&self) -> bool {
-        self.is_synced.load(Ordering::Relaxed)
-    }
-
-    pub fn set_synced(&self, is_synced: bool) {
-        self.is_synced.store(is_synced, Ordering::Relaxed);
-    }
-}
-
-/// It is a channel, and no setting: what it says changes no assignment.
-impl PartialEq for Presence {
-    fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self, other)
     }
 }
 

@@ -46,19 +46,31 @@ impl Observer {
         self.lookup.is_some()
     }
 
+    /// Keeps up with the job's batches, and asks the brokers nothing.
+    pub async fn watch(&mut self, reading: &Reading, rules: &Rules) -> Result<Verdict, Problem> {
+        let Reading { progress, at: read_at, .. } = reading;
+        if self.judge.wants_history(progress, seconds(clock::wall())) {
+            self.judge.learn(&self.source.history(progress).await?, progress, *read_at);
+        }
+        let snapshot =
+            Snapshot { now: clock::now(), progress, read_at: *read_at, logs: &self.logs, rules };
+        let batches = self.judge.judge(&snapshot, &mut Probe::default()).batches;
+        Ok(Verdict { batches, ..Verdict::default() })
+    }
+
     pub async fn judge(
         &mut self,
         reading: &Reading,
         rules: &Rules,
         urge: Urge,
-        writer: Option<&mut Writer>,
+        writer: &mut Writer,
         is_first: bool,
     ) -> Result<Verdict, Problem> {
         let (progress, now) = (&reading.progress, seconds(clock::wall()));
         if self.judge.wants_history(progress, now) {
             let history = self.source.history(progress).await?;
             self.judge.learn(&history, progress, reading.at);
-            writer.into_iter().for_each(|writer| writer.offer_history(&history));
+            writer.offer_history(&history);
         }
         if self.judge.wants_start(progress, now) {
             self.judge.note_start(&self.source.start(progress).await?, progress);

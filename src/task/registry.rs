@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::status::Status;
@@ -21,6 +22,10 @@ pub struct Registry {
     pub was_reload_refused: AtomicBool,
     /// `None` unless this daemon is a replica.
     pub share: Mutex<Option<Share>>,
+    /// Tells the daemon's loop that a trace has changed in a way that may change a role.
+    pub news: Notify,
+    /// Each glob's name and text, with the number of folders that lie deeper than its `max_depth`.
+    pub cut_folders: Mutex<Vec<(String, String, usize)>>,
     pub sync_seconds: Histogram,
     /// The one thing that comes in over HTTP.
     pub inbox: Arc<Inbox>,
@@ -41,6 +46,8 @@ impl Registry {
             heartbeat: Mutex::new((Instant::now(), false)),
             was_reload_refused: AtomicBool::new(false),
             share: Mutex::default(),
+            news: Notify::new(),
+            cut_folders: Mutex::default(),
             inbox: Arc::default(),
             sync_seconds: Histogram::new(exponential_buckets(0.001, 4.0, 8)),
         })
@@ -72,10 +79,11 @@ impl Registry {
         *self.heartbeat.lock() = (Instant::now(), is_complete);
     }
 
-    pub fn register(self: &Arc<Self>) -> Registration {
+    /// No view has a status that is not `is_shown`.
+    pub fn register(self: &Arc<Self>, is_shown: bool) -> Registration {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let status = Arc::<Mutex<Status>>::default();
-        self.statuses.lock().insert(id, status.clone());
+        self.statuses.lock().extend(is_shown.then(|| (id, status.clone())));
         Registration { id, status, registry: self.clone() }
     }
 }

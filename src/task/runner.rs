@@ -8,52 +8,52 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{Instrument, info};
 
 use super::assignment::Assignment;
-use super::job_log;
 use super::observer::Observer;
 use super::registry::Registry;
+use super::role::{Duty, Role};
 use super::scheduling::{self, Gate};
 use super::source::{Activity, Reading, Source};
 use super::status::{Standing, Status};
-use crate::checkpoint::Hints;
-use crate::clock::{self, length_of, seconds};
+use crate::clock;
 use crate::group::{Destination, Guard, Mode, Order, Synced, TakeOverPermit, Urge, Writer};
-use crate::job::{Health, Judge, NoOffsets, Progress, Verdict};
+use crate::job::{Health, Judge, NoOffsets, Verdict};
 use crate::logged_problem::{LoggedProblem, LoggedWarnings};
-use crate::offsets::Offsets;
 use crate::panics;
 use crate::problem::{Problem, Reason};
+use crate::text::printable;
 
 /// How long `once` waits for a cluster that is unavailable.
 const ONCE_PATIENCE: Duration = Duration::from_secs(15);
-/// A reading that comes this much later than it should is overdue. The first gets longer, since
-/// thousands of tasks start in turns.
-const READING_PATIENCE: Duration = Duration::from_secs(60);
+/// The first reading gets this long before it is overdue, since thousands of tasks start in turns.
 const FIRST_READING_PATIENCE: Duration = Duration::from_mins(5);
+const TENDING_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct Task {
-    assignment: Arc<Assignment>,
-    mode: Mode,
-    observer: Observer,
-    writer: Writer,
+    pub(super) assignment: Arc<Assignment>,
+    pub(super) mode: Mode,
+    pub(super) observer: Observer,
+    pub(super) writer: Writer,
     /// `None` after a reading that failed, or that was not believed.
-    reading: Option<Reading>,
-    verdict: Arc<Verdict>,
-    standing: Standing,
-    mark: Recall,
+    pub(super) reading: Option<Reading>,
+    pub(super) verdict: Arc<Verdict>,
+    pub(super) standing: Standing,
+    pub(super) mark: Recall,
     /// When the next look is due, and from when a round takes it along.
-    next_look: (Instant, Instant),
+    pub(super) next_look: (Instant, Instant),
     /// Set while the group fails. The job is judged all the same.
     next_attempt: Option<Instant>,
+    next_tending: Option<Instant>,
+    leftover: Option<Box<Problem>>,
     failure: LoggedProblem,
     warnings: LoggedWarnings,
-    has_announced: bool,
-    status: Arc<Mutex<Status>>,
-    registry: Arc<Registry>,
+    pub(super) has_announced: bool,
+    pub(super) status: Arc<Mutex<Status>>,
+    pub(super) registry: Arc<Registry>,
 }
 
 /// What the group's mark has told of the job.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Recall {
+pub(super) enum Recall {
     #[default]
     Unread,
     /// No daemon is known to have followed it.
@@ -86,16 +86,24 @@ impl Task {
     ) -> Self {
         let now = Instant::now();
         status.lock().overdue_at = Some(now + FIRST_READING_PATIENCE);
+        let Role { duty, is_gone, ref standing, .. } = assignment.role;
+        let mode = if matches!(duty, Duty::Feed | Duty::Clear) { mode } else { Mode::Observe };
+        // The successor needs the mark, and another replica may take two scans to find both.
+        let first_tending_after =
+            Duration::from_secs(if registry.share.lock().is_some() { 150 } else { 5 });
+        let tends_group = duty == Duty::Clear || is_gone && duty.has_group();
         Self {
             mode,
             observer: Observer::new(source, destination.logs.clone()),
             writer: Writer::new(mode, assignment.group(), destination),
             reading: None,
             verdict: Arc::default(),
-            standing: Standing::Current,
-            mark: Recall::Unread,
+            standing: standing.clone(),
+            mark: if duty.is_judging() { Recall::Unread } else { Recall::Unmarked },
             next_look: (now, now),
             next_attempt: None,
+            next_tending: tends_group.then_some(now + first_tending_after),
+            leftover: None,
             failure: LoggedProblem::default(),
             warnings: LoggedWarnings::default(),
             has_announced: false,
@@ -108,16 +116,27 @@ impl Task {
     pub fn take_on(&mut self, Handover { guard, job }: Handover, permit: TakeOverPermit) {
         *self.writer.guard() = guard;
         self.writer.guard().permit = permit;
-        if let Some(job) = job {
+        let role = &self.assignment.role;
+        if let Some(job) = job.filter(|_| role.duty.is_judging()) {
             (self.observer.judge, self.verdict, self.mark) = *job;
+        }
+        role.predecessor.iter().for_each(|it| self.observer.judge.succeed((**it).clone()));
+        if !role.duty.is_judging() {
+            self.status.lock().progress = None;
+            if let (Standing::Superseded(by), false) = (&role.standing, role.is_hidden) {
+                let checkpoint = &self.assignment.identity.checkpoint;
+                let _in_span = self.assignment.identity.span().entered();
+                info!(checkpoint, "retired: it is superseded by {}", printable(by));
+            }
+            self.publish();
         }
     }
 
     pub fn hand_over(&mut self) -> Handover {
-        self.assignment.presence().into_iter().for_each(|presence| presence.set_synced(false));
         self.writer.guard().stop();
         let job = (std::mem::take(&mut self.observer.judge), self.verdict.clone(), self.mark);
-        Handover { guard: std::mem::take(self.writer.guard()), job: Some(Box::new(job)) }
+        let job = self.assignment.role.duty.is_judging().then(|| Box::new(job));
+        Handover { guard: std::mem::take(self.writer.guard()), job }
     }
 
     /// Never returns. Hints only shorten the wait; the timer alone would be enough.
@@ -187,12 +206,19 @@ impl Task {
                 if problem.reason.is_about_checkpoint() || problem.reason == Reason::Internal {
                     (self.reading, self.next_attempt, self.next_look) =
                         (None, None, (retry_at, retry_at));
+                    self.tell_of_failure(&problem).await;
                 }
-                *self.status.lock().failures.entry(problem.reason).or_default() += 1;
-                self.failure.fail(problem);
+                // Nobody is to hear of a retired job, whatever becomes of its checkpoint.
+                if self.assignment.role.standing.is_retired() {
+                    self.status.lock().overdue_at = None;
+                } else {
+                    *self.status.lock().failures.entry(problem.reason).or_default() += 1;
+                    self.failure.fail(problem);
+                }
                 Some(retry_at)
             }
         };
+        let due = due.into_iter().chain(self.tend_group(urge).await).min();
         self.publish();
         self.status.lock().syncs += 1;
         due.map_or(self.next_look.0, |due| due.min(self.next_look.0)) - Instant::now()
@@ -214,7 +240,9 @@ impl Task {
             let Some(reading) = self.reading.as_ref().filter(|_| may_write) else {
                 return Ok(None);
             };
-            if self.standing.is_retired() || self.may_be_abandoned(&reading.progress) {
+            let is_judging = self.assignment.role.duty.is_judging();
+            if !is_judging || self.standing.is_retired() || self.may_be_abandoned(&reading.progress)
+            {
                 self.writer.rest().await;
                 return Ok(None);
             }
@@ -244,121 +272,25 @@ impl Task {
         Ok(None)
     }
 
-    /// Reads the checkpoint, and publishes the verdict. Fails afterwards if the group cannot be read.
-    async fn look(
-        &mut self,
-        urge: Urge,
-        expects_news: bool,
-        may_recall: bool,
-    ) -> Result<(), Problem> {
-        let started = Instant::now();
-        // A look that ends early must not be woken again by the same change.
-        self.observer.logs_version = self.observer.logs.version();
-        let hints = Hints {
-            expects_news,
-            file_arrived: false,
-            has_records_waiting: self.verdict.has_records_waiting,
+    /// Looks whether the group of a retired job or a lost checkpoint is still there. Returns when to
+    /// look again.
+    async fn tend_group(&mut self, urge: Urge) -> Option<Instant> {
+        let due = self.next_tending?;
+        if due > Instant::now() && urge == Urge::Paced {
+            return Some(due);
+        }
+        let (assignment, query) = (&self.assignment, self.assignment.presence()?.lock().query);
+        let retired = query.map(|it| it.0).filter(|_| assignment.role.duty == Duty::Clear);
+        self.next_tending = Some(Instant::now() + TENDING_INTERVAL);
+        let left = match self.writer.what_is_left(retired).await {
+            Err(problem) if problem.reason.is_outage() => return self.next_tending,
+            left => left.ok().flatten(),
         };
-        let read = self.observer.source.read(hints).await;
-        let progress = read.as_ref().ok().and_then(|reading| Some(&*reading.as_ref()?.progress));
-        let has_offsets = read.is_err() || progress.is_some_and(|it| it.no_offsets.is_none());
-        let recalled = match self.mark == Recall::Unread && may_recall && has_offsets {
-            true => self.recall(progress).await,
-            false => Ok(()),
-        };
-        let before = std::mem::replace(&mut self.reading, read?);
-        if let Some(reading) = self.reading.clone() {
-            let (rules, is_first) =
-                (&self.assignment.rules, before.is_none() && !self.has_announced);
-            let verdict = self
-                .observer
-                .judge(&reading, rules, urge, Some(&mut self.writer), is_first)
-                .await?;
-            self.conclude(&reading.progress, verdict);
-        }
-        let interval = self.observer.source.time_to_next_look(self.activity());
-        // A user who sets the interval wants no other looks.
-        let deadline =
-            self.verdict.stalls_at.filter(|_| self.assignment.rules.poll_interval.is_none());
-        let until_stall = deadline
-            .map(|time| length_of(time - seconds(clock::wall())))
-            .filter(|it| !it.is_zero());
-        let due = until_stall
-            .map_or(started + interval, |wait| (Instant::now() + wait).min(started + interval));
-        self.next_look = (due, due.min(started + interval / 8 * 7));
-        self.status.lock().overdue_at = Some(due + READING_PATIENCE);
-        self.publish();
-        recalled
-    }
-
-    async fn recall(&mut self, progress: Option<&Progress>) -> Result<(), Problem> {
-        let none = Offsets::default();
-        let recalled =
-            match self.writer.recall(progress.map_or(&none, |it| &it.position.offsets)).await {
-                // Without the mark, nothing shows that the job may retire.
-                Err(problem) if self.mode == Mode::Observe && !problem.reason.is_outage() => {
-                    self.mark = Recall::Followed;
-                    return Ok(());
-                }
-                Err(_) if self.mode == Mode::Observe => return Ok(()),
-                recalled => recalled?,
-            };
-        match (recalled, progress) {
-            (Some(recalled), Some(progress)) => {
-                self.observer.judge.recall(recalled, progress, seconds(clock::wall()));
-                self.mark = Recall::Followed;
-            }
-            (Some(recalled), None) if self.verdict.health == Health::Unknown => {
-                self.verdict = Arc::new(Verdict::recalled(&recalled).unwrap_or_default());
-            }
-            (None, Some(_)) => self.mark = Recall::Unmarked,
-            _ => {}
-        }
-        Ok(())
-    }
-
-    /// A job that was long silent before any daemon saw it gets no group until it proves to be alive.
-    fn may_be_abandoned(&self, progress: &Progress) -> bool {
-        self.mark != Recall::Followed
-            && self.assignment.is_retired(progress.last_active, clock::wall())
-    }
-
-    fn conclude(&mut self, progress: &Arc<Progress>, mut verdict: Verdict) {
-        let silence = seconds(clock::wall()) - progress.last_active.map_or(0.0, seconds);
-        let is_decided = verdict.health != Health::Unknown
-            || verdict.problem.is_some()
-            || progress.no_offsets.is_some();
-        let is_unmarked = self.mark == Recall::Unmarked || progress.no_offsets.is_some();
-        let is_retired = self.may_be_abandoned(progress)
-            && is_unmarked
-            && is_decided
-            && (verdict.health != Health::Running || silence > 2.0 * verdict.allowed_wait);
-        if self.mark == Recall::Unmarked
-            && !is_retired
-            && (is_decided || !self.may_be_abandoned(progress))
-        {
-            self.mark = Recall::Followed;
-        }
-        let standing = match progress.no_offsets {
-            _ if is_retired => Standing::Retired,
-            Some(NoOffsets::NoKafkaSource) => Standing::NoKafkaSource,
-            _ => Standing::Current,
-        };
-        match (std::mem::replace(&mut self.standing, standing).is_retired(), is_retired) {
-            (false, true) => {
-                info!(checkpoint = %self.assignment.origin, "retired: it had had no batch for longer than retire_after when it was found")
-            }
-            (true, false) => info!("no longer retired"),
-            _ => {}
-        }
-        let before = self.status.lock().progress.replace(progress.clone());
-        if is_retired {
-            verdict = verdict.of_retired_job();
-        } else if !before.as_ref().is_some_and(|before| Arc::ptr_eq(before, progress)) {
-            job_log::reading(before.as_deref(), progress, self.mode == Mode::DryRun);
-        }
-        job_log::verdict(&self.verdict, &verdict);
-        self.verdict = Arc::new(verdict);
+        let is_over = left.is_none();
+        self.leftover = left.filter(|_| retired.is_some()).map(Box::new);
+        self.tell(|trace| trace.has_group &= !is_over);
+        self.next_tending.take_if(|_| is_over);
+        self.next_tending
     }
 
     fn announce(&mut self, urge: Urge) {
@@ -370,7 +302,7 @@ impl Task {
         }
     }
 
-    fn activity(&self) -> Activity {
+    pub(super) fn activity(&self) -> Activity {
         // A job whose offsets equal the log ends has nothing to finish, until a log end moves.
         let is_idle = self.reading.as_ref().is_some_and(|Reading { progress, .. }| {
             let has_no_log = progress.no_offsets.is_some_and(|why| why != NoOffsets::NotYet);
@@ -378,26 +310,31 @@ impl Task {
                 && progress.planned.is_none()
                 && progress.omitted.is_empty()
         });
-        match self.standing.is_retired() {
-            true => Activity::Retired,
+        let has_offsets = self.reading.as_ref().is_some_and(|it| it.progress.no_offsets.is_none());
+        match self.standing.is_retired() || has_offsets && !self.assignment.role.duty.is_judging() {
+            true => Activity::Watched,
             false if is_idle && self.assignment.rules.poll_interval.is_none() => Activity::Idle,
             false => Activity::Busy,
         }
     }
 
     fn backoff(&self, reason: Reason) -> Duration {
+        let (role, rules) = (&self.assignment.role, &self.assignment.rules);
+        if role.standing.is_retired() {
+            return rules.rescan_interval();
+        }
         let longest = match reason {
             // Brokers' windows already bound the load of these retries.
             Reason::KafkaUnavailable => Duration::from_secs(2),
             Reason::Internal => Duration::from_secs(300),
-            _ if reason.is_about_checkpoint() => self.assignment.rules.busy_poll_interval(),
+            _ if reason.is_about_checkpoint() => rules.busy_poll_interval(),
             _ => Duration::from_secs(15),
         };
         let doubled = Duration::from_millis(250) * (1 << self.failure.count().min(16));
         doubled.min(longest).mul_f64(0.5 + fastrand::f64() / 2.0)
     }
 
-    fn publish(&mut self) {
+    pub(super) fn publish(&mut self) {
         let job_failure = self.reading.as_ref().and_then(|reading| reading.job_failure.as_deref());
         let failure = self.failure.problem();
         // A failed commit has already told of a cluster that is down.
@@ -406,18 +343,21 @@ impl Task {
             .problem
             .as_deref()
             .filter(|it| failure.is_none_or(|told| told.reason != it.reason));
-        self.warnings.update(self.verdict.warnings.iter().chain(of_logs).chain(job_failure));
+        let role = &self.assignment.role;
+        let trouble = role.trouble.as_deref().filter(|_| !role.is_gone);
+        let ours = trouble.into_iter().chain(self.leftover.as_deref());
+        let all =
+            self.verdict.warnings.iter().chain(of_logs).chain(job_failure).chain(ours.clone());
+        self.warnings.update(all.filter(|_| !role.is_hidden));
 
         let mut status = self.status.lock();
-        status.problem = failure.or(job_failure).or(self.writer.problem()).cloned().map(Box::new);
-        status.warnings = self.writer.warnings().cloned().collect();
+        let trouble = trouble.filter(|it| it.reason != Reason::Challenger);
+        let problem = failure.or(job_failure).or(trouble).or(self.writer.problem());
+        status.problem = problem.cloned().map(Box::new);
+        status.warnings = self.writer.warnings().chain(ours).cloned().collect();
         (status.verdict, status.standing) = (self.verdict.clone(), self.standing.clone());
         status.committed_batch_id = self.writer.marked_batch().flatten();
         (status.spark_name, status.spark_rates) = self.observer.source.reported();
         status.logs = Some(self.observer.logs.clone());
-        if let Some(presence) = self.assignment.presence() {
-            presence.set_unreadable(failure.is_some_and(|it| it.reason.is_about_checkpoint()));
-            presence.set_synced(status.progress.is_some() && !self.standing.is_retired());
-        }
     }
 }

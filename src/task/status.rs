@@ -43,14 +43,16 @@ pub enum Standing {
     #[default]
     Current,
     NoKafkaSource,
-    /// It has had no batch for longer than `retire_after`.
+    /// It had had no batch for longer than `retire_after` when it was found.
     Retired,
+    /// The configuration says `retired = true`.
+    Declared,
     /// By the release with this checkpoint.
     Superseded(Arc<str>),
 }
 
 impl Standing {
     pub fn is_retired(&self) -> bool {
-        matches!(self, Self::Retired | Self::Superseded(_))
+        matches!(self, Self::Retired | Self::Declared | Self::Superseded(_))
     }
 }

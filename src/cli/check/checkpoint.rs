@@ -15,6 +15,7 @@ pub fn lines(status: &Status) -> Vec<Line> {
         (_, Standing::Retired) => {
             CHECKPOINT.note("has had no batch for longer than retire_after, so it is not synced")
         }
+        (_, Standing::Declared) => CHECKPOINT.note("is declared retired, so it is not synced"),
         (_, Standing::Superseded(by)) => {
             CHECKPOINT.note(format!("is superseded by {by}, so it is not synced"))
         }

@@ -1,120 +1,186 @@
-//! Sorts what the scans found by group. Pure.
+//! Sorts what the scans found into families, and turns their roles into tasks. It asks no one.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use super::desired::{Bystander, Desired};
+use super::desired::Desired;
+use super::family::{self, Part};
 use super::found::Found;
 use super::notices;
 use super::scan::Scan;
-use crate::job::NoOffsets;
+use super::strays::Strays;
+use crate::checkpoint::QueryTag;
 use crate::problem::Problem;
-use crate::store::layout;
-use crate::task::{Identity, Standing};
+use crate::task::{Assignment, Duty, Identity, Role, Trace};
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Plan {
-    /// The groups that have one checkpoint and one cluster, and whatever has no group.
-    pub settled: Desired,
-    /// The other groups, each with the checkpoints that want it. An arbiter settles those.
-    pub claims: BTreeMap<ClaimKey, Vec<Found>>,
+    pub desired: Desired,
+    /// Every checkpoint that is there, including those of other replicas.
+    pub present: Vec<Found>,
+    /// Those whose groups must be read, to find their cluster or their family's holder.
+    pub to_survey: Vec<Found>,
     /// What is probably not as the user meant it.
     pub notices: Vec<Problem>,
+    /// Those with several members, whose roles may change with any batch.
+    families: Vec<(Vec<Found>, Vec<Part>)>,
 }
 
-/// A group's name, and the clusters that it may be on.
-pub type ClaimKey = (String, Vec<String>);
+/// Whose a group is, among replicas.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Owner {
+    Us,
+    Peer,
+    /// Nobody may be judging it, and somebody may be committing.
+    Unknown,
+}
+
+/// What makes two checkpoints members of one family.
+#[derive(PartialEq, Eq, Hash)]
+enum Tie<'a> {
+    Group((&'a str, &'a str)),
+    Job(&'a str),
+    /// Unnamed queries in one folder, while one of them has not been read.
+    Folder(&'a str),
+    Query(QueryTag),
+}
 
 impl Plan {
-    /// Leaves out the groups that are not `mine`, but for their notices.
-    pub(super) fn of(scans: &[Scan], is_mine: impl Fn(&str) -> bool) -> Self {
+    pub(super) fn of(
+        scans: &[Scan],
+        strays: &mut Strays,
+        owner_of: impl Fn(&str) -> Owner,
+    ) -> Self {
         let mut plan = Self { notices: notices::about(scans), ..Self::default() };
-        let all =
-            || scans.iter().flat_map(|scan| scan.found.iter().map(move |found| (scan, found)));
-        let named: HashSet<_> =
-            all().filter(|(_, it)| it.is_named).map(|(_, it)| it.location()).collect();
-        let generations = newest_generations(all().map(|(_, found)| found));
+        let found = || scans.iter().flat_map(|scan| scan.found.iter());
+        let named: HashSet<_> = found().filter(|it| it.is_named).map(Found::location).collect();
         // A checkpoint with a table of its own is an exception to the globs that cover it.
-        for (scan, found) in all().filter(|(_, it)| it.is_named || !named.contains(it.location())) {
-            let assignment = &found.assignment;
-            if !is_mine(assignment.identity.group.as_ref().unwrap_or(&assignment.identity.name)) {
+        let all = found().filter(|it| it.is_named || !named.contains(it.location()));
+        let all = all.filter(|it| it.missing.is_none() || it.presence().lock().has_group);
+        let mut all = Vec::from_iter(all.map(Found::with_topics));
+        // Two queries that give one checkpoint the same group are one.
+        let mut seen = HashSet::new();
+        all.retain(|found| {
+            let Identity { checkpoint, cluster, group, .. } = &*found.assignment.identity;
+            scans.len() == 1
+                || group.is_none()
+                || seen.insert((checkpoint.clone(), cluster.clone(), group.clone()))
+        });
+        plan.present = all.iter().filter(|it| it.missing.is_none()).cloned().collect();
+        all.extend(strays.among(&all, scans));
+
+        for family in families(all) {
+            let owners = Vec::from_iter(family.iter().map(|it| owner(it, &family, &owner_of)));
+            if owners.iter().all(|owner| *owner == Owner::Peer) {
+                family.iter().for_each(|found| plan.leave_to_peer(found));
                 continue;
             }
-            let newest = generation_of(found)
-                .and_then(|(flow, own)| generations.get(&flow).filter(|it| it.0 > own));
-            let bystander = match (newest, &assignment.identity.group) {
-                (Some((_, newest)), _) if !found.is_named => {
-                    Bystander::Resting(Standing::Superseded(newest.location().to_string().into()))
-                }
-                (_, None) => match scan.nameless.get(found.location()) {
-                    Some(Err(problem)) => Bystander::Failing(problem.clone()),
-                    Some(Ok(NoOffsets::NoKafkaSource)) => {
-                        Bystander::Resting(Standing::NoKafkaSource)
-                    }
-                    _ => Bystander::Waiting,
-                },
-                (_, Some(group)) => {
-                    let rivals = plan
-                        .claims
-                        .entry((group.clone(), assignment.rules.clusters.clone()))
-                        .or_default();
-                    if rivals.iter().all(|rival| rival.location() != found.location()) {
-                        rivals.reserve_exact(1);
-                        rivals.push(found.clone());
-                    }
-                    continue;
-                }
-            };
-            plan.settled.bystanders.insert(assignment.identity_without_group(), bystander);
+            let parts = family::deal(&family);
+            for ((found, part), owner) in family.iter().zip(&parts).zip(owners) {
+                plan.desired.add(assign(found, part, owner));
+                let is_in_doubt = family.len() > 1 || found.is_unplaced();
+                plan.to_survey.extend(is_in_doubt.then(|| found.clone()));
+            }
+            plan.families.extend((family.len() > 1).then_some((family, parts)));
         }
-
-        plan.claims.retain(|(_, clusters), rivals| {
-            // A deleted checkpoint waits for its job's next release, and gives way to any other job.
-            let present: Vec<_> =
-                rivals.iter().filter(|it| it.gone_since.is_none()).cloned().collect();
-            rivals.retain(|it| {
-                it.gone_since.is_none()
-                    || present.iter().all(|other| other.is_release_of_same_job(it))
-            });
-            let ([only], [_]) = (&rivals[..], &clusters[..]) else { return true };
-            plan.settled.tasks.insert(only.assignment.key(), only.assignment.clone());
-            false
-        });
         for Scan { query, problem, .. } in scans {
-            let Some(problem) = problem.clone() else { continue };
             let (name, checkpoint) = (query.name.clone(), query.checkpoint.to_string());
-            let identity = Identity {
-                name,
-                cluster: query.rules.clusters.join(","),
-                checkpoint,
-                ..Identity::default()
-            };
-            plan.settled.bystanders.insert(identity, Bystander::Failing(problem));
+            let cluster = query.rules.clusters.join(",");
+            let identity = Identity { name, cluster, checkpoint, ..Identity::default() };
+            plan.desired.troubles.extend(problem.clone().map(|problem| (identity, problem)));
         }
         plan
     }
-}
 
-/// Spark never returns to an older generation of a pipeline's flow.
-fn newest_generations<'a>(
-    all: impl Iterator<Item = &'a Found>,
-) -> HashMap<String, (u64, &'a Found)> {
-    let mut newest = HashMap::new();
-    for found in all.filter(|found| found.gone_since.is_none()) {
-        if let Some((flow, generation)) = generation_of(found) {
-            let entry = newest.entry(flow).or_insert((generation, found));
-            if entry.0 < generation {
-                *entry = (generation, found);
-            }
+    /// Whether time, or a batch, has changed a role.
+    pub fn is_outdated(&self) -> bool {
+        self.families.iter().any(|(family, parts)| family::deal(family) != *parts)
+    }
+
+    fn leave_to_peer(&mut self, found: &Found) {
+        let trace = &mut *found.presence().lock();
+        if found.needs_topics() {
+            // Every replica must know its name.
+            let role = Role { duty: Duty::Watch, is_hidden: true, ..Role::default() };
+            self.desired.add(Arc::new(Assignment { role, ..(*found.assignment).clone() }));
+            (trace.duty, trace.survey, trace.career) = Default::default();
+        } else if found.missing.is_none()
+            || trace.progress.as_ref().is_some_and(|it| it.query_id.is_some())
+        {
+            *trace = Trace { query: trace.query, ..Trace::default() };
         }
     }
-    newest
 }
 
-/// The flow's folder, and the number.
-fn generation_of(found: &Found) -> Option<(String, u64)> {
-    let (flow, last) = found.assignment.identity.checkpoint.rsplit_once('/')?;
-    last.parse::<u64>().ok()?;
-    Some((flow.into(), layout::pipeline_generation(&found.location().names())?))
+/// A release inside an older one goes with it, since only that one's replica looks there in time.
+fn owner(found: &Found, family: &[Found], owner_of: impl Fn(&str) -> Owner) -> Owner {
+    let outer = family.iter().find(|it| {
+        it.missing.is_none()
+            && it.location().contains(found.location())
+            && it.location() != found.location()
+    });
+    let identity = &outer.unwrap_or(found).assignment.identity;
+    owner_of(identity.group.as_ref().unwrap_or(&identity.name))
+}
+
+fn assign(found: &Found, Part { role, survey }: &Part, owner: Owner) -> Arc<Assignment> {
+    let mut role = Role { is_hidden: owner == Owner::Peer, ..role.clone() };
+    let trace = &mut *found.presence().lock();
+    if role.is_hidden {
+        trace.has_group = role.duty == Duty::Feed;
+    }
+    let career = trace.career;
+    role.duty = match (owner, role.duty) {
+        (Owner::Us, duty) => duty,
+        (Owner::Unknown, Duty::Feed) => Duty::Shadow,
+        (Owner::Unknown, Duty::Judge) => Duty::Judge,
+        // Its successor may be ours, and must learn when this one retires.
+        (Owner::Peer, Duty::Feed) if career.is_challenged() && !career.has_answered() => {
+            Duty::Judge
+        }
+        _ => Duty::Watch,
+    };
+    let mut assignment = found.assignment.clone();
+    if let Some(survey) = survey.as_ref().filter(|_| found.is_unplaced()) {
+        let identity = Arc::make_mut(&mut Arc::make_mut(&mut assignment).identity);
+        (identity.cluster, identity.evidence) =
+            (survey.cluster.clone(), survey.evidence.as_deref().map(Into::into));
+    }
+    if role != assignment.role {
+        Arc::make_mut(&mut assignment).role = role;
+    }
+    assignment
+}
+
+fn families(all: Vec<Found>) -> impl Iterator<Item = Vec<Found>> {
+    // Each checkpoint points toward the first of its family.
+    let mut first = Vec::from_iter(0..all.len());
+    let root = |first: &[usize], at| {
+        std::iter::successors(Some(at), |&at| Some(first[at]).filter(|up| *up != at))
+            .last()
+            .unwrap_or(at)
+    };
+    let is_unread = |it: &&Found| it.kin.is_none() && it.presence().lock().progress.is_none();
+    let unread =
+        HashSet::<_>::from_iter(all.iter().filter(is_unread).filter_map(Found::folder_of_unnamed));
+    let mut first_with = HashMap::new();
+    for (at, found) in all.iter().enumerate() {
+        let query =
+            found.presence().lock().query.map(|it| it.0).filter(|it| *it != QueryTag::default());
+        let job = found.kin.as_ref().map(|kin| Tie::Job(&kin.job));
+        let folder = found.folder_of_unnamed().filter(|it| unread.contains(it)).map(Tie::Folder);
+        for tie in found
+            .keys()
+            .map(Tie::Group)
+            .chain([job, folder, query.map(Tie::Query)].into_iter().flatten())
+        {
+            let roots = [*first_with.entry(tie).or_insert(at), at].map(|it| root(&first, it));
+            first[roots[0].max(roots[1])] = roots[0].min(roots[1]);
+        }
+    }
+    let mut families = vec![Vec::new(); all.len()];
+    all.into_iter().enumerate().for_each(|(at, found)| families[root(&first, at)].push(found));
+    families.into_iter().filter(|family| !family.is_empty())
 }
 
 #[cfg(test)]

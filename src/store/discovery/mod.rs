@@ -13,9 +13,12 @@ use crate::problem::{Problem, Reason};
 /// Well below a root's limit, so that a scan leaves room for the queries that it found.
 const LISTINGS_AT_ONCE: usize = 8;
 
-/// Spark's and Delta's own folders, which can be huge. No wildcard matches them, since a
-/// half-deleted checkpoint cannot be recognised and its `state` must still not be listed.
-const NEVER_MATCHED: [&str; 4] = ["state", "_delta_log", "_spark_metadata", "_temporary"];
+/// Folders of Spark, of table formats and of tools, which can be huge. No wildcard matches them.
+const NEVER_MATCHED: [&str; 3] = ["_delta_log", "_spark_metadata", "_temporary"];
+/// How the names of snapshots, trash and tools' own folders begin, in lower case. They hold stale
+/// copies or no checkpoint, so only a wildcard that starts with a dot matches them.
+const HIDDEN: &str =
+    ".snap .zfs .ckpt .trash .recycle .git .hoodie .spark .hive-staging .minio .tmp ..";
 
 const CHECKPOINT_FOLDERS: [&str; 4] = ["offsets", "commits", "sources", "state"];
 
@@ -59,12 +62,15 @@ pub trait Bounds: Sync {
     fn excludes(&self, folder: &Location) -> bool;
 }
 
-/// A folder that `is_known` to be a checkpoint is not listed.
+/// Says that a folder is a checkpoint, which need not be listed. It is told whether the pattern
+/// would also match folders inside it.
+pub type IsKnown<'a> = &'a (dyn Fn(&Location, bool) -> bool + Sync);
+
 pub async fn discover(
     store: &Store,
     pattern: &Pattern,
     bounds: &dyn Bounds,
-    is_known: &(dyn Fn(&Location) -> bool + Sync),
+    is_known: IsKnown<'_>,
 ) -> Discovery {
     let mut scan = Scan::start(pattern, bounds, is_known);
     let mut listings = FuturesUnordered::new();
@@ -92,7 +98,7 @@ pub async fn discover(
 
 /// What a scan would find if there were a checkpoint at `location`. It asks no store.
 pub fn match_path(pattern: &Pattern, bounds: &dyn Bounds, location: &Location) -> Option<Match> {
-    let is_it = |folder: &Location| folder == location;
+    let is_it = |folder: &Location, _| folder == location;
     let (mut scan, names) = (Scan::start(pattern, bounds, &is_it), location.names());
     while let Some(folder) = scan.to_list.pop().filter(|it| it.location.contains(location)) {
         scan.descend(&folder, &names[folder.location.path().parts_count()]);
@@ -123,17 +129,13 @@ struct Progress {
 struct Scan<'a> {
     pattern: &'a Pattern,
     bounds: &'a dyn Bounds,
-    is_known: &'a (dyn Fn(&Location) -> bool + Sync),
+    is_known: IsKnown<'a>,
     to_list: Vec<Folder>,
     found: Discovery,
 }
 
 impl<'a> Scan<'a> {
-    fn start(
-        pattern: &'a Pattern,
-        bounds: &'a dyn Bounds,
-        is_known: &'a (dyn Fn(&Location) -> bool + Sync),
-    ) -> Self {
+    fn start(pattern: &'a Pattern, bounds: &'a dyn Bounds, is_known: IsKnown<'a>) -> Self {
         let mut scan =
             Self { pattern, bounds, is_known, to_list: vec![], found: Discovery::default() };
         let Match { location, wildcards } = Match::exactly(pattern.root().clone());
@@ -153,6 +155,7 @@ impl<'a> Scan<'a> {
         ways.sort_by_key(|way| (way.step, way.depth));
         ways.dedup_by_key(|way| way.step);
 
+        let may_nest = ways.iter().any(|way| self.step(way).is_some());
         let folder = Folder { location, ways };
         match folder.ways.as_slice() {
             [] => {}
@@ -160,7 +163,7 @@ impl<'a> Scan<'a> {
             [way] if let Some(Step::Name(name)) = self.step(way) => {
                 self.descend(&folder, &name.clone());
             }
-            _ if (self.is_known)(&folder.location) => self.stop_at_checkpoint(folder),
+            _ if (self.is_known)(&folder.location, may_nest) => self.stop_at_checkpoint(folder),
             _ => self.to_list.push(folder),
         }
     }
@@ -171,7 +174,12 @@ impl<'a> Scan<'a> {
         if is_checkpoint(&names, listing) {
             for name in names.into_iter().filter(|name| !CHECKPOINT_FOLDERS.contains(name)) {
                 let location = folder.location.child(name);
-                if !self.ways_into(&folder, &location, name).is_empty() {
+                // Other folders may be a table's partitions, by the thousand.
+                if layout::is_release_folder(name) {
+                    self.descend(&folder, name);
+                } else if !name.starts_with('.')
+                    && !self.ways_into(&folder, &location, name).is_empty()
+                {
                     self.found.cuts.push((location, Cut::Nested));
                 }
             }
@@ -194,7 +202,15 @@ impl<'a> Scan<'a> {
             );
             self.found.failures.push((folder.location, problem));
         } else {
-            names.into_iter().for_each(|name| self.descend(&folder, name));
+            // What is left of a half-deleted checkpoint is not searched: its `state`, or, if nothing
+            // else tells of it, that folder's numbered operators.
+            let is_remnant =
+                has_metadata(listing) || names.contains("offsets") || names.contains("commits");
+            let is_state = folder.location.path().filename() == Some("state");
+            let is_searched = |name: &&str| {
+                !(is_remnant && *name == "state" || is_state && name.parse::<u32>().is_ok())
+            };
+            names.into_iter().filter(is_searched).for_each(|name| self.descend(&folder, name));
         }
     }
 
@@ -226,8 +242,8 @@ impl<'a> Scan<'a> {
 
     fn advance(&self, way: &Progress, folder: &Location, name: &str) -> Option<Progress> {
         let taken_by = |wildcard| [way.wildcards.as_slice(), &[wildcard]].concat();
-        // As in a shell; `.snapshot` and `.Trash` hold stale copies of checkpoints.
-        let is_hidden = name.starts_with('.');
+        let is_hidden = name.starts_with('.')
+            && HIDDEN.split(' ').any(|start| name.to_lowercase().starts_with(start));
         let (step, depth) = match self.step(way)? {
             Step::Name(expected) => {
                 return (expected == name).then(|| Progress {
@@ -257,10 +273,12 @@ impl<'a> Scan<'a> {
 
 /// Takes two signs, since a folder of jobs may well hold one that is named `offsets`.
 fn is_checkpoint(folders: &BTreeSet<&str>, listing: &ListResult) -> bool {
-    let has_metadata =
-        listing.objects.iter().any(|file| file.location.filename() == Some("metadata"));
-    (has_metadata && CHECKPOINT_FOLDERS.iter().any(|name| folders.contains(name)))
+    (has_metadata(listing) && CHECKPOINT_FOLDERS.iter().any(|name| folders.contains(name)))
         || (folders.contains("offsets") && folders.contains("commits"))
+}
+
+fn has_metadata(listing: &ListResult) -> bool {
+    listing.objects.iter().any(|file| file.location.filename() == Some("metadata"))
 }
 
 #[cfg(test)]

@@ -81,7 +81,7 @@ fn rescan(
         &store,
         &pattern,
         &Fixed(depth, Exclusions::try_from(exclude).unwrap()),
-        &|location| known.contains(location),
+        &|location, _| known.contains(location),
     ))
 }
 
@@ -136,11 +136,31 @@ fn exclusions_go_by_name_by_path_or_by_location_and_are_not_listed() {
 }
 
 #[test]
-fn hidden_folders_match_only_a_wildcard_that_starts_with_a_dot() {
+fn snapshots_match_only_a_wildcard_that_starts_with_a_dot() {
     let tree = tree(&[".snapshot/job", "live/job"], &[]);
     assert_eq!(names(&scan(&tree, "**", 4, &[])), ["live.job"]);
     assert_eq!(names(&scan(&tree, "*/job", 4, &[])), ["live"]);
     assert_eq!(names(&scan(&tree, ".*/job", 4, &[])), [".snapshot"]);
+}
+
+#[test]
+fn only_a_checkpoints_own_state_and_known_dot_folders_are_left_out() {
+    let jobs = ["geo/state", "table/.checkpoint", ".Trash-1000/job", "a/.zfs/snapshot/job"];
+    let tree = tree(&jobs, &["half/commits/0", "half/state/0/1.delta"]);
+    assert_eq!(names(&scan(&tree, "**", 4, &[])), ["geo.state", "table..checkpoint"]);
+    assert!(
+        !tree
+            .listed
+            .lock()
+            .iter()
+            .any(|it| it.contains("half/state") || it.contains("state/state"))
+    );
+}
+
+#[test]
+fn a_release_inside_a_checkpoint_is_found() {
+    let found = scan(&tree(&["orders", "orders/v1"], &[]), "**", 4, &[]);
+    assert_eq!((names(&found), found.cuts), (vec!["orders".into(), "orders.v1".into()], vec![]));
 }
 
 #[test]
@@ -208,6 +228,6 @@ proptest! {
             let without_store = match_path(&pattern, &Fixed(4, Exclusions::default()), &found.location);
             prop_assert_eq!(without_store, Some(found));
         }
-        prop_assert!(!tree.listed.lock().iter().any(|folder| folder.contains("state")));
+        prop_assert!(!tree.listed.lock().iter().any(|folder| folder.contains("state") && !folder.ends_with("half-deleted/state")));
     }
 }

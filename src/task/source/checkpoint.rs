@@ -18,7 +18,7 @@ use crate::problem::Problem;
 use crate::store::{Location, Store, Watch, Watcher};
 
 pub struct CheckpointSource {
-    poller: Poller,
+    pub poller: Poller,
     watch: Option<Watch>,
     file_arrived: Arc<Notify>,
     /// What has happened since the last reading.

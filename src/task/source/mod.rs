@@ -51,7 +51,8 @@ enum Kind {
 pub enum Activity {
     Busy,
     Idle,
-    Retired,
+    /// It is retired, or is not being judged.
+    Watched,
 }
 
 impl Source {
@@ -85,6 +86,13 @@ impl Source {
             Kind::Checkpoint(source) => source.read(hints, selection).await,
             Kind::Listener(source) => Ok(source.read(selection)),
         }
+    }
+
+    /// What can be told of a checkpoint that is too damaged to read.
+    pub async fn read_despite_damage(&self) -> Option<Arc<Progress>> {
+        let Kind::Checkpoint(source) = &self.kind else { return None };
+        let checkpoint = source.poller.reader.read_despite_damage().await.ok()?;
+        Some(Arc::new(Progress::new(&checkpoint, &Default::default(), crate::clock::wall())))
     }
 
     /// The finished batches that Spark has kept, up to that of the last reading.
@@ -126,7 +134,7 @@ impl Source {
             // Idle tasks are spread by their repeated commits.
             Activity::Idle if is_on_disk => (IDLE_POLL_ON_DISK, IDLE_POLL_ON_DISK),
             Activity::Idle => (IDLE_POLL, IDLE_POLL),
-            Activity::Retired => {
+            Activity::Watched => {
                 (usual.max(rules.rescan_interval()), spread(usual.max(rules.rescan_interval())))
             }
         };

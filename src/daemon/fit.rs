@@ -1,14 +1,19 @@
-//! Finds a job's cluster by evidence, since a checkpoint does not name it.
+//! Chooses a job's cluster by how well its offsets fit the logs there.
 
 use std::collections::BTreeSet;
 
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::job::is_past_log_end;
-use crate::kafka::Logs;
-use crate::offsets::{Offsets, Partition};
+use crate::clock::seconds;
+use crate::job::{Progress, is_past_log_end};
+use crate::kafka::{Logs, Question};
+use crate::offsets::Partition;
 use crate::problem::{Problem, Reason};
+
+const PARTITIONS_TO_DATE: usize = 4;
+/// In seconds, between the driver's clock and the producers'.
+const CLOCK_SLACK: f64 = 10.0;
 
 /// What one cluster has of a job's partitions.
 #[derive(Debug, Default)]
@@ -17,11 +22,13 @@ pub struct Fit {
     topics: BTreeSet<String>,
     /// Partitions that are missing here, or end before the job's offset.
     misfits: Vec<Partition>,
+    /// The job's newest batch ends just where these logs did when it was planned.
+    is_timely: bool,
 }
 
 impl Fit {
-    pub async fn measure(mut logs: Logs, offsets: &Offsets) -> Result<Self, Problem> {
-        let read_at = Instant::now();
+    pub async fn measure(mut logs: Logs, progress: &Progress) -> Result<Self, Problem> {
+        let (offsets, read_at) = (&progress.named_offsets(), Instant::now());
         logs.follow(offsets).await;
         logs.refresh(read_at).await;
         let mut fit = Self::default();
@@ -42,15 +49,35 @@ impl Fit {
                     .then(|| partition.topic.to_string()),
             );
         }
+        fit.is_timely = fit.misfits.is_empty() && is_timely(&logs, progress).await == Some(true);
         Ok(fit)
     }
 }
 
-/// Returns the cluster, and the evidence in words.
-pub fn by_fit(
-    fits: &[(&String, Result<Fit, Problem>)],
+/// Spark plans a batch up to the log ends, unless a limit holds it back.
+async fn is_timely(logs: &Logs, progress: &Progress) -> Option<bool> {
+    let planned_at = seconds(progress.finished.map(|it| it.planned_at).or(progress.last_active)?);
+    let sample = || progress.position.offsets.iter().take(PARTITIONS_TO_DATE);
+    let around = |it: &Partition| {
+        [-CLOCK_SLACK, CLOCK_SLACK]
+            .map(|shift| (it.clone(), Question::From(((planned_at + shift) * 1000.0) as i64)))
+    };
+    let answers = logs.look_up(sample().flat_map(|(it, _)| around(it)).collect()).await;
+    let mut verdicts = sample().map(|(partition, offset)| {
+        let [from, to] = around(partition).map(|asked| {
+            let found = answers.get(&asked)?.offset;
+            if found < 0 { Some(logs.end(partition)?.offset) } else { Some(found) }
+        });
+        Some((from?..=to?).contains(offset))
+    });
+    verdicts.try_fold(true, |all, is_timely| Some(all && is_timely?))
+}
+
+/// Returns the cluster's place among `fits`, and the evidence in words.
+pub fn choose(
+    fits: &[(&str, Result<Fit, Problem>)],
     checkpoint: &str,
-) -> Result<(String, String), Problem> {
+) -> Result<(usize, String), Problem> {
     let advice = |cluster: &str| {
         format!(
             "Name its cluster with this line under [overrides]: NAME = {{ checkpoint = {}, cluster = {} }}",
@@ -61,7 +88,7 @@ pub fn by_fit(
     let mut answers = Vec::new();
     for (name, fit) in fits {
         answers.push((
-            name.as_str(),
+            *name,
             fit.as_ref().map_err(|problem| {
                 let what = format!(
                     "the job waits for cluster {name}, which may be its own: {}",
@@ -80,9 +107,9 @@ pub fn by_fit(
         answers.iter().any(|(_, fit)| fit.topics.contains(&*partition.topic))
     };
     let (mut fitting, mut reasons) = (Vec::new(), Vec::new());
-    for (name, fit) in &answers {
+    for (at, (name, fit)) in answers.iter().enumerate() {
         match fit.misfits.iter().find(is_kafka) {
-            None if !fit.topics.is_empty() => fitting.push(*name),
+            None if !fit.topics.is_empty() => fitting.push((at, *name)),
             Some(it) if fit.topics.contains(&*it.topic) => {
                 reasons.push(format!("on {name}, {it} is missing or ends before the job's offset"))
             }
@@ -90,24 +117,28 @@ pub fn by_fit(
             None => reasons.push(format!("{name} has none of its topics")),
         }
     }
-    let (what, guess) = match fitting[..] {
-        [only] => {
+    let timely = Vec::from_iter(fitting.iter().filter(|it| answers[it.0].1.is_timely));
+    let (what, guess) = match (&fitting[..], &timely[..]) {
+        (&[(at, only)], _) => {
+            let others = reasons.join("; ");
             return Ok((
-                only.into(),
+                at,
                 format!(
-                    "only {only} has all its partitions, with no offset past a log end; {}",
-                    reasons.join("; ")
+                    "only {only} has all its partitions, with no offset past a log end; {others}"
                 ),
             ));
         }
-        [] => (format!("no cluster fits the job: {}", reasons.join("; ")), "CLUSTER"),
-        [first, ..] => (
-            format!(
-                "the job fits the clusters {} alike, as with a mirrored topic",
-                fitting.join(" and ")
-            ),
-            first,
-        ),
+        (_, &[&(at, only)]) => {
+            return Ok((
+                at,
+                format!("only on {only} does its newest batch end where the logs did at its time"),
+            ));
+        }
+        ([], _) => (format!("no cluster fits the job: {}", reasons.join("; ")), "CLUSTER"),
+        (&[(_, first), ..], _) => {
+            let names = Vec::from_iter(fitting.iter().map(|it| it.1)).join(" and ");
+            (format!("the job fits the clusters {names} alike, as with a mirrored topic"), first)
+        }
     };
     Err(Problem::new(Reason::ClusterUnknown, what, advice(guess)))
 }
@@ -123,10 +154,14 @@ mod tests {
                 found.ok_or(Problem::new(Reason::KafkaUnavailable, "down", "Wait"))?;
             let misfits =
                 misfits.split_whitespace().map(|topic| Partition::new(topic, 0)).collect();
-            Ok(Fit { topics: topics.split_whitespace().map(Into::into).collect(), misfits })
+            Ok(Fit {
+                topics: topics.split_whitespace().map(Into::into).collect(),
+                misfits,
+                is_timely: false,
+            })
         };
-        let fits = [(&"eu".to_owned(), fit(eu)), (&"us".to_owned(), fit(us))];
-        by_fit(&fits, "/job").map(|(cluster, _)| cluster).map_err(|problem| problem.reason)
+        let fits = [("eu", fit(eu)), ("us", fit(us))];
+        choose(&fits, "/job").map(|(at, _)| fits[at].0.into()).map_err(|problem| problem.reason)
     }
 
     #[test]

@@ -1,0 +1,210 @@
+//! Finds the groups that one of our queries has marked, and that no checkpoint wants any more.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::debug;
+
+use super::found::Found;
+use super::scan::{Scan, missing};
+use super::services::Services;
+use crate::clock::{self, seconds, time_of};
+use crate::config::{Query, join_topics};
+use crate::group::{Destination, GlobTag, Mark};
+use crate::job::Progress;
+use crate::panics::end_process_on_panic;
+use crate::problem::Problem;
+use crate::task::{Duty, Key, Registry, Trace};
+
+const SEARCH_EVERY: Duration = Duration::from_secs(60);
+const GROUPS_AT_ONCE: usize = 8;
+
+#[derive(Clone)]
+struct Stray {
+    found: Found,
+    /// Whether every daemon has stopped committing to it.
+    is_left_alone: bool,
+}
+
+#[derive(Default)]
+pub struct Strays {
+    known: Arc<parking_lot::Mutex<BTreeMap<Key, Stray>>>,
+    /// The groups that checkpoints want. A search follows whenever one of them is given up.
+    wanted: watch::Sender<HashSet<Key>>,
+    searches: Vec<AbortOnDropHandle<()>>,
+}
+
+impl Strays {
+    /// The strays, as checkpoints that are gone. `all` are those that the scans know.
+    pub fn among(&mut self, all: &[Found], scans: &[Scan]) -> Vec<Found> {
+        let (mut wanted, mut queries) = (HashSet::new(), HashSet::new());
+        for found in all {
+            let trace = found.presence().lock();
+            let placed =
+                trace.survey.as_ref().filter(|it| !it.is_provisional).map(|it| &*it.cluster);
+            let keys = found.keys().filter(|key| placed.is_none_or(|cluster| cluster == key.0));
+            wanted.extend(keys.map(|(cluster, group)| (cluster.to_owned(), group.to_owned())));
+            queries.extend(trace.query.map(|it| it.0));
+        }
+        let known = &mut *self.known.lock();
+        known.retain(|key, it| !wanted.contains(key) && it.found.presence().lock().has_group);
+        self.wanted.send_if_modified(|before| {
+            let has_given_up = !before.is_subset(&wanted);
+            *before = wanted;
+            has_given_up
+        });
+        let strays = known.values().filter_map(|Stray { found, is_left_alone }| {
+            let is_found = found.presence().lock().query.is_some_and(|it| queries.contains(&it.0));
+            // Another daemon may follow the same job under another name, or the same path on another host.
+            if !is_left_alone && (is_found || found.location().is_local()) {
+                return None;
+            }
+            let scan =
+                scans.iter().find(|it| found.assignment.is_found_by(&it.query.checkpoint))?;
+            let failure = scan
+                .problem
+                .clone()
+                .filter(|it| it.reason != crate::problem::Reason::CheckpointMissing);
+            Some(found.clone().with_missing(failure.map(Arc::new).or(found.missing.clone())))
+        });
+        strays.collect()
+    }
+
+    pub async fn search_once(&self, services: &Services) {
+        for cluster in clusters(services) {
+            let _ = self.searcher(cluster, services).search().await;
+        }
+    }
+
+    /// For once every query has been scanned.
+    pub fn keep_searching(&mut self, services: &Services, registry: &Arc<Registry>) {
+        if self.searches.is_empty() {
+            let searchers =
+                Vec::from_iter(clusters(services).map(|it| self.searcher(it, services)));
+            let start =
+                |it: Searcher| tokio::spawn(end_process_on_panic(it.repeat(registry.clone())));
+            self.searches = searchers.into_iter().map(start).map(AbortOnDropHandle::new).collect();
+        }
+    }
+
+    /// For a reload. What was found stays until the next search, so that no alert has a gap.
+    pub fn stop_searching(&mut self, services: &Services) {
+        self.searches.clear();
+        self.known.lock().retain(|key, _| services.destinations.contains_key(&key.0));
+    }
+
+    fn searcher(&self, cluster: &Arc<Destination>, services: &Services) -> Searcher {
+        let queries = services.config.queries.iter();
+        Searcher {
+            cluster: cluster.clone(),
+            queries: queries
+                .map(|it| (GlobTag::of(&it.checkpoint.to_string()), it.clone()))
+                .collect(),
+            known: self.known.clone(),
+            wanted: self.wanted.subscribe(),
+            foreign: HashSet::new(),
+        }
+    }
+}
+
+/// A checkpoint that is named, and on a named cluster, never gives up its group.
+fn clusters(services: &Services) -> impl Iterator<Item = &Arc<Destination>> {
+    let queries = &services.config.queries;
+    let may_stray = queries.iter().any(|it| it.checkpoint.is_glob() || it.rules.clusters.len() > 1);
+    services.destinations.values().filter(move |_| may_stray)
+}
+
+struct Searcher {
+    cluster: Arc<Destination>,
+    queries: Vec<(GlobTag, Arc<Query>)>,
+    known: Arc<parking_lot::Mutex<BTreeMap<Key, Stray>>>,
+    wanted: watch::Receiver<HashSet<Key>>,
+    /// Groups that were read, and are not ours.
+    foreign: HashSet<String>,
+}
+
+impl Searcher {
+    async fn repeat(mut self, registry: Arc<Registry>) {
+        loop {
+            let is_final = self
+                .search()
+                .await
+                .inspect_err(|why| debug!("no search for groups without a checkpoint: {why}"));
+            registry.news.notify_one();
+            sleep(SEARCH_EVERY).await;
+            if is_final == Ok(true) && self.wanted.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Returns whether another search could find nothing new.
+    async fn search(&mut self) -> Result<bool, Problem> {
+        self.wanted.mark_unchanged();
+        let key = |group: &str| (self.cluster.name.clone(), group.to_owned());
+        let mut names = self.cluster.groups.names().await?;
+        names.retain(|name| {
+            !self.foreign.contains(name)
+                && !self.wanted.borrow().contains(&key(name))
+                && self.queries.iter().any(|(_, query)| query.stem_of(name).is_some())
+        });
+        let reads = stream::iter(names).map(|name| {
+            let mut group = self.cluster.groups.open(&name);
+            async move {
+                match group.offsets().await {
+                    Err(problem) if problem.reason.is_outage() => Err(problem),
+                    held => Ok((name, held.unwrap_or_default())),
+                }
+            }
+        });
+        let (mut strays, mut foreign) = (BTreeMap::new(), Vec::new());
+        for (name, held) in reads.buffered(GROUPS_AT_ONCE).try_collect::<Vec<_>>().await? {
+            let before = self.known.lock().get(&key(&name)).map(|it| it.found.clone());
+            match self.stray(key(&name), &held, before.as_slice()) {
+                Some(stray) => _ = strays.insert(key(&name), stray),
+                None => foreign.push(name),
+            }
+        }
+        let is_final = strays.values().all(|stray| stray.is_left_alone);
+        let known = &mut *self.known.lock();
+        known.retain(|key, _| key.0 != self.cluster.name);
+        known.append(&mut strays);
+        self.foreign.extend(foreign);
+        Ok(is_final)
+    }
+
+    fn stray(
+        &self,
+        key: Key,
+        held: &crate::kafka::GroupOffsets,
+        before: &[Found],
+    ) -> Option<Stray> {
+        let mark = Mark::newest(held.values().map(|commit| &*commit.metadata))?;
+        let (stored, now) = (mark.stored.as_ref()?, seconds(clock::wall()));
+        let mut ours = self.queries.iter().filter(|(tag, _)| *tag == stored.glob);
+        let found = ours
+            .find_map(|(_, query)| Found::all(query, &query.guess_match(&key.1)?, before).pop())?;
+        if before.is_empty() {
+            let position = mark.recall(held).position;
+            let last_active = Some(time_of(stored.memory.waiting_since.unwrap_or(stored.at)));
+            *found.presence().lock() = Trace {
+                query: Some((mark.query, Instant::now())),
+                topics: join_topics(&position.offsets.keys().map(|it| &*it.topic).collect())
+                    .map(Into::into),
+                progress: Some(Arc::new(Progress { position, last_active, ..Progress::default() })),
+                read_at: now,
+                has_group: true,
+                duty: Some(Duty::Feed),
+                ..Trace::default()
+            };
+        }
+        let problem =
+            missing(format!("the checkpoint that fed the group {}", key.1), &found, &key.1);
+        Some(Stray { found: found.behind(key, problem), is_left_alone: mark.is_left_alone(now) })
+    }
+}

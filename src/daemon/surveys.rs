@@ -1,0 +1,191 @@
+//! Reads a checkpoint's group on each cluster that it may be on, and finds which one is the job's.
+//! A checkpoint does not say that.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::{Instrument, info};
+
+use super::family::needs_survey;
+use super::fit::{self, Fit};
+use super::found::Found;
+use super::services::Services;
+use crate::group::Mark;
+use crate::job::Progress;
+use crate::kafka::GroupOffsets;
+use crate::panics::{self, end_process_on_panic};
+use crate::problem::Problem;
+use crate::task::{Gate, Marked, Registry, StoreGate, Survey, Trace};
+
+/// A job that waits for a cluster should start soon after that is back.
+const PAUSE_IN_OUTAGE: Duration = Duration::from_secs(15);
+
+/// Each runs by itself, so that a cluster that hangs holds up no other.
+pub struct Surveys {
+    /// By the address of the checkpoint's presence, which the survey keeps alive.
+    running: HashMap<usize, AbortOnDropHandle<()>>,
+    gate: Gate,
+}
+
+impl Surveys {
+    pub fn new() -> Self {
+        Self { running: HashMap::new(), gate: StoreGate::default().for_root() }
+    }
+
+    /// Returns whether there was any to make.
+    pub async fn make_once(&self, all: &[Found], services: &Services) -> bool {
+        let is_new =
+            |found: &&Found| is_due(found) && found.presence().lock().survey_problem.is_none();
+        let new = all.iter().filter(|it| is_new(it) && it.presence().lock().survey.is_none());
+        !join_all(new.map(|found| self.gate.pass(|| make(found, services)))).await.is_empty()
+    }
+
+    pub fn keep_making(
+        &mut self,
+        all: &[Found],
+        services: &Arc<Services>,
+        registry: &Arc<Registry>,
+    ) {
+        let mut before = std::mem::take(&mut self.running);
+        for found in all.iter().filter(|found| is_due(found)) {
+            let key = Arc::as_ptr(found.presence()).addr();
+            let running = before.remove(&key).filter(|it| !it.is_finished()).unwrap_or_else(|| {
+                let work =
+                    repeat(found.clone(), services.clone(), registry.clone(), self.gate.clone());
+                AbortOnDropHandle::new(tokio::spawn(end_process_on_panic(work)))
+            });
+            self.running.insert(key, running);
+        }
+    }
+}
+
+/// A job that goes on past its cluster's log ends reads another cluster. One that merely stands
+/// there may have had its topic recreated.
+fn has_left_its_cluster(trace: &Trace) -> bool {
+    let batch = trace.progress.as_ref().and_then(|progress| progress.position.batch);
+    trace.misfit_since.is_some() && trace.misfit_since < batch
+}
+
+fn is_due(found: &Found) -> bool {
+    let trace = &*found.presence().lock();
+    let is_current =
+        trace.survey.as_ref().zip(trace.progress.as_ref()).is_some_and(|(it, progress)| {
+            it.query == progress.position.query
+                && found.assignment.rules.clusters.contains(&it.cluster)
+                && !(found.is_unplaced() && (it.is_provisional || has_left_its_cluster(trace)))
+        });
+    !is_current && needs_survey(found, trace)
+}
+
+async fn repeat(found: Found, services: Arc<Services>, registry: Arc<Registry>, gate: Gate) {
+    let mut pause = Duration::from_secs(1);
+    while is_due(&found) {
+        if gate.pass(|| make(&found, &services)).await {
+            registry.news.notify_one();
+        }
+        let is_out =
+            found.presence().lock().survey_problem.as_ref().is_some_and(|it| it.reason.is_outage());
+        sleep(pause).await;
+        pause = (pause * 2).min(if is_out {
+            PAUSE_IN_OUTAGE
+        } else {
+            found.assignment.rules.rescan_interval()
+        });
+    }
+}
+
+/// Returns whether the result is news.
+async fn make(found: &Found, services: &Services) -> bool {
+    let before = found.presence().lock().clone();
+    let Some(progress) = &before.progress else { return false };
+    let work = panics::contain(survey(found, progress, &before, services));
+    let made = Box::pin(work.instrument(found.assignment.identity.span())).await;
+    let trace = &mut *found.presence().lock();
+    trace.survey_problem =
+        made.map(|survey| trace.survey = Some(Arc::new(survey))).err().map(Box::new);
+    if trace.survey.as_ref().map(|it| &it.cluster) != before.survey.as_ref().map(|it| &it.cluster) {
+        trace.misfit_since = None;
+    }
+    (&trace.survey, &trace.survey_problem) != (&before.survey, &before.survey_problem)
+}
+
+async fn survey(
+    found: &Found,
+    progress: &Progress,
+    trace: &Trace,
+    services: &Services,
+) -> Result<Survey, Problem> {
+    let (assignment, query) = (&found.assignment, progress.position.query);
+    let before = trace.survey.as_deref().filter(|it| it.query == query);
+    let has_left =
+        |name: &str| before.is_some_and(|it| it.cluster == name) && has_left_its_cluster(trace);
+    let clusters =
+        assignment.rules.clusters.iter().filter_map(|name| services.destinations.get(name));
+    let marks = join_all(clusters.map(async |cluster| {
+        let marked = match (cluster.groups.open(assignment.group()).offsets().await, before) {
+            (Err(problem), _) if problem.reason.is_outage() => Err(problem),
+            _ if has_left(&cluster.name) => Ok(None),
+            // Our own commits since then are no evidence.
+            (_, Some(before)) if before.cluster == cluster.name => Ok(before.marked),
+            // `lag` needs no permission on the group, and does without the mark.
+            (held, _) => Ok(own_mark(&held.unwrap_or_default(), progress, found.is_unplaced())),
+        };
+        (cluster, marked)
+    }))
+    .await;
+    let written_at = |at: usize| marks[at].1.as_ref().ok()?.map(|it| it.written_at);
+    let newest = (0..marks.len()).filter_map(written_at).reduce(f64::max);
+    // A mirror's copy of a mark is never newer than the mark.
+    let marked = Vec::from_iter((0..marks.len()).filter(|&at| written_at(at) == newest));
+    let (at, evidence) = match marked[..] {
+        _ if !found.is_unplaced() => (0, None),
+        [at] if newest.is_some() => {
+            (at, Some(format!("its group bears the job's mark on {}", marks[at].0.name)))
+        }
+        _ => {
+            let fits = join_all(marked.iter().map(async |&at| match &marks[at] {
+                // Its group may bear the mark.
+                (cluster, Err(problem)) => (&*cluster.name, Err(problem.clone())),
+                (cluster, _) => {
+                    (&*cluster.name, Fit::measure(cluster.logs.clone(), progress).await)
+                }
+            }));
+            let (chosen, evidence) = fit::choose(&fits.await, &assignment.identity.checkpoint)?;
+            (marked[chosen], Some(evidence))
+        }
+    };
+    let (cluster, marked) = (marks[at].0.name.clone(), marks[at].1.clone()?);
+    if let Some(evidence) =
+        evidence.as_ref().filter(|_| before.is_none_or(|it| it.cluster != cluster))
+    {
+        info!(cluster, "found the job's cluster: {evidence}");
+    }
+    Ok(Survey {
+        query,
+        cluster,
+        evidence,
+        marked,
+        is_provisional: marks.iter().any(|it| it.1.is_err()),
+    })
+}
+
+/// MirrorMaker copies our mark, onto partitions or offsets that are not the job's.
+fn own_mark(held: &GroupOffsets, progress: &Progress, may_be_mirror: bool) -> Option<Marked> {
+    let position = &progress.position;
+    let own = || {
+        held.iter().filter(|(it, _)| {
+            !may_be_mirror || position.offsets.contains_key(it) || position.batch.is_none()
+        })
+    };
+    let mark = Mark::newest(own().map(|(_, commit)| &*commit.metadata))?;
+    let is_translated = may_be_mirror
+        && mark.batch.is_some_and(|batch| Some(batch) == position.batch)
+        && own().all(|(it, commit)| position.offsets.get(it) != Some(&commit.offset));
+    let stored = mark.stored.unwrap_or_default();
+    let marked = Marked { batch: mark.batch, written_at: stored.at, is_fork: stored.is_fork };
+    (mark.query == position.query && !is_translated).then_some(marked)
+}
