@@ -124,17 +124,22 @@ pub fn join_topics(topics: &BTreeSet<&str>) -> Option<String> {
 }
 
 /// The last part of the path that says more than "checkpoint", or else the bucket's name.
-pub fn name_from_path(location: &Location) -> Option<String> {
-    let name = location.names().into_iter().rfind(|part| !is_checkpoint_word(part));
-    name.or_else(|| location.bucket().map(Into::into))
+/// So many `parents` go before it.
+pub fn name_from_path(location: &Location, parents: usize) -> Option<String> {
+    let telling = location.names().into_iter().filter(|part| !is_checkpoint_word(part));
+    last_of(location.bucket().map(Into::into).into_iter().chain(telling).collect(), parents)
 }
 
 /// The same for `{job}`, which also passes over a release's folders.
-pub fn job_from_path(location: &Location) -> Option<String> {
+pub fn job_from_path(location: &Location, parents: usize) -> Option<String> {
     let path = location.names();
     let release = Release::of(&path);
     let is_telling = |at: &usize| !release.folders.contains(at) && !is_generic(&path[*at]);
-    (0..path.len()).rfind(is_telling).map(|at| path[at].clone())
+    last_of((0..path.len()).filter(is_telling).map(|at| path[at].clone()).collect(), parents)
+}
+
+fn last_of(names: Vec<String>, parents: usize) -> Option<String> {
+    Some(names[names.len().checked_sub(1)?.saturating_sub(parents)..].join("."))
 }
 
 fn is_checkpoint_word(folder: &str) -> bool {
@@ -186,7 +191,7 @@ mod tests {
 
     #[test]
     fn the_name_is_the_last_telling_part_of_the_path() {
-        let name = |path| name_from_path(&Location::parse(path).unwrap());
+        let name = |path| name_from_path(&Location::parse(path).unwrap(), 0);
         assert_eq!(name("/data/checkpoints/orders/").as_deref(), Some("orders"));
         assert_eq!(name("/data/orders/_checkpoints/checkpoint").as_deref(), Some("orders"));
         assert_eq!(name("s3a://orders-job/checkpoint/").as_deref(), Some("orders-job"));

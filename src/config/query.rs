@@ -7,7 +7,7 @@ use super::flags::Flags;
 use super::names::{Names, job_from_path, name_from_path};
 use super::rules::{Layer, Rules, keys_as_text};
 use crate::problem::Problem;
-use crate::store::{self, Bounds, Location, Match, Pattern};
+use crate::store::{self, Bounds, Exclusions, Location, Match, Pattern};
 
 const MAX_DEPTH: u8 = 4;
 
@@ -100,6 +100,7 @@ impl Query {
                 chosen.push(Arc::new(Self::on_command_line(pattern, &configured, shared)?));
             }
         }
+        name_twins_apart(&mut chosen);
         Ok(chosen)
     }
 
@@ -114,11 +115,6 @@ impl Query {
     /// The table's own keys, as TOML.
     pub fn keys_as_text(&self) -> String {
         keys_as_text(&[&self.own])
-    }
-
-    /// Every key that is set for this checkpoint, as TOML.
-    pub fn settings_for(&self, location: &Location) -> String {
-        keys_as_text(&self.layers_for(location))
     }
 
     /// Without the topics.
@@ -160,6 +156,24 @@ impl Query {
         self.rules.clusters.iter().chain(overridden).chain(inherited).collect()
     }
 
+    /// Each entry of an `exclude` that has matched no folder in any scan so far, with its table.
+    pub fn unused_exclusions(&self) -> impl Iterator<Item = (String, &str)> {
+        let overrides =
+            self.overrides().iter().map(|it| (format!("overrides.{}", it.name), &it.layer));
+        let others = [
+            (format!("queries.{}", self.name), &self.own),
+            ("defaults".into(), &self.shared.defaults),
+        ];
+        overrides.chain(others).flat_map(|(table, layer)| {
+            layer
+                .rules
+                .exclude
+                .iter()
+                .flat_map(Exclusions::unused)
+                .map(move |it| (table.clone(), it))
+        })
+    }
+
     pub fn overrides(&self) -> &[Override] {
         &self.shared.overrides
     }
@@ -171,8 +185,8 @@ impl Query {
         shared: &Arc<SharedLayers>,
     ) -> Result<Self, Problem> {
         let rules = Rules::from_layers(&[&shared.flags, &own, &shared.defaults]);
-        let job = name.map(Into::into).or_else(|| job_from_path(checkpoint.root()));
-        let name = match name.map(Into::into).or_else(|| name_from_path(checkpoint.root())) {
+        let job = name.map(Into::into).or_else(|| job_from_path(checkpoint.root(), 0));
+        let name = match name.map(Into::into).or_else(|| name_from_path(checkpoint.root(), 0)) {
             Some(name) => name,
             None if !rules.group.needs_name() => {
                 rules.group.render(&Names::plain("")).unwrap_or_else(|| checkpoint.to_string())
@@ -236,6 +250,16 @@ impl Query {
         ))
     }
 
+    /// The clusters and the group of a checkpoint that is named outright.
+    fn fixed_group(&self) -> Option<(Vec<String>, String)> {
+        if self.checkpoint.is_glob() || !self.stands_in_for.is_empty() {
+            return None;
+        }
+        let found = Match::exactly(self.checkpoint.root().clone());
+        let rules = self.rules_for(&found.location);
+        Some((rules.clusters.clone(), rules.group.render_group(&self.names_for(&found, &rules))?))
+    }
+
     fn layers_for(&self, location: &Location) -> Vec<&Layer> {
         let SharedLayers { flags, defaults, .. } = &*self.shared;
         let overrides = self.covering(location).map(|it| &it.layer);
@@ -266,19 +290,28 @@ impl Bounds for Query {
     }
 }
 
+/// Paths on the command line that would share a group get the names of their parent folders too.
+fn name_twins_apart(queries: &mut [Arc<Query>]) {
+    for parents in 1..=MAX_DEPTH.into() {
+        let groups = Vec::from_iter(queries.iter().map(|query| query.fixed_group()));
+        for (query, group) in queries.iter_mut().zip(&groups) {
+            let is_twin = group.is_some() && groups.iter().filter(|it| *it == group).count() > 1;
+            // One that the file names is shared with it, and keeps its name.
+            if let Some(query) = Arc::get_mut(query).filter(|_| is_twin) {
+                let root = query.checkpoint.root();
+                query.name = name_from_path(root, parents).unwrap_or_default();
+                query.job = job_from_path(root, parents).unwrap_or_default();
+            }
+        }
+    }
+}
+
 /// A glob's matches are not known yet, so they are checked as they are found.
 pub fn refuse_shared_groups(queries: &[Arc<Query>]) -> Result<(), Problem> {
     let mut owners = std::collections::HashMap::new();
-    for query in queries.iter().filter(|it| !it.checkpoint.is_glob() && it.stands_in_for.is_empty())
-    {
-        let found = Match::exactly(query.checkpoint.root().clone());
-        let rules = query.rules_for(&found.location);
-        let Some(group) = rules.group.render_group(&query.names_for(&found, &rules)) else {
-            continue;
-        };
-        if let Some(first) =
-            owners.insert((rules.clusters.clone(), group.clone()), &query.checkpoint)
-        {
+    for query in queries {
+        let Some((clusters, group)) = query.fixed_group() else { continue };
+        if let Some(first) = owners.insert((clusters, group.clone()), &query.checkpoint) {
             return Err(Problem::configuration(
                 format!("{first} and {} would share the group {group}", query.checkpoint),
                 "Give each a [queries.NAME] table with a name or `group` of its own",

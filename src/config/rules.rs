@@ -67,6 +67,9 @@ pub struct Rules {
     retire_after: Option<Duration>,
     pub retired: bool,
     pub newest_wins: bool,
+    /// No key: all those that are set, as TOML.
+    #[serde(skip)]
+    pub as_text: String,
 }
 
 impl Rules {
@@ -76,6 +79,7 @@ impl Rules {
         let merged = Value::from(Map::from_iter(keys)).try_deserialize();
         Self {
             labels: layers.iter().rev().flat_map(|layer| layer.rules.labels.clone()).collect(),
+            as_text: keys_as_text(layers),
             ..merged.expect("each layer was checked")
         }
     }

@@ -37,7 +37,7 @@ pub fn deal(family: &[Found]) -> Vec<Part> {
     for (trace, found) in traces.iter_mut().zip(family) {
         trace.survey.take_if(|it| !found.assignment.rules.clusters.contains(&it.cluster));
         trace.career.is_fork |= trace.survey.iter().flat_map(|it| it.marked).any(|it| it.is_fork);
-        if trace.duty == Some(Duty::Feed)
+        if trace.duty == Some(Duty::Feed) && trace.has_group
             || trace.duty.is_none() && (trace.is_marked() || is_unknown)
         {
             trace.career.fed_until = seconds(clock::wall());
@@ -74,17 +74,6 @@ pub fn deal(family: &[Found]) -> Vec<Part> {
         let (role, is_settled) = family.role(at);
         let mut trace = members[at].found.presence().lock();
         trace.duty = Some(role.duty).filter(|_| is_settled);
-        if std::env::var("DBG").is_ok() && members.len() > 1 {
-            eprintln!(
-                "{} {} {:?} {:?} {:?} {:?}",
-                seconds(clock::wall()) as u64 % 100000,
-                members[at].found.location(),
-                role.duty,
-                role.standing,
-                role.predecessor,
-                trace.career
-            );
-        }
         Part { role, survey: members[at].trace.survey.clone() }
     }))
 }
@@ -334,6 +323,9 @@ impl<'a> Family<'a> {
         role.is_fork = self.rivals(member).any(|(_, it)| is_fork(it) && !it.is_retired());
         role.placed_query =
             member.trace.survey.as_ref().map(|it| it.query).filter(|_| member.found.is_unplaced());
+        let others = self.rivals(member).filter(|(_, it)| !std::ptr::eq(*it, member));
+        role.rivals = others.filter_map(|(_, it)| Some(it.trace.query?.0)).collect();
+        role.rivals.sort();
         let Some(life) = &member.life else { return };
         let mut earlier = self.all().map(|it| it.1).filter(|it| {
             !std::ptr::eq(*it, member)

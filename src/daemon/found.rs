@@ -86,10 +86,12 @@ impl Found {
     }
 
     /// For a checkpoint of which only this group is left. Its path is a guess.
-    pub fn behind(self, (cluster, group): Key, missing: Problem) -> Self {
+    pub fn behind(self, (cluster, group): Key) -> Self {
         let mut assignment = self.with_topics().assignment;
         let identity = Arc::make_mut(&mut Arc::make_mut(&mut assignment).identity);
         (identity.cluster, identity.group) = (cluster, Some(group));
+        let missing = assignment
+            .missing(&format!("the checkpoint that fed the group {}", assignment.group()));
         let (kin, missing) = (self.with_topics().kin, Some(Arc::new(missing)));
         Self { assignment, kin, missing, is_named: false, draft: None }
     }

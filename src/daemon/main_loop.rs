@@ -47,6 +47,8 @@ pub struct SinglePass {
     pub statuses: Vec<(u64, Status)>,
     pub assignments: Vec<Arc<Assignment>>,
     pub notices: Vec<Problem>,
+    /// Overrides and exclusions that fit none of these checkpoints.
+    pub unused: Vec<Problem>,
 }
 
 /// What the loop keeps from one pass to the next.
@@ -103,7 +105,12 @@ impl Daemon {
         }
         log_notices(&notices, &mut HashSet::new());
         let assignments = tasks.assignments().cloned().collect();
-        SinglePass { statuses: self.registry.statuses().collect(), assignments, notices }
+        SinglePass {
+            statuses: self.registry.statuses().collect(),
+            assignments,
+            notices,
+            unused: super::notices::about_unused(&scans),
+        }
     }
 
     pub async fn run(

@@ -1,6 +1,6 @@
 //! Configurations that work, but probably not as they were meant.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::json;
 
@@ -13,6 +13,26 @@ pub fn about(scans: &[Scan]) -> Vec<Problem> {
     let cuts =
         scans.iter().filter(|scan| !scan.found.is_empty()).flat_map(|scan| scan.cuts.clone());
     cuts.chain(overlaps(scans)).collect()
+}
+
+/// A slip in a path would otherwise change nothing, and say nothing.
+pub fn about_unused(scans: &[Scan]) -> Vec<Problem> {
+    if scans.iter().any(|scan| scan.failure().is_some()) {
+        return Vec::new();
+    }
+    let all = || scans.iter().flat_map(|scan| scan.found.iter().map(Found::location));
+    let overrides = scans.iter().take(1).flat_map(|scan| scan.query.overrides());
+    let overrides = overrides.filter(|it| !all().any(|found| it.checkpoint.covers(found)));
+    let overrides = overrides
+        .map(|it| format!("overrides.{} covers no checkpoint: {}", it.name, it.checkpoint));
+    let exclusions = scans.iter().flat_map(|scan| scan.query.unused_exclusions());
+    let exclusions =
+        exclusions.map(|(table, text)| format!("{table}.exclude matches no folder: {text}"));
+    let unused = BTreeSet::from_iter(overrides.chain(exclusions));
+    unused
+        .into_iter()
+        .map(|what| Problem::configuration(what, "Check its spelling, or remove it"))
+        .collect()
 }
 
 /// A table inherits nothing from a glob that covers its checkpoint. An override does.

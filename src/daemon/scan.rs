@@ -13,7 +13,7 @@ use crate::config::Query;
 use crate::panics;
 use crate::problem::{Problem, Reason};
 use crate::store::{self, Cut, Location, Match, Store, Stores};
-use crate::text::{few, quoted};
+use crate::text::few;
 
 const READS_AT_ONCE: usize = 16;
 /// A query id that no task of ours keeps fresh is read again after this long, if a scan finds
@@ -56,6 +56,11 @@ impl Scan {
         Self { query, found: found.into(), problem, cuts, too_deep, ids_learned: 0 }
     }
 
+    /// Why some checkpoints may not have been seen.
+    pub fn failure(&self) -> Option<&Problem> {
+        self.problem.as_ref().filter(|problem| problem.reason != Reason::CheckpointMissing)
+    }
+
     /// Whether it found just what `before` did, with nothing to report or to decide anew.
     pub fn repeats(&self, before: &Self) -> bool {
         self.problem.is_none()
@@ -92,8 +97,7 @@ impl Scan {
             if is_hidden(known.location()) {
                 found.push(known.clone());
             } else if known.presence().lock().has_group {
-                let group = known.with_topics().assignment.group().to_owned();
-                let problem = missing(known.location().to_string(), known, &group);
+                let problem = known.with_topics().assignment.missing(&known.location().to_string());
                 found.push(known.clone().with_missing(Some(Arc::new(problem))));
             }
         }
@@ -154,20 +158,6 @@ async fn read_ids(all: &[Found], store: &Store, has_new: bool) -> usize {
         .filter(|is_news| std::future::ready(*is_news))
         .count()
         .await
-}
-
-pub fn missing(what: String, found: &Found, group: &str) -> Problem {
-    let crate::task::Origin::Checkpoint { found_by, .. } = &found.assignment.origin else {
-        unreachable!("scans find checkpoints")
-    };
-    Problem::new(
-        Reason::CheckpointMissing,
-        format!("{what} is no longer among the matches of {found_by}"),
-        format!(
-            "Restore it before the job starts, or Spark may skip every record that waits. If the job is gone for good, run: spark-offset-sync forget -- {}",
-            quoted(group)
-        ),
-    )
 }
 
 fn at<'a>(found: &'a [Found], location: &Location) -> &'a [Found] {

@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::debug;
 
 use super::found::Found;
-use super::scan::{Scan, missing};
+use super::scan::Scan;
 use super::services::Services;
 use crate::clock::{self, seconds, time_of};
 use crate::config::{Query, join_topics};
@@ -64,12 +64,10 @@ impl Strays {
             if !is_left_alone && (is_found || found.location().is_local()) {
                 return None;
             }
-            let scan =
-                scans.iter().find(|it| found.assignment.is_found_by(&it.query.checkpoint))?;
-            let failure = scan
-                .problem
-                .clone()
-                .filter(|it| it.reason != crate::problem::Reason::CheckpointMissing);
+            let scan = scans
+                .iter()
+                .find(|it| found.assignment.found_by() == Some(&it.query.checkpoint))?;
+            let failure = scan.failure().cloned();
             Some(found.clone().with_missing(failure.map(Arc::new).or(found.missing.clone())))
         });
         strays.collect()
@@ -203,8 +201,6 @@ impl Searcher {
                 ..Trace::default()
             };
         }
-        let problem =
-            missing(format!("the checkpoint that fed the group {}", key.1), &found, &key.1);
-        Some(Stray { found: found.behind(key, problem), is_left_alone: mark.is_left_alone(now) })
+        Some(Stray { found: found.behind(key), is_left_alone: mark.is_left_alone(now) })
     }
 }

@@ -155,7 +155,7 @@ impl Life<'_> {
 pub fn successors(lives: &[Life], careers: &mut [Career]) -> Vec<Option<usize>> {
     let forks = Vec::from_iter(careers.iter().map(|career| career.is_fork));
     let all = lives.iter().zip(careers).enumerate().map(|(index, (life, career))| {
-        let mut is_copy = false;
+        let (mut is_copy, mut has_parted) = (false, false);
         let successor = (0..lives.len()).filter(|at| *at != index).find(|&at| {
             let later = &lives[at];
             let is_fork = forks[at] || career.is_fork;
@@ -176,10 +176,11 @@ pub fn successors(lives: &[Life], careers: &mut [Career]) -> Vec<Option<usize>> 
             if life.is_release_of(later, is_fork) {
                 return true;
             }
-            career.is_fork |= life.has_id_of(later) && life.has_parted_from(later);
-            is_copy = life.has_id_of(later) && !career.is_fork;
+            is_copy = life.has_id_of(later) && !career.is_fork && !life.has_parted_from(later);
+            has_parted |= life.has_id_of(later);
             is_copy
         });
+        career.is_fork |= has_parted && successor.is_none();
         career.follow(life, successor.map(|at| &lives[at]), is_copy).then_some(successor?)
     });
     all.collect()

@@ -262,6 +262,8 @@ fn the_beat_is_learned_from_sparks_timestamps_whatever_the_files_times() {
         }
         let due = clock::seconds(clock::wall()) + 3600.0;
         hourly.copy_to("jobs/copied");
+        // A new id, or it would retire as a copy.
+        world.job("jobs/copied");
         for log in ["offsets", "commits"] {
             hourly.date(log, 3, clock::wall() + Duration::from_hours(24 * 365));
         }

@@ -1,13 +1,16 @@
 //! Folders that discovery leaves out, with all that is below them.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use globset::GlobMatcher;
 
 use super::pattern::glob;
 use super::{Location, Pattern};
 use crate::problem::Problem;
 
-#[derive(Clone, Debug, Default)]
-pub struct Exclusions(Vec<(Against, GlobMatcher)>);
+/// Each remembers whether it has matched a folder, so that `check` can tell of a slip.
+#[derive(Debug, Default)]
+pub struct Exclusions(Vec<(Against, GlobMatcher, AtomicBool)>);
 
 /// What an exclusion is compared with.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,7 +33,7 @@ impl TryFrom<Vec<String>> for Exclusions {
 
 impl Exclusions {
     pub fn excludes(&self, root: &Location, folder: &Location) -> bool {
-        self.0.iter().any(|(against, matcher)| {
+        let matching = self.0.iter().filter(|(against, matcher, _)| {
             matcher.is_match(match against {
                 Against::Name => folder.path().filename().unwrap_or_default().to_owned(),
                 Against::PathFromRoot => {
@@ -38,11 +41,16 @@ impl Exclusions {
                 }
                 Against::Location => folder.to_string(),
             })
-        })
+        });
+        matching.map(|(.., has_matched)| has_matched.store(true, Relaxed)).count() > 0
+    }
+
+    pub fn unused(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(|it| !it.2.load(Relaxed)).map(|it| it.1.glob().glob())
     }
 }
 
-fn parse(text: &str) -> Result<(Against, GlobMatcher), Problem> {
+fn parse(text: &str) -> Result<(Against, GlobMatcher, AtomicBool), Problem> {
     let (against, text) = if text.starts_with('/') || text.contains(":/") {
         (Against::Location, Pattern::parse(text)?.to_string())
     } else {
@@ -57,7 +65,7 @@ fn parse(text: &str) -> Result<(Against, GlobMatcher), Problem> {
         ));
     }
     // `old/**` is meant to cover a checkpoint at `old` too, and spares listing it.
-    Ok((against, glob(text.strip_suffix("/**").unwrap_or(&text))?.compile_matcher()))
+    Ok((against, glob(text.strip_suffix("/**").unwrap_or(&text))?.compile_matcher(), false.into()))
 }
 
 impl PartialEq for Exclusions {

@@ -10,8 +10,9 @@ use super::role::{Duty, Role};
 use super::trace::Presence;
 use crate::config::{Names, Rules};
 use crate::group::{GlobTag, Stored};
+use crate::problem::{Problem, Reason};
 use crate::store::{Location, Pattern};
-use crate::text::printable;
+use crate::text::{printable, quoted};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Assignment {
@@ -96,24 +97,40 @@ impl Assignment {
         }
     }
 
-    pub fn is_found_by(&self, pattern: &Pattern) -> bool {
-        matches!(&self.origin, Origin::Checkpoint { found_by, .. } if **found_by == *pattern)
+    pub fn found_by(&self) -> Option<&Pattern> {
+        match &self.origin {
+            Origin::Checkpoint { found_by, .. } => Some(found_by),
+            Origin::Listener { .. } => None,
+        }
     }
 
     /// What its mark says beside the judge's memory.
     pub fn stored(&self) -> Stored {
-        let glob = match &self.origin {
-            Origin::Checkpoint { found_by, .. } => GlobTag::of(&found_by.to_string()),
-            Origin::Listener { .. } => GlobTag::default(),
-        };
+        let glob = self.found_by().map(|it| GlobTag::of(&it.to_string())).unwrap_or_default();
         Stored { glob, is_fork: self.role.is_fork, ..Stored::default() }
     }
 
     /// Whether a glob found it, and it has had no batch for `retire_after`.
     pub fn is_long_silent(&self, last_active: Option<SystemTime>, now: SystemTime) -> bool {
-        let by_glob =
-            matches!(&self.origin, Origin::Checkpoint { found_by, .. } if found_by.is_glob());
-        by_glob && last_active.is_some_and(|last| last + self.rules.retire_after() < now)
+        self.is_from_glob()
+            && last_active.is_some_and(|last| last + self.rules.retire_after() < now)
+    }
+
+    pub fn is_from_glob(&self) -> bool {
+        self.found_by().is_some_and(Pattern::is_glob)
+    }
+
+    /// For a checkpoint, called `what`, that has left this group behind.
+    pub fn missing(&self, what: &str) -> Problem {
+        let glob = self.found_by().map(Pattern::to_string).unwrap_or_default();
+        Problem::new(
+            Reason::CheckpointMissing,
+            format!("{what} is no longer among the matches of {glob}"),
+            format!(
+                "Restore it before the job starts, or Spark may skip every record that waits. If the job is gone for good, run: spark-offset-sync forget -- {}",
+                quoted(self.group())
+            ),
+        )
     }
 }
 

@@ -17,6 +17,7 @@ use crate::group::{Mode, Urge};
 use crate::job::{Health, NoOffsets, Progress, Recalled, Verdict};
 use crate::offsets::Offsets;
 use crate::problem::{Problem, Reason};
+use crate::store::{Location, layout};
 
 /// A reading that comes this much later than it should is overdue.
 const READING_PATIENCE: Duration = Duration::from_secs(60);
@@ -53,6 +54,12 @@ impl Task {
             true => self.recall(progress).await,
             false => Ok(()),
         };
+        if let (Err(problem), Ok(Some(reading))) = (&recalled, &read)
+            && problem.reason == Reason::CheckpointMissing
+        {
+            self.tell(|trace| trace.progress = Some(reading.progress.clone()));
+            return recalled;
+        }
         let before = std::mem::replace(&mut self.reading, read?);
         match self.reading.clone() {
             Some(reading) if role.duty.is_judging() => {
@@ -98,6 +105,15 @@ impl Task {
         };
         let query = progress.map(|it| it.position.query);
         recalled.take_if(|it| role.duty == Duty::Judge && Some(it.position.query) != query);
+        if let Some((mark, _)) =
+            recalled.as_ref().zip(progress).filter(|(mark, it)| self.is_outdated_by(mark, it))
+        {
+            self.verdict = Arc::new(Verdict::recalled(mark).unwrap_or_default());
+            self.observer.logs.follow(&self.verdict.counted).await;
+            return Err(self
+                .assignment
+                .missing(&format!("the release after {}", self.assignment.origin)));
+        }
         if let Some(group) = role.earlier_group.as_deref().filter(|_| recalled.is_none()) {
             recalled = self.writer.recall_from(group).await;
             // A release that still runs will yet read the records that lie between the two.
@@ -121,6 +137,22 @@ impl Task {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Whether the mark is that of a later release, which has been deleted. This one must not take
+    /// its group back.
+    fn is_outdated_by(&self, mark: &Recalled, progress: &Progress) -> bool {
+        let (query, active_until) =
+            (mark.position.query, mark.memory.waiting_since.unwrap_or(mark.stored_at));
+        let is_release =
+            |it: &Location| it.path().filename().is_some_and(layout::is_release_folder);
+        query != progress.position.query
+            && !self.assignment.role.rivals.contains(&query)
+            && self.assignment.is_from_glob()
+            && self.assignment.location().is_some_and(is_release)
+            && progress
+                .last_active
+                .is_some_and(|time| seconds(time) + READING_PATIENCE.as_secs_f64() < active_until)
     }
 
     /// Changes the checkpoint's trace, and wakes the daemon if a role may depend on the change.

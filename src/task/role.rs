@@ -19,6 +19,8 @@ pub struct Role {
     pub is_fork: bool,
     /// The query whose cluster was found by evidence. Another may read another cluster.
     pub placed_query: Option<QueryTag>,
+    /// The queries of the other checkpoints that would feed its group.
+    pub rivals: Vec<QueryTag>,
     /// The release that this one has replaced.
     pub predecessor: Option<Box<Predecessor>>,
     /// The group of an earlier release, whose memory a new group inherits.

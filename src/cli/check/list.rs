@@ -42,6 +42,7 @@ pub struct Line {
 pub struct Step(&'static str);
 
 pub const CONFIGURATION: Step = Step("configuration");
+pub const SETTINGS: Step = Step("settings");
 pub const STORE: Step = Step("store");
 pub const CHECKPOINT: Step = Step("checkpoint");
 pub const BROKER: Step = Step("broker");
@@ -105,6 +106,7 @@ pub struct Checklist {
     format: Format,
     has_only_problems: bool,
     has_printed: bool,
+    has_doubtful_configuration: bool,
     queries_checked: usize,
     document: Document,
 }
@@ -131,7 +133,14 @@ struct QuerySteps {
 impl Checklist {
     pub fn new(format: Format, has_only_problems: bool) -> Self {
         let document = Document { version: 1, ..Document::default() };
-        Self { format, has_only_problems, has_printed: false, queries_checked: 0, document }
+        Self {
+            format,
+            has_only_problems,
+            has_printed: false,
+            has_doubtful_configuration: false,
+            queries_checked: 0,
+            document,
+        }
     }
 
     pub fn add_configuration(&mut self, lines: impl IntoIterator<Item = Line>) {
@@ -157,8 +166,8 @@ impl Checklist {
         self.document.replicas = self.take_in(Some(&format!("replicas -> group {group}")), lines);
     }
 
-    /// Returns whether every step passed.
-    pub fn finish(self) -> bool {
+    /// Returns whether every step passed. With `is_strict`, a warning about the configuration is a failure.
+    pub fn finish(self, is_strict: bool) -> bool {
         let Document { failures, warnings, .. } = self.document;
         let tally = format!("{}, {}", count(failures, "failure"), count(warnings, "warning"));
         match (self.format, self.queries_checked) {
@@ -171,7 +180,7 @@ impl Checklist {
             }
             _ => self.print_heading(&format!("{tally}.")),
         }
-        failures == 0
+        failures == 0 && !(is_strict && self.has_doubtful_configuration)
     }
 
     /// Counts the lines and prints a table's. Returns those that the JSON needs.
@@ -186,6 +195,8 @@ impl Checklist {
         for line in &lines {
             self.document.failures += usize::from(line.verdict == Verdict::Failed);
             self.document.warnings += usize::from(line.verdict == Verdict::Warning);
+            self.has_doubtful_configuration |=
+                line.verdict == Verdict::Warning && line.step == CONFIGURATION.0;
         }
         if self.format == Format::Json || lines.is_empty() {
             return lines;

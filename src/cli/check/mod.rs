@@ -5,6 +5,7 @@ mod connection;
 mod kafka;
 mod list;
 mod permissions;
+mod settings;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -20,8 +21,8 @@ use crate::config::{ClusterSettings, Config, Flags, Replicas};
 use crate::daemon::{Daemon, RealConnector};
 use crate::group::Mode;
 use crate::problem::Problem;
-use crate::report::{Report, Reporter};
-use crate::store::{Location, Stores};
+use crate::report::Reporter;
+use crate::store::Stores;
 use crate::task::Standing;
 use crate::text::count;
 
@@ -37,6 +38,9 @@ pub struct Arguments {
     /// Check as for `run --take-over`
     #[arg(long, env = "SPARK_OFFSET_SYNC_TAKE_OVER")]
     take_over: bool,
+    /// Exit with 1 for a warning about the configuration too
+    #[arg(long, env = "SPARK_OFFSET_SYNC_STRICT")]
+    strict: bool,
     /// Print only the failures and warnings
     #[arg(long, env = "SPARK_OFFSET_SYNC_ONLY_PROBLEMS")]
     only_problems: bool,
@@ -46,9 +50,10 @@ pub struct Arguments {
 }
 
 pub async fn run(
-    Arguments { queries, offline, take_over, only_problems, format }: Arguments,
+    Arguments { queries, offline, take_over, strict, only_problems, format }: Arguments,
 ) -> Result<ExitCode, Problem> {
-    let config = Config::load(&Flags { take_over, ..queries.into() })?;
+    let flags = Flags { take_over, ..queries.into() };
+    let config = Config::load(&flags)?;
     if offline {
         check_store_files(&config)?;
     }
@@ -64,12 +69,12 @@ pub async fn run(
         list.add_configuration(settings.notes().iter().map(|note| CONFIGURATION.note(note)));
     }
     if !offline {
-        check_queries(&config, &mut list).await?;
+        check_queries(&config, flags.checkpoints.is_empty(), &mut list).await?;
         if let Some(replicas) = &config.replicas {
             check_replicas(replicas, &mut list).await?;
         }
     }
-    Ok(if list.finish() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if list.finish(strict) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// Without `--offline`, the same faults show under each query's `store` step.
@@ -79,7 +84,11 @@ fn check_store_files(config: &Config) -> Result<(), Problem> {
 }
 
 /// It looks at the jobs as `lag` does, so that the two agree.
-async fn check_queries(config: &Config, list: &mut Checklist) -> Result<(), Problem> {
+async fn check_queries(
+    config: &Config,
+    is_whole: bool,
+    list: &mut Checklist,
+) -> Result<(), Problem> {
     let connections = join_all(config.clusters.iter().map(async |(name, settings)| {
         Ok((name, Connection::open(&settings.client, &config.idle_group(name)).await?))
     }));
@@ -89,20 +98,24 @@ async fn check_queries(config: &Config, list: &mut Checklist) -> Result<(), Prob
     let daemon = Daemon::new(config.clone(), Mode::Observe, RealConnector { opened })?;
     let pass = daemon.once().await;
     let mut report = Reporter::new(daemon.registry()).report_once(pass.statuses).await;
-    list.add_configuration(pass.notices.into_iter().map(|notice| CONFIGURATION.warning(notice)));
-    list.add_configuration(unused_overrides(config, &report).map(|name| {
-        CONFIGURATION.note(format!("overrides.{name} covers none of these checkpoints"))
-    }));
+    // Checkpoints from the command line are only some of those that the file is written for.
+    let unused = pass.unused.into_iter().filter(|_| is_whole);
+    list.add_configuration(
+        pass.notices.into_iter().chain(unused).map(|notice| CONFIGURATION.warning(notice)),
+    );
 
     let assignments: BTreeMap<_, _> =
-        pass.assignments.iter().map(|it| (&it.identity, it)).collect();
+        pass.assignments.iter().map(|it| (it.shown_identity(), it)).collect();
     report.queries.sort_by_key(|query| {
         let it = &query.facts.published.identity;
         (it.group.is_some(), it.cluster.clone(), it.group.clone(), it.checkpoint.clone())
     });
     let checks = report.queries.iter().map(async |query| {
         let (status, identity) = (&query.facts.published, &query.facts.published.identity);
-        let mut lines = checkpoint::lines(status);
+        let assignment = assignments.get(identity);
+        let mut lines =
+            Vec::from_iter(assignment.into_iter().flat_map(|it| settings::lines(it, status)));
+        lines.extend(checkpoint::lines(status));
         lines.extend(
             identity
                 .evidence
@@ -113,7 +126,7 @@ async fn check_queries(config: &Config, list: &mut Checklist) -> Result<(), Prob
             || identity.group.is_some() && status.standing == Standing::Current;
         if let Some(connection) = connections.get(&identity.cluster).filter(|_| is_synced) {
             lines.extend(connection.lines.clone());
-            if let Some(assignment) = assignments.get(identity) {
+            if let Some(assignment) = assignment.filter(|_| identity.group.is_some()) {
                 lines.extend(kafka::check(connection, assignment, status).await);
             }
         }
@@ -125,22 +138,6 @@ async fn check_queries(config: &Config, list: &mut Checklist) -> Result<(), Prob
         list.add_query(identity, lines);
     }
     Ok(())
-}
-
-/// A slip in an override's path would otherwise change nothing, and say nothing.
-fn unused_overrides<'a>(config: &'a Config, report: &Report) -> impl Iterator<Item = &'a str> {
-    let checkpoints = report.queries.iter().map(|query| &query.facts.published.identity.checkpoint);
-    let locations: Vec<_> = checkpoints.filter_map(|shown| location_shown_as(shown)).collect();
-    let overrides = config.queries.iter().take(1).flat_map(|query| query.overrides());
-    overrides
-        .filter(move |it| !locations.iter().any(|location| it.checkpoint.covers(location)))
-        .map(|it| &*it.name)
-}
-
-/// Only a local path is shown without a scheme, whereas a user's `/Volumes/x` may be on Databricks.
-fn location_shown_as(shown: &str) -> Option<Location> {
-    let scheme = if shown.starts_with('/') { "file:" } else { "" };
-    Location::parse(&format!("{scheme}{shown}")).ok()
 }
 
 async fn check_replicas(replicas: &Replicas, list: &mut Checklist) -> Result<(), Problem> {

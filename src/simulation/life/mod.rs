@@ -283,6 +283,23 @@ fn a_dead_jobs_page_outlasts_its_checkpoint_and_a_restart_in_an_outage() {
 }
 
 #[test]
+fn an_old_release_does_not_take_back_the_group_of_a_deleted_one() {
+    story(async |mut world| {
+        let mut job = begin(&world, "jobs/a/x/v1", "t");
+        run(&world, &mut [&mut job], 5, None).await;
+        let mut job = begin(&world, "jobs/a/x/v2", "t");
+        let daemon = world.start(BY_JOB);
+        run(&world, &mut [&mut job], 5, None).await;
+        daemon.stop().await;
+        job.delete();
+        let daemon = world.start(BY_JOB);
+        run(&world, &mut [], 2, None).await;
+        assert_eq!(daemon.verdict("jobs/a/x/v1"), (Failing, None, vec![CheckpointMissing]));
+        assert_eq!(world.kafka.held("spark-a.x"), *job.batches.last().unwrap());
+    });
+}
+
+#[test]
 fn a_job_that_moves_to_another_cluster_takes_its_group_along() {
     for new in ["jobs/a/x/v1", "jobs/a/x/v2"] {
         under_both_templates(async |mut world, text| {

@@ -55,14 +55,15 @@ impl Story {
             log,
         };
         story.daemons = (0..replicas).map(|_| story.world.start(&story.text)).collect();
-        story.run(2 * HOUR).await;
+        story.run(5 * HOUR).await;
         story
     }
 
     async fn tell(mut self) {
-        for _ in 0..8 {
+        for _ in 0..6 {
             self.draw().await;
-            self.run(fastrand::u64(HOUR / 2..2 * HOUR)).await;
+            // Long enough that no outage looks like a pause between two runs.
+            self.run(fastrand::u64(9 * HOUR / 2..6 * HOUR)).await;
             let groups = self.world.kafka.group_names();
             let most = 1 + usize::from(self.fork.is_some());
             assert!((1..=most).contains(&groups.len()), "{groups:?} after {:?}", self.log);
