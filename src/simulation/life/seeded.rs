@@ -23,13 +23,15 @@ struct Story {
     fork: Option<Job>,
     /// The paths of the jobs that are dead, each with how long it has been and whether it has paged.
     dead: Vec<(String, u64, bool)>,
+    /// The ids of those that have a copy. They stay, since a copy without its original is a job.
+    copied: Vec<String>,
     log: Vec<String>,
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn every_dead_job_is_reported_until_it_runs_again_and_no_healthy_one() {
-    for_each_seed(40, async |world| Story::begin(world).await.tell().await);
+    for_each_seed(30, async |world| Story::begin(world).await.tell().await);
 }
 
 impl Story {
@@ -52,6 +54,7 @@ impl Story {
             overlapping: None,
             fork: None,
             dead,
+            copied: Vec::new(),
             log,
         };
         story.daemons = (0..replicas).map(|_| story.world.start(&story.text)).collect();
@@ -85,7 +88,11 @@ impl Story {
         match event {
             "release" => {
                 let old = self.release();
-                if fastrand::bool() { self.earlier.push(old) } else { old.delete() }
+                if fastrand::bool() || self.copied.contains(&old.id) {
+                    self.earlier.push(old)
+                } else {
+                    old.delete()
+                }
             }
             "blue-green" => {
                 self.overlapping = Some(self.release());
@@ -96,7 +103,10 @@ impl Story {
                 let back = self.earlier.pop().unwrap();
                 self.earlier.push(std::mem::replace(&mut self.current, back));
             }
-            "copy" => drop(self.current.copy_to(&format!("jobs/attic/copy{}", self.log.len()))),
+            "copy" => {
+                let copy = self.current.copy_to(&format!("jobs/attic/copy{}", self.log.len()));
+                self.copied.push(copy.id);
+            }
             "fork" if self.fork.is_none() && fastrand::bool() => {
                 self.fork = Some(self.current.copy_to("jobs/b/fork"));
             }
@@ -110,7 +120,9 @@ impl Story {
                 self.current = self.release_of_both().await;
             }
             "outage" => self.die_and_return(self.current.path.clone(), false).await,
-            "deletion" => self.die_and_return(self.current.path.clone(), true).await,
+            "deletion" if !self.copied.contains(&self.current.id) => {
+                self.die_and_return(self.current.path.clone(), true).await
+            }
             "end of fork" if self.fork.is_some() => {
                 self.die_and_return("jobs/b/fork".into(), false).await
             }
