@@ -60,8 +60,7 @@ impl Desired {
             let advice = "Give each query a queryName of its own";
             let trouble = holder.map(|holder| Box::new(shared_group(&new, holder, advice)));
             if trouble.is_some() || fed.as_ref().is_some_and(|fed| !fed.contains(new.group())) {
-                Arc::make_mut(&mut new).role =
-                    Role { duty: Duty::Judge, trouble, ..Role::default() };
+                new = new.with_role(Role { duty: Duty::Judge, trouble, ..Role::default() });
             }
             self.add(new);
         }

@@ -10,7 +10,6 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, info};
 
-use super::family::needs_survey;
 use super::fit::{self, Fit};
 use super::found::Found;
 use super::services::Services;
@@ -70,6 +69,13 @@ fn has_left_its_cluster(trace: &Trace) -> bool {
     trace.misfit_since.is_some() && trace.misfit_since < batch
 }
 
+/// A cluster is found by the job's offsets.
+pub fn can_be_surveyed(found: &Found, trace: &Trace) -> bool {
+    found.missing.is_none()
+        && found.assignment.identity.group.is_some()
+        && trace.progress.as_ref().is_some_and(|it| it.no_offsets.is_none() || !found.is_unplaced())
+}
+
 fn is_due(found: &Found) -> bool {
     let trace = &*found.presence().lock();
     let is_current =
@@ -78,7 +84,7 @@ fn is_due(found: &Found) -> bool {
                 && found.assignment.rules.clusters.contains(&it.cluster)
                 && !(found.is_unplaced() && (it.is_provisional || has_left_its_cluster(trace)))
         });
-    !is_current && needs_survey(found, trace)
+    !is_current && can_be_surveyed(found, trace)
 }
 
 async fn repeat(found: Found, services: Arc<Services>, registry: Arc<Registry>, gate: Gate) {
@@ -164,6 +170,7 @@ async fn survey(
     {
         info!(cluster, "found the job's cluster: {evidence}");
     }
+    let evidence = evidence.map(Into::into);
     Ok(Survey {
         query,
         cluster,

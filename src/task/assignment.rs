@@ -67,6 +67,11 @@ impl Assignment {
         Arc::new(Self { identity: Arc::new(identity), origin, rules, role: Role::default() })
     }
 
+    /// Most keep the role that they begin with, and then nothing is copied.
+    pub fn with_role(self: Arc<Self>, role: Role) -> Arc<Self> {
+        if role == self.role { self } else { Arc::new(Self { role, ..Arc::unwrap_or_clone(self) }) }
+    }
+
     pub fn group(&self) -> &str {
         self.identity.group.as_deref().unwrap_or_default()
     }

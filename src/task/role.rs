@@ -1,5 +1,7 @@
 //! What a task is to do for its checkpoint, given the others that the daemon knows.
 
+use std::collections::BTreeSet;
+
 use super::status::Standing;
 use crate::checkpoint::QueryTag;
 use crate::job::Predecessor;
@@ -20,7 +22,7 @@ pub struct Role {
     /// The query whose cluster was found by evidence. Another may read another cluster.
     pub placed_query: Option<QueryTag>,
     /// The queries of the other checkpoints that would feed its group.
-    pub rivals: Vec<QueryTag>,
+    pub rivals: BTreeSet<QueryTag>,
     /// The release that this one has replaced.
     pub predecessor: Option<Box<Predecessor>>,
     /// The group of an earlier release, whose memory a new group inherits.

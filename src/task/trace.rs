@@ -51,7 +51,7 @@ pub struct Survey {
     pub query: QueryTag,
     pub cluster: String,
     /// Why that is its cluster, if there was a choice.
-    pub evidence: Option<String>,
+    pub evidence: Option<Box<str>>,
     /// Set if the group there bears this query's mark.
     pub marked: Option<Marked>,
     /// Another cluster did not answer.

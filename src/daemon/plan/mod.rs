@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::desired::Desired;
-use super::family::{self, Part};
+use super::family;
 use super::found::Found;
 use super::notices;
 use super::scan::Scan;
@@ -23,7 +23,7 @@ pub struct Plan {
     /// What is probably not as the user meant it.
     pub notices: Vec<Problem>,
     /// Those with several members, whose roles may change with any batch.
-    families: Vec<(Vec<Found>, Vec<Part>)>,
+    families: Vec<(Vec<Found>, Vec<Arc<Assignment>>)>,
 }
 
 /// Whose a group is, among replicas.
@@ -75,13 +75,13 @@ impl Plan {
                 family.iter().for_each(|found| plan.leave_to_peer(found));
                 continue;
             }
-            let parts = family::deal(&family);
-            for ((found, part), owner) in family.iter().zip(&parts).zip(owners) {
-                plan.desired.add(assign(found, part, owner));
+            let dealt = family::deal(&family);
+            for ((found, assignment), owner) in family.iter().zip(&dealt).zip(owners) {
+                plan.desired.add(as_owned_by(owner, found, assignment));
                 let is_in_doubt = family.len() > 1 || found.is_unplaced();
                 plan.to_survey.extend(is_in_doubt.then(|| found.clone()));
             }
-            plan.families.extend((family.len() > 1).then_some((family, parts)));
+            plan.families.extend((family.len() > 1).then_some((family, dealt)));
         }
         for Scan { query, problem, .. } in scans {
             let (name, checkpoint) = (query.name.clone(), query.checkpoint.to_string());
@@ -94,7 +94,7 @@ impl Plan {
 
     /// Whether time, or a batch, has changed a role.
     pub fn is_outdated(&self) -> bool {
-        self.families.iter().any(|(family, parts)| family::deal(family) != *parts)
+        self.families.iter().any(|(family, dealt)| family::deal(family) != *dealt)
     }
 
     fn leave_to_peer(&mut self, found: &Found) {
@@ -102,7 +102,7 @@ impl Plan {
         if found.needs_topics() {
             // Every replica must know its name.
             let role = Role { duty: Duty::Watch, is_hidden: true, ..Role::default() };
-            self.desired.add(Arc::new(Assignment { role, ..(*found.assignment).clone() }));
+            self.desired.add(found.assignment.clone().with_role(role));
             (trace.duty, trace.survey, trace.career) = Default::default();
         } else if found.missing.is_none()
             || trace.progress.as_ref().is_some_and(|it| it.query_id.is_some())
@@ -123,33 +123,23 @@ fn owner(found: &Found, family: &[Found], owner_of: impl Fn(&str) -> Owner) -> O
     owner_of(identity.group.as_ref().unwrap_or(&identity.name))
 }
 
-fn assign(found: &Found, Part { role, survey }: &Part, owner: Owner) -> Arc<Assignment> {
-    let mut role = Role { is_hidden: owner == Owner::Peer, ..role.clone() };
-    let trace = &mut *found.presence().lock();
-    if role.is_hidden {
-        trace.has_group = role.duty == Duty::Feed;
-    }
-    let career = trace.career;
-    role.duty = match (owner, role.duty) {
-        (Owner::Us, duty) => duty,
+/// What is left of an assignment for this replica.
+fn as_owned_by(owner: Owner, found: &Found, assignment: &Arc<Assignment>) -> Arc<Assignment> {
+    let (role, trace) = (&assignment.role, &mut *found.presence().lock());
+    let duty = match (owner, role.duty) {
+        (Owner::Us, _) => return assignment.clone(),
         (Owner::Unknown, Duty::Feed) => Duty::Shadow,
         (Owner::Unknown, Duty::Judge) => Duty::Judge,
         // Its successor may be ours, and must learn when this one retires.
-        (Owner::Peer, Duty::Feed) if career.is_challenged() && !career.has_answered() => {
+        (_, Duty::Feed) if trace.career.is_challenged() && !trace.career.has_answered() => {
             Duty::Judge
         }
         _ => Duty::Watch,
     };
-    let mut assignment = found.assignment.clone();
-    if let Some(survey) = survey.as_ref().filter(|_| found.is_unplaced()) {
-        let identity = Arc::make_mut(&mut Arc::make_mut(&mut assignment).identity);
-        (identity.cluster, identity.evidence) =
-            (survey.cluster.clone(), survey.evidence.as_deref().map(Into::into));
+    if owner == Owner::Peer {
+        trace.has_group = role.duty == Duty::Feed;
     }
-    if role != assignment.role {
-        Arc::make_mut(&mut assignment).role = role;
-    }
-    assignment
+    assignment.clone().with_role(Role { duty, is_hidden: owner == Owner::Peer, ..role.clone() })
 }
 
 fn families(all: Vec<Found>) -> impl Iterator<Item = Vec<Found>> {
