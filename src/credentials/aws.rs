@@ -45,6 +45,8 @@ pub struct Role {
     pub external_id: Option<Secret>,
     pub sts_region: Option<String>,
     pub sts_endpoint: Option<Secret>,
+    /// Whether STS is asked at its FIPS address, whatever the environment says.
+    pub uses_fips: bool,
 }
 
 impl AwsLogin {
@@ -63,6 +65,9 @@ impl AwsLogin {
         let mut loader = self.loader().region(region.clone());
         if let Some(endpoint) = self.role.as_ref().and_then(|role| role.sts_endpoint.as_ref()) {
             loader = loader.endpoint_url(endpoint.expose());
+        }
+        if self.role.as_ref().is_some_and(|role| role.uses_fips) {
+            loader = loader.use_fips(true);
         }
         let config = loader.load().await;
         let identity = self.identity(&config).await;

@@ -2,4 +2,5 @@
 
 pub mod aws;
 pub mod oauth;
+pub mod renewal;
 pub mod web;

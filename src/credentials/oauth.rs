@@ -3,18 +3,11 @@
 use std::error::Error;
 use std::time::Duration;
 
-use reqwest::{RequestBuilder, StatusCode};
+use reqwest::{RequestBuilder, Response, StatusCode};
 use serde_json::Value;
 
 use super::web;
 use crate::secret::Secret;
-
-const LARGEST_ANSWER: usize = 1 << 20;
-
-/// How long a token is used if nothing says when it expires.
-pub const ASSUMED_LIFETIME: Duration = Duration::from_secs(300);
-/// No token is used for longer, whatever it claims.
-pub const LONGEST_LIFETIME: Duration = Duration::from_hours(24);
 
 pub struct Issued {
     pub access_token: Secret,
@@ -51,10 +44,12 @@ impl From<reqwest::Error> for Refusal {
 }
 
 pub async fn ask(request: RequestBuilder) -> Result<Issued, Refusal> {
-    let response = request.header(reqwest::header::ACCEPT, "application/json").send().await?;
+    read(request.header(reqwest::header::ACCEPT, "application/json").send().await?).await
+}
+
+pub async fn read(response: Response) -> Result<Issued, Refusal> {
     let status = response.status();
-    let body = web::body(response, LARGEST_ANSWER).await?;
-    let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let answer = web::json(response).await?;
     if !status.is_success() {
         // The description beside this code may quote the request, and differs each time.
         let is_code = |code: &&str| code.bytes().all(|b| b.is_ascii_lowercase() || b == b'_');

@@ -22,3 +22,8 @@ pub async fn body(mut response: Response, limit: usize) -> reqwest::Result<Vec<u
     }
     Ok(body)
 }
+
+/// Null unless the body is JSON of at most 1 MiB.
+pub async fn json(response: Response) -> reqwest::Result<serde_json::Value> {
+    Ok(serde_json::from_slice(&body(response, 1 << 20).await?).unwrap_or_default())
+}

@@ -162,6 +162,11 @@ impl StoreSettings {
                     "Remove it, or correct `url`",
                 );
             }
+            // A Databricks host may name its workspace in a query.
+            let value = match (scope.kind(), *key) {
+                (Kind::Databricks, "endpoint") => value.split('?').next().unwrap_or(value),
+                _ => value,
+            };
             if let Some((what, next)) = misspelling(key, value) {
                 return wrong(key, what.into(), next);
             }
@@ -222,7 +227,7 @@ impl StoreSettings {
             ("endpoint", &[S3, Gcs, Azure, Databricks], secret(&self.endpoint)),
             ("anonymous", &[S3, Gcs, Azure], flag(self.anonymous)),
             ("region", &[S3], self.region.as_deref()),
-            ("profile", &[S3], self.profile.as_deref()),
+            ("profile", &[S3, Databricks], self.profile.as_deref()),
             ("access_key_id", &[S3], secret(&self.access_key_id)),
             ("secret_access_key", &[S3], secret(&self.secret_access_key)),
             ("session_token", &[S3], secret(&self.session_token)),

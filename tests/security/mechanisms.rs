@@ -200,6 +200,17 @@ fn oauth_with_librdkafkas_keys() {
 }
 
 #[test]
+fn oauth_with_a_local_token_server_named_without_a_scheme() {
+    let token = identity_provider::token("kafka", SystemTime::now() + Duration::from_secs(3600));
+    let answer = serde_json::json!({"access_token": token, "expires_in": 3599.5}).to_string();
+    let server = http::serve("http", move |_| (200, answer.clone()));
+    let login = native_oauth(server.trim_start_matches("http://"))
+        + "sasl.oauthbearer.method=oidc\nsasl.oauthbearer.client.id=unused\n\
+           sasl.oauthbearer.client.secret=unused";
+    Job::new("OAUTH", &login).assert_commits();
+}
+
+#[test]
 fn oauth_with_a_token_in_a_file() {
     let job = Job::new("OAUTH", "");
     let token = identity_provider::token("kafka", SystemTime::now() + Duration::from_secs(3600));
@@ -213,12 +224,11 @@ fn msk_iam_with_keys_from_the_environment() {
     Job::new("IAM", &properties::msk_iam("")).assert_commits();
 }
 
-#[test]
-fn msk_iam_with_a_profile_that_assumes_a_role() {
-    let sts = http::serve("http", |request| {
-        let is_from_profile =
-            request.header("authorization").is_some_and(|h| h.contains("=profile/"));
-        if !is_from_profile || !request.body.contains("role%2Fsync") {
+/// The URL of an STS that lets only this access key assume the role `sync`.
+fn sts_for(key: &'static str) -> String {
+    http::serve("http", move |request| {
+        let signed = request.header("authorization").unwrap_or_default();
+        if !signed.contains(&format!("={key}/")) || !request.body.contains("role%2Fsync") {
             return (403, String::new());
         }
         let credentials = "<AssumeRoleResponse><AssumeRoleResult><Credentials>\
@@ -226,15 +236,28 @@ fn msk_iam_with_a_profile_that_assumes_a_role() {
             <SessionToken>secret-of-session+/=</SessionToken><Expiration>2999-01-01T00:00:00Z</Expiration>\
             </Credentials></AssumeRoleResult></AssumeRoleResponse>";
         (200, credentials.into())
-    });
-    let options = r#"awsProfileName="work" awsRoleArn="arn:aws:iam::123456789012:role/sync""#;
+    })
+}
+
+#[test]
+fn msk_iam_with_keys_in_the_options_that_assume_a_role() {
+    let options = r#"awsRoleArn="arn:aws:iam::123456789012:role/sync" awsShouldUseFips="false"
+        awsRoleAccessKeyId="option" awsRoleSecretAccessKey="secret-of-option""#;
+    let mut job = Job::new("IAM", &properties::msk_iam(&options.replace('\n', "")));
+    job.environment.push(("AWS_ENDPOINT_URL", sts_for("option")));
+    job.assert_commits();
+}
+
+#[test]
+fn msk_iam_with_a_profile_that_assumes_a_role() {
+    let options = r#"awsProfileName="work" awsAddDefaultProviders="false" awsRoleArn="arn:aws:iam::123456789012:role/sync""#;
     let mut job = Job::new("IAM", &properties::msk_iam(options));
     let profile = "[work]\naws_access_key_id=profile\naws_secret_access_key=secret-of-profile";
     fs::write(job.path("credentials"), profile).unwrap();
     job.environment.extend([
         ("AWS_SHARED_CREDENTIALS_FILE", job.path("credentials")),
         ("AWS_ACCESS_KEY_ID", "someone-else".into()),
-        ("AWS_ENDPOINT_URL", sts),
+        ("AWS_ENDPOINT_URL", sts_for("profile")),
     ]);
     job.assert_commits();
 }

@@ -41,6 +41,9 @@ fn an_outage_of_the_token_endpoint_is_named_and_outlived() {
             job.finish_another();
             daemon.lines_with(&["ERROR", outage]).pop()
         });
+        // The broker's refusals of the old token must not take the outage's place as the cause.
+        daemon.wait_for_nth_log(3, &["still failing"]);
+        assert_eq!(daemon.lines_with(&["still failing", "invalid_token"]), [""; 0]);
         provider.set_down(false);
         job.group.wait_for(&job.finish_another());
         assert_eq!(daemon.lines_with(&["ERROR", outage]).len(), 1);

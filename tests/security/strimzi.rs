@@ -53,6 +53,21 @@ fn a_client_secret_from_an_option_or_from_the_variable_that_beats_it() {
 }
 
 #[test]
+fn the_client_secret_is_url_encoded_unless_that_is_turned_off() {
+    for (line, sent) in [
+        ("", "oauth:secret-of-ab%2Bcd%2Fef%3D"),
+        ("sasl.oauthbearer.header.urlencode=true", "oauth:secret-of-ab%2Bcd%2Fef%3D"),
+        ("sasl.oauthbearer.header.urlencode=false", "oauth:secret-of-ab+cd/ef="),
+    ] {
+        let expected = format!("Basic {}", BASE64_STANDARD.encode(sent));
+        let endpoint = accepting(move |request| request.header("authorization") == Some(&expected));
+        let job = job(&endpoint, "oauth.client.secret=\"secret-of-ab+cd/ef=\"");
+        job.set_properties(&(fs::read_to_string(job.path("client.properties")).unwrap() + line));
+        job.assert_commits();
+    }
+}
+
+#[test]
 fn a_refresh_token_a_password_and_an_assertion() {
     for (options, form) in [
         (

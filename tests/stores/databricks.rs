@@ -82,8 +82,31 @@ fn the_variables_login_is_not_sent_to_another_workspace() {
     Run::new(&[&place.table_with(""), &job.query()])
         .env("DATABRICKS_HOST", "http://127.0.0.1:1")
         .env("DATABRICKS_TOKEN", TOKEN)
-        .fails(&job, &["the variables are for another workspace"]);
+        .fails(&job, &["the variables or the profile are for another workspace"]);
     assert_eq!(place.files_api().workspace().requests, []);
+}
+
+#[test]
+fn a_host_that_does_not_describe_itself_has_the_usual_token_endpoint() {
+    let (place, job) = volume_and_job();
+    let answer = |status| {
+        Requests::answer(place.proxy(), move |request| {
+            http(status, "").filter(|_| request.contains("/.well-known/"))
+        })
+    };
+    answer("404 Not Found");
+    Run::new(&[&place.table(), &job.query()]).syncs(&job, 1);
+    answer("503 Busy");
+    Run::new(&[&place.table(), &job.query()]).fails(&job, &["store_unavailable", "answered 503"]);
+}
+
+#[test]
+fn the_secret_goes_to_the_named_host_whichever_the_host_names() {
+    let (place, job) = volume_and_job();
+    // The stand-in names its own address, and the table names the proxy in front of it.
+    let requests = Requests::record(place.proxy());
+    Run::new(&[&place.table(), &job.query()]).syncs(&job, 1);
+    assert_eq!(requests.count("POST /oidc/v1/token"), 1);
 }
 
 #[test]

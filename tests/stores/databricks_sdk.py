@@ -32,7 +32,8 @@ def read(folder: str) -> dict[str, object]:
 def outcome(folder: str) -> object:
     try:
         return read(folder)
-    except (NotFound, PermissionDenied) as error:
+    # A ValueError says that the settings give no login.
+    except (NotFound, PermissionDenied, ValueError) as error:
         return type(error).__name__
 
 

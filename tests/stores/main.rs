@@ -6,6 +6,7 @@ mod support;
 mod aws;
 mod azure;
 mod databricks;
+mod databricks_settings;
 mod every_store;
 mod gcs;
 mod globs;

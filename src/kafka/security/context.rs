@@ -9,10 +9,11 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaError;
 
 use super::diagnosis::{Failure, Symptom};
-use super::login::{Login, Renewal, Renewed, Token};
+use super::login::{Login, Renewed, Token};
 use super::redact::Redactor;
 use super::tls::Tls;
 use super::{Access, ClientSettings};
+use crate::credentials::renewal::Renewal;
 use crate::kafka::ffi;
 use crate::problem::{Problem, Reason};
 
@@ -93,7 +94,8 @@ impl Context {
         }
     }
 
-    /// Why the newest connection attempts failed, if no broker has answered since.
+    /// Why there is no token or ticket. Else why the newest connection attempts failed, if no
+    /// broker has answered since.
     pub fn diagnosis(&self) -> Option<Problem> {
         let health = self.health.lock();
         health.renewal.as_ref().or(health.connection.as_ref().map(|last| &last.problem)).cloned()
@@ -104,7 +106,6 @@ impl Context {
         let mut health = self.health.lock();
         health.has_worked = true;
         health.connection = None;
-        health.renewal = None;
     }
 
     /// Whether a broker took the connection, and only then turned the client down.
@@ -143,16 +144,16 @@ impl Context {
                 if renewal.is_failing() {
                     health.connection = None;
                 }
-                renewal.succeeded(now, valid_until);
+                renewal.succeeded(now, Some(valid_until));
             }
             Err(problem) => {
                 let problem = Problem { what: self.clean(&problem.what), ..problem };
-                if !renewal.is_valid(now) && !login.has_ticket() {
-                    self.health.lock().renewal = Some(problem);
-                } else if !renewal.is_failing() {
+                let holds = renewal.is_valid(now) || login.has_ticket();
+                if holds && !renewal.is_failing() {
                     let reason = problem.reason.as_str();
                     tracing::warn!(reason, "the login still holds, but was not renewed: {problem}");
                 }
+                self.health.lock().renewal = (!holds).then_some(problem);
                 renewal.failed(now);
             }
         }

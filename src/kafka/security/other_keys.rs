@@ -6,7 +6,7 @@ use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
 
-use super::keys::{Keys, Setting};
+use super::keys::{JAAS, Keys, Setting};
 use crate::problem::Problem;
 use crate::secret::Secret;
 
@@ -98,6 +98,24 @@ const WIDER_IN_JAVA: &[&str] = &[
     "socket.send.buffer.bytes",
 ];
 
+/// Java's switches that are off unless they are set. All but the first are JAAS options.
+const OFF_IN_JAVA: &[&str] = &[
+    "sasl.oauthbearer.header.urlencode",
+    "clearPass",
+    "debug",
+    "storePass",
+    "tryFirstPass",
+    "useFirstPass",
+];
+
+/// Whether the setting only spells out what Java or librdkafka does without it, as templates do.
+pub fn is_default(setting: &Setting) -> bool {
+    let key = setting.key.strip_prefix(JAAS).unwrap_or(&setting.key);
+    let native = ClientConfig::new().create_native_config().and_then(|config| config.get(key));
+    native.is_ok_and(|value| setting.is(&value))
+        || OFF_IN_JAVA.contains(&key) && setting.is("false")
+}
+
 fn starts_with_any(key: &str, starts: &[&str]) -> bool {
     starts.iter().any(|start| key.starts_with(start))
 }
@@ -121,6 +139,8 @@ pub fn take(keys: &mut Keys) -> Result<BTreeMap<String, Secret>, Problem> {
             return Err(setting.problem("is not a Kafka property", format!("Did you mean {meant}")));
         } else if setting.text().is_empty() {
             keys.note(&setting, "is ignored, since it has no value");
+        } else if starts_with_any(&setting.key, SECURITY) && is_default(&setting) {
+            keys.note(&setting, "is ignored, since it has its default value");
         } else if starts_with_any(&setting.key, SECURITY) {
             return Err(setting.problem(
                 "is a security setting that cannot be honoured",

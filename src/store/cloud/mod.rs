@@ -12,6 +12,7 @@ mod setup;
 mod xml;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -22,12 +23,15 @@ use tokio::time::Instant;
 
 pub use self::bucket::Bucket;
 use self::refusal::Refusal;
-use self::setup::{Client, LOGIN_PAUSE};
+use self::setup::Client;
 use super::StoreSettings;
 use super::backend::{Backend, File, Want};
 use super::fault::{Fault, causes, find_cause};
 use super::pool;
 use crate::problem::Reason;
+
+/// However many queries share a bucket, its client is made anew no more often than this.
+const LOGIN_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub struct Cloud {

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use aws_config::Region;
 use aws_config::environment::EnvironmentVariableRegionProvider;
 use aws_config::imds::region::ImdsRegionProvider;
 use aws_config::meta::region::RegionProviderChain;
 use aws_config::profile::ProfileFileRegionProvider;
+use aws_config::{Region, SdkConfig};
+use aws_sdk_sts::config::endpoint::{DefaultResolver, Params, ResolveEndpoint};
 use object_store::aws::AmazonS3Builder;
 
 use super::http::Connector;
@@ -23,18 +24,22 @@ pub async fn builder(
     settings: &StoreSettings,
     bucket_region: Option<String>,
 ) -> Result<AmazonS3Builder, Fault> {
-    let mut endpoint =
+    let endpoint =
         endpoint(settings, &["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"])?;
     let home_region = home_region(settings, endpoint.is_none()).await?;
     let login = login(settings);
-    if endpoint.is_none() {
-        let profile = login.loader().region(home_region.clone()).load().await;
-        let url = profile.endpoint_url();
-        endpoint =
-            url.map(|url| checked_endpoint(url, "the AWS profile's endpoint_url")).transpose()?;
-    }
     let region = bucket_region.unwrap_or_else(|| home_region.to_string());
-    let (address, virtual_hosted) = address(bucket, endpoint, &region, settings.virtual_hosted);
+    let (endpoint, is_aws) = match endpoint {
+        Some(endpoint) => (endpoint, false),
+        None => {
+            let aws = login.loader().region(home_region.clone()).load().await;
+            match aws.endpoint_url() {
+                Some(url) => (checked_endpoint(url, "the AWS profile's endpoint_url")?, false),
+                None => (aws_endpoint(&region, &aws).await?, true),
+            }
+        }
+    };
+    let (address, virtual_hosted) = address(bucket, endpoint, is_aws, settings.virtual_hosted);
     Ok(AmazonS3Builder::new()
         .with_bucket_name(bucket)
         .with_region(region)
@@ -54,21 +59,31 @@ pub fn build(builder: AmazonS3Builder) -> Result<Client, Fault> {
     )
 }
 
+/// Each of AWS's partitions has its own domain. The SDK has that list in every service's crate,
+/// and STS's crate is in this program anyway.
+async fn aws_endpoint(region: &str, aws: &SdkConfig) -> Result<String, Fault> {
+    let unknown = || {
+        let why = format!("AWS has no address for S3 in the region {region}");
+        Fault::misconfigured(why, "Correct the region, or set `endpoint` in a [stores.NAME] table")
+    };
+    let parameters = Params::builder().region(region).build().map_err(|_| unknown())?;
+    let sts = DefaultResolver::new().resolve_endpoint(&parameters).await.map_err(|_| unknown())?;
+    let (_, domain) = sts.url().split_once(&format!(".{region}.")).ok_or_else(unknown)?;
+    let fips = if aws.use_fips() == Some(true) { "-fips" } else { "" };
+    let dual_stack = if aws.use_dual_stack() == Some(true) { ".dualstack" } else { "" };
+    Ok(format!("https://s3{fips}{dual_stack}.{region}.{domain}"))
+}
+
 /// Where to send requests, and whether that address already names the bucket.
 fn address(
     bucket: &str,
-    endpoint: Option<String>,
-    region: &str,
+    endpoint: String,
+    is_aws: bool,
     virtual_hosted: Option<bool>,
 ) -> (String, bool) {
     // A dot in the bucket's name would make a host name that AWS's certificate does not cover.
     let is_label = bucket.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-    let virtual_hosted = virtual_hosted.unwrap_or(endpoint.is_none() && is_label);
-    let endpoint = endpoint.unwrap_or_else(|| {
-        let china = if region.starts_with("cn-") { ".cn" } else { "" };
-        format!("https://s3.{region}.amazonaws.com{china}")
-    });
-    if virtual_hosted {
+    if virtual_hosted.unwrap_or(is_aws && is_label) {
         (endpoint.replacen("://", &format!("://{bucket}."), 1), true)
     } else {
         (endpoint, false)
@@ -119,15 +134,32 @@ mod tests {
 
     #[test]
     fn the_bucket_goes_into_the_host_name_on_aws_or_when_asked() {
-        let own = || Some("https://store.example.com".to_owned());
-        for (bucket, endpoint, region, setting, expected) in [
-            ("lake", None, "eu-west-1", None, ("https://lake.s3.eu-west-1.amazonaws.com", true)),
-            ("a.lake", None, "cn-north-1", None, ("https://s3.cn-north-1.amazonaws.com.cn", false)),
-            ("lake", own(), "any", None, ("https://store.example.com", false)),
-            ("lake", own(), "any", Some(true), ("https://lake.store.example.com", true)),
+        for (bucket, is_aws, setting, expected) in [
+            ("lake", true, None, ("https://lake.s3.example", true)),
+            ("a.lake", true, None, ("https://s3.example", false)),
+            ("lake", false, None, ("https://s3.example", false)),
+            ("lake", false, Some(true), ("https://lake.s3.example", true)),
         ] {
-            let (address, virtual_hosted) = address(bucket, endpoint, region, setting);
+            let (address, virtual_hosted) =
+                address(bucket, "https://s3.example".into(), is_aws, setting);
             assert_eq!((address.as_str(), virtual_hosted), expected);
+        }
+    }
+
+    /// The expected hosts are those that botocore gives.
+    #[tokio::test]
+    async fn the_address_on_aws_follows_the_partition_fips_and_dual_stack() {
+        for (region, fips, dual_stack, host) in [
+            ("us-east-1", false, false, "s3.us-east-1.amazonaws.com"),
+            ("cn-north-1", false, false, "s3.cn-north-1.amazonaws.com.cn"),
+            ("eusc-de-east-1", false, false, "s3.eusc-de-east-1.amazonaws.eu"),
+            ("us-iso-east-1", false, false, "s3.us-iso-east-1.c2s.ic.gov"),
+            ("us-gov-west-1", true, false, "s3-fips.us-gov-west-1.amazonaws.com"),
+            ("eu-west-1", false, true, "s3.dualstack.eu-west-1.amazonaws.com"),
+            ("us-east-2", true, true, "s3-fips.dualstack.us-east-2.amazonaws.com"),
+        ] {
+            let aws = SdkConfig::builder().use_fips(fips).use_dual_stack(dual_stack).build();
+            assert_eq!(aws_endpoint(region, &aws).await, Ok(format!("https://{host}")));
         }
     }
 }

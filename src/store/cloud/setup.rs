@@ -12,9 +12,6 @@ use crate::store::settings::{is_endpoint, variable};
 
 pub type Client = Arc<dyn ObjectStore>;
 
-/// However many queries share a bucket, a failed login is tried again no sooner than this.
-pub const LOGIN_PAUSE: Duration = Duration::from_secs(5);
-
 /// Retries are few and quick, since the next poll tries again anyway.
 pub fn retries() -> RetryConfig {
     let backoff = BackoffConfig { max_backoff: Duration::from_secs(1), ..Default::default() };

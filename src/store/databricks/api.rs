@@ -9,8 +9,9 @@ use reqwest::header::{HeaderMap, LAST_MODIFIED, RETRY_AFTER};
 use reqwest::{Client, StatusCode};
 use tokio::sync::OnceCell;
 
-use super::login::{self, Access};
+use super::access::{ADVICE, Access, Login};
 use super::workspace::{Workspace, too_many_requests};
+use crate::credentials::renewal::Cache;
 use crate::credentials::web;
 use crate::secret::Secret;
 use crate::store::backend::MAX_FILE_SIZE;
@@ -26,7 +27,8 @@ const ESCAPED: &AsciiSet =
 #[derive(Debug)]
 pub struct Api {
     workspace: Arc<Workspace>,
-    access: Access,
+    pub access: Access,
+    issued: Cache<Secret, Fault>,
     /// Making it reads the system's certificates, so that waits for the first call.
     client: OnceCell<Client>,
 }
@@ -47,7 +49,7 @@ pub struct Answer {
 
 impl Api {
     pub fn new(workspace: Arc<Workspace>, access: Access) -> Self {
-        Self { workspace, access, client: OnceCell::new() }
+        Self { workspace, access, issued: Cache::new(), client: OnceCell::new() }
     }
 
     /// `None` if there is no such file or folder.
@@ -62,7 +64,7 @@ impl Api {
             } else {
                 self.workspace.got_through();
                 answer.status.is_server_error()
-                    || (answer.refuses_token() && self.access.forget(&token).await)
+                    || (answer.refuses_token() && self.may_replace(&token).await)
             };
             match answer.status {
                 StatusCode::OK => return Ok(Some(answer)),
@@ -91,12 +93,14 @@ impl Api {
     /// Gives the token that was sent, too.
     async fn send(&self, url: &str) -> Result<(Secret, Answer), Fault> {
         let client = self.client.get_or_try_init(|| self.connect()).await?;
-        // If a renewal hangs, there is time left for a request with the old token.
-        let token = self.access.token(client, self.workspace.limits.timeout / 2).await?;
+        let token = self.token(client).await?;
+        let mut request = client.get(url).bearer_auth(token.expose());
+        if let Some(id) = &self.access.workspace_id {
+            request = request.header("X-Databricks-Workspace-Id", id);
+        }
+        let response = self.access.send(request).await?;
         let unreachable =
             |error: reqwest::Error| Fault::unreachable(&self.access.host, &error.without_url());
-        let response =
-            client.get(url).bearer_auth(token.expose()).send().await.map_err(unreachable)?;
         let (status, headers) = (response.status(), response.headers());
         let retry_after = retry_after(headers);
         let last_modified = headers
@@ -111,6 +115,24 @@ impl Api {
             }
         };
         Ok((token, Answer { status, retry_after, last_modified, size, body }))
+    }
+
+    async fn token(&self, client: &Client) -> Result<Secret, Fault> {
+        let (id, secret) = match &self.access.login {
+            Login::Token(token) => return Ok(token.clone()),
+            Login::ServicePrincipal { id, secret } => (id, secret),
+        };
+        // If a renewal hangs, there is time left for a request with the old token.
+        let limit = self.workspace.limits.timeout / 2;
+        let fetch = || async {
+            let fetched = tokio::time::timeout(limit, self.access.log_in(client, id, secret)).await;
+            fetched.unwrap_or_else(|_| Err(Fault::timed_out(limit)))
+        };
+        self.issued.get(fetch).await
+    }
+
+    async fn may_replace(&self, refused: &Secret) -> bool {
+        !matches!(self.access.login, Login::Token(_)) && self.issued.forget(refused).await
     }
 
     async fn connect(&self) -> Result<Client, Fault> {
@@ -154,7 +176,7 @@ impl Answer {
             _ if self.is_throttling() => too_many_requests(),
             _ if self.refuses_token() => Fault::denied(
                 format!("the token was rejected or has expired (HTTP {status})"),
-                login::ADVICE,
+                ADVICE,
             ),
             403 => Fault::denied(
                 "access is denied (HTTP 403)",

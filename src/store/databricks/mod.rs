@@ -1,24 +1,29 @@
 //! Databricks volumes, through the Files API.
 
+mod access;
 mod api;
 mod login;
 mod rate;
 mod workspace;
 
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use object_store::ListResult;
 use object_store::path::{Path, PathPart};
+use parking_lot::Mutex;
 use serde::Deserialize;
 
-use self::api::{Api, Resource};
-use self::login::Access;
+use self::access::Access;
+use self::api::{Answer, Api, Resource};
 use self::workspace::{Limits, Workspace};
 use super::StoreSettings;
 use super::backend::{self, Backend, File, Want};
 use super::fault::Fault;
+use super::pool;
+use crate::problem::Reason;
 
 /// A volume's path has this many names: `Volumes/CATALOG/SCHEMA/VOLUME`.
 const VOLUME_DEPTH: usize = 4;
@@ -33,7 +38,9 @@ const LAST_MILLISECOND: i64 = 253_402_300_799_999;
 #[derive(Debug)]
 pub struct Volumes {
     /// A missing host or login is reported by each call, so that other queries go on.
-    api: Result<Api, Fault>,
+    api: Mutex<Result<Arc<Api>, Fault>>,
+    settings: StoreSettings,
+    tables: Vec<StoreSettings>,
 }
 
 /// The API leaves out a field that is zero, false or empty.
@@ -62,21 +69,32 @@ pub fn check_offline(root: &Path, settings: &StoreSettings) -> Result<(), Fault>
 impl Volumes {
     /// `tables` are all the Databricks tables, since those of one workspace share its limits.
     pub fn new(settings: &StoreSettings, tables: &[&StoreSettings]) -> Self {
-        let api = Access::find(settings).map(|access| {
-            let is_here = |table: &&StoreSettings| login::host(table).as_ref() == Ok(&access.host);
-            let limits = Limits::strictest(tables.iter().copied().filter(is_here));
-            Api::new(Workspace::shared(&access.host, limits), access)
-        });
-        Self { api }
+        let tables: Vec<_> = tables.iter().copied().cloned().collect();
+        Self { api: Mutex::new(connect(settings, &tables)), settings: settings.clone(), tables }
     }
 
-    fn api(&self) -> Result<&Api, Fault> {
-        self.api.as_ref().map_err(Fault::clone)
+    async fn get(&self, resource: Resource<'_>, path: &Path) -> Result<Option<Answer>, Fault> {
+        let api = self.api.lock().clone();
+        let answer = async { api?.get(resource, path).await }.await;
+        if answer.as_ref().is_err_and(|fault| fault.reason != Reason::StoreUnavailable) {
+            self.read_profile_again().await;
+        }
+        answer
+    }
+
+    /// The profile may have been corrected, or its token rotated.
+    async fn read_profile_again(&self) {
+        let (settings, tables) = (self.settings.clone(), self.tables.clone());
+        let Ok(new) = pool::run(move || connect(&settings, &tables)).await else { return };
+        let mut api = self.api.lock();
+        if api.as_ref().map(|api| &api.access) != new.as_ref().map(|new| &new.access) {
+            *api = new;
+        }
     }
 
     /// Every path in a volume that does not exist is "not found", just as a job that has not started.
     async fn require(&self, volume: &Path) -> Result<(), Fault> {
-        match self.api()?.get(Resource::Folder { page_size: 1, page_token: None }, volume).await? {
+        match self.get(Resource::Folder { page_size: 1, page_token: None }, volume).await? {
             Some(_) => Ok(()),
             None => Err(Fault::unavailable(
                 "the volume does not exist",
@@ -86,6 +104,13 @@ impl Volumes {
     }
 }
 
+fn connect(settings: &StoreSettings, tables: &[StoreSettings]) -> Result<Arc<Api>, Fault> {
+    let access = Access::find(settings)?;
+    let is_here = |table: &&_| Access::find(table).is_ok_and(|other| other.host == access.host);
+    let limits = Limits::strictest(tables.iter().filter(is_here));
+    Ok(Arc::new(Api::new(Workspace::shared(&access.host, limits), access)))
+}
+
 #[async_trait]
 impl Backend for Volumes {
     /// Sends a GET even when the content is not wanted, since only a body says why access is denied.
@@ -93,7 +118,7 @@ impl Backend for Volumes {
         if volume_of(file)? == *file {
             return Ok(None);
         }
-        let Some(answer) = self.api()?.get(Resource::File, file).await? else { return Ok(None) };
+        let Some(answer) = self.get(Resource::File, file).await? else { return Ok(None) };
         let modified = answer.last_modified.ok_or_else(api::not_understood)?;
         let meta = backend::meta(file.clone(), answer.size, modified);
         let content = if want.reads(&meta) { answer.body.into() } else { Bytes::new() };
@@ -105,7 +130,7 @@ impl Backend for Volumes {
         let (mut listing, mut page_token) = (backend::empty_listing(), None);
         for _ in 0..MAX_PAGES {
             let resource = Resource::Folder { page_size: 1000, page_token: page_token.as_deref() };
-            let Some(answer) = self.api()?.get(resource, folder).await? else {
+            let Some(answer) = self.get(resource, folder).await? else {
                 return self.require(&volume).await.map(|()| backend::empty_listing());
             };
             let page: Page =

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use axum::extract::{Query, State};
+use axum::extract::{Query, Request, State};
 use axum::http::{HeaderMap, StatusCode, Uri, header};
-use axum::response::{IntoResponse, Response};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
@@ -21,6 +22,7 @@ use tokio::runtime::Runtime;
 pub const TOKEN: &str = "dapi-HUSH";
 pub const CLIENT_ID: &str = "reader";
 pub const CLIENT_SECRET: &str = "dose-HUSH";
+pub const ACCOUNT_ID: &str = "acme";
 
 #[derive(Clone)]
 pub struct FilesApi {
@@ -32,6 +34,13 @@ pub struct FilesApi {
 pub struct Workspace {
     volume: String,
     folder: PathBuf,
+    /// With this id, the host is an account's. It has the account's token endpoint, and refuses a
+    /// request that does not name this workspace.
+    pub id_in_account: Option<&'static str>,
+    /// Whether an account's host leaves it to the client to know the account.
+    pub is_shared_by_accounts: bool,
+    /// Requests whose path starts like this are turned away as Private Link does it.
+    pub private_paths: Option<&'static str>,
     pub is_granted: bool,
     /// A page holds no more, whatever the client asks for.
     pub largest_page: usize,
@@ -51,6 +60,9 @@ impl FilesApi {
         let workspace = Workspace {
             volume: volume.into(),
             folder: folder.into(),
+            id_in_account: None,
+            is_shared_by_accounts: false,
+            private_paths: None,
             is_granted: true,
             largest_page: 1000,
             token_lifetime: Duration::from_secs(3600),
@@ -64,7 +76,11 @@ impl FilesApi {
             .route("/.well-known/databricks-config", get(describe))
             .route("/oidc/.well-known/oauth-authorization-server", get(endpoints))
             .route("/oidc/v1/token", post(issue_token))
+            .route("/oidc/accounts/acme/.well-known/oauth-authorization-server", get(endpoints))
+            .route("/oidc/accounts/acme/v1/token", post(issue_token))
             .route("/api/2.0/fs/{*path}", get(serve))
+            .route("/login.html", get("<html>Sign in</html>"))
+            .layer(middleware::from_fn_with_state(api.clone(), admit))
             .with_state(api.clone());
         runtime.spawn(async { axum::serve(listener, routes).await });
         api
@@ -75,12 +91,39 @@ impl FilesApi {
     }
 }
 
-async fn describe(State(api): State<FilesApi>) -> Json<Value> {
-    Json(json!({ "oidc_endpoint": format!("{}/oidc", api.url) }))
+async fn admit(State(api): State<FilesApi>, request: Request, next: Next) -> Response {
+    let path = request.uri().path();
+    let (private_paths, id) = {
+        let workspace = api.workspace();
+        (workspace.private_paths, workspace.id_in_account)
+    };
+    if private_paths.is_some_and(|start| path.starts_with(start)) && path != "/login.html" {
+        return Redirect::to("/login.html?error=private-link-validation-error:1").into_response();
+    }
+    let named = request.headers().get("x-databricks-workspace-id");
+    let is_astray = id.is_some_and(|id| {
+        path == "/oidc/v1/token" || path.starts_with("/api/") && named.is_none_or(|it| it != id)
+    });
+    if is_astray {
+        return error(StatusCode::FORBIDDEN, "PERMISSION_DENIED", "Invalid Token");
+    }
+    next.run(request).await
 }
 
-async fn endpoints(State(api): State<FilesApi>) -> Json<Value> {
-    let at = |name| format!("{}/oidc/v1/{name}", api.url);
+async fn describe(State(api): State<FilesApi>) -> Json<Value> {
+    let workspace = api.workspace();
+    Json(match workspace.id_in_account {
+        None => json!({ "oidc_endpoint": format!("{}/oidc", api.url) }),
+        Some(_) => json!({
+            "oidc_endpoint": format!("{}/oidc/accounts/{{account_id}}", api.url),
+            "account_id": (!workspace.is_shared_by_accounts).then_some(ACCOUNT_ID),
+        }),
+    })
+}
+
+async fn endpoints(State(api): State<FilesApi>, uri: Uri) -> Json<Value> {
+    let issuer = uri.path().split("/.well-known").next().unwrap();
+    let at = |name| format!("{}{issuer}/v1/{name}", api.url);
     Json(json!({ "authorization_endpoint": at("authorize"), "token_endpoint": at("token") }))
 }
 

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use url::Url;
 
-use super::super::keys;
+use super::super::keys::{self, Keys};
 use super::super::tls::Authorities;
 use super::assertion::Assertion;
 use crate::credentials::oauth::{self, Issued, Refusal};
@@ -13,6 +13,7 @@ use crate::credentials::web;
 use crate::problem::{Problem, Reason};
 use crate::secret::Secret;
 
+pub const URL_ENCODE: &str = "sasl.oauthbearer.header.urlencode";
 pub const JWT_BEARER_GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 pub const JWT_ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 
@@ -57,7 +58,7 @@ pub struct Grant {
     pub authorities: Option<Authorities>,
     pub verifies_host: bool,
     /// The client's id and secret, for a Basic header.
-    pub client: Option<(String, Secret)>,
+    client: Option<(String, Secret)>,
     form: Vec<(&'static str, Field)>,
     /// The next step when the endpoint's certificate is not trusted.
     trust_advice: &'static str,
@@ -84,6 +85,17 @@ impl Grant {
 
     pub fn add(&mut self, name: &'static str, field: Field) {
         self.form.push((name, field));
+    }
+
+    /// RFC 6749 has the id and the secret URL-encoded. Some providers expect them raw.
+    pub fn set_client(&mut self, keys: &mut Keys, id: &str, secret: &str, encodes: bool) {
+        let [sent_id, sent_secret] = [id, secret].map(|text| match encodes {
+            true => url::form_urlencoded::byte_serialize(text.as_bytes()).collect(),
+            false => text.to_owned(),
+        });
+        keys.redactor.add(secret);
+        keys.redactor.add(&format!("{sent_id}:{sent_secret}"));
+        self.client = Some((sent_id, Secret::new(sent_secret)));
     }
 
     pub fn place(&self) -> String {

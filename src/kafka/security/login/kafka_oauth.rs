@@ -4,15 +4,14 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use url::Url;
+use url::{Host, Url};
 
 use super::super::keys::{JAAS, Keys, Setting};
 use super::super::tls::{self, Authorities, Fault};
 use super::assertion::Assertion;
-use super::grant::{Field, Grant, JWT_ASSERTION_TYPE, JWT_BEARER_GRANT};
+use super::grant::{Field, Grant, JWT_ASSERTION_TYPE, JWT_BEARER_GRANT, URL_ENCODE};
 use super::oidc::{Oidc, Source};
 use crate::problem::Problem;
-use crate::secret::Secret;
 
 const ENDPOINT: &str = "sasl.oauthbearer.token.endpoint.url";
 const CLIENT_ID: (&str, &str) = ("sasl.oauthbearer.client.id", "clientId");
@@ -45,7 +44,9 @@ pub fn take(keys: &mut Keys, is_jwt_bearer: bool) -> Result<Oidc, Problem> {
             format!("Set {ENDPOINT}, or name the vendor's sasl.login.callback.handler.class"),
         )
     })?;
-    let source = if let Some(grant) = Grant::at(endpoint.text(), TRUST_ADVICE) {
+    let scheme = if is_bare_loopback(endpoint.text()) { "http://" } else { "" };
+    let url = format!("{scheme}{}", endpoint.text());
+    let source = if let Some(grant) = Grant::at(&url, TRUST_ADVICE) {
         Source::Endpoint(take_grant(keys, grant, &endpoint, is_jwt_bearer)?)
     } else {
         let url = Url::parse(endpoint.text()).ok().filter(|url| url.scheme() == "file");
@@ -68,6 +69,16 @@ pub fn take(keys: &mut Keys, is_jwt_bearer: bool) -> Result<Oidc, Problem> {
     Ok(oidc)
 }
 
+/// Google's recipe for librdkafka names a local server without a scheme, which curl takes for http.
+/// For any other host, that guess would send the secret over the network unencrypted.
+fn is_bare_loopback(address: &str) -> bool {
+    Url::parse(&format!("http://{address}")).is_ok_and(|url| match url.host() {
+        Some(Host::Ipv4(ip)) => ip.is_loopback(),
+        Some(Host::Ipv6(ip)) => ip.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    })
+}
+
 fn take_one_of(keys: &mut Keys, key: &str, allowed: &[&str]) -> Result<Option<Setting>, Problem> {
     match keys.take(key) {
         Some(setting) if !allowed.iter().any(|value| setting.is(value)) => Err(setting.problem(
@@ -84,7 +95,7 @@ fn take_grant(
     endpoint: &Setting,
     is_jwt_bearer: bool,
 ) -> Result<Grant, Problem> {
-    let encodes = keys.take("sasl.oauthbearer.header.urlencode").map_or(Ok(false), |s| s.flag())?;
+    let encodes = keys.take(URL_ENCODE).map_or(Ok(false), |s| s.flag())?;
     let [id, secret] =
         [CLIENT_ID, CLIENT_SECRET].map(|(key, option)| keys.take_key_or_option(key, option));
     let has = |key| keys.has(&format!("{ASSERTION}{key}"));
@@ -109,13 +120,7 @@ fn take_grant(
     } else {
         grant.add("grant_type", Field::fixed("client_credentials"));
         let (id, secret) = (required(&id, CLIENT_ID)?, required(&secret, CLIENT_SECRET)?);
-        let [sent_id, sent_secret] = [id, secret].map(|text| match encodes {
-            true => url::form_urlencoded::byte_serialize(text.as_bytes()).collect(),
-            false => text.to_owned(),
-        });
-        keys.redactor.add(secret);
-        keys.redactor.add(&format!("{sent_id}:{sent_secret}"));
-        grant.client = Some((sent_id, Secret::new(sent_secret)));
+        grant.set_client(keys, id, secret, encodes);
         keys.ignore(|key| key.starts_with(ASSERTION), "the client secret is used");
     }
     if let Some(secret) = secret.filter(|_| uses_assertion) {

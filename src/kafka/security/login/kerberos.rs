@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use rdkafka::ClientConfig;
 
 use super::super::keys::{JAAS, Keys, Setting};
+use super::super::other_keys::is_default;
 use crate::problem::{Problem, Reason};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
@@ -36,7 +37,7 @@ impl Kerberos {
         if !cfg!(feature = "kerberos") {
             return Err(Problem::configuration(
                 "the mechanism is GSSAPI (Kerberos), which this build lacks",
-                "Build with `--features kerberos`, or set sasl.mechanism to another mechanism",
+                "Use the Debian package or the container image, which have it, or build with `--features kerberos`",
             ));
         }
         let text = |setting: Setting| setting.text().to_owned();
@@ -44,7 +45,7 @@ impl Kerberos {
         let principal = keys.take_key_or_option("sasl.kerberos.principal", "principal").map(text);
         let interval = take_interval(keys)?;
         let ticket = take_ticket(keys, principal.is_some())?;
-        let kinit = keys.take("sasl.kerberos.kinit.cmd");
+        let kinit = keys.take("sasl.kerberos.kinit.cmd").filter(|command| !is_default(command));
         if let Some(command) =
             kinit.as_ref().filter(|kinit| kinit.text().contains(char::is_whitespace))
         {

@@ -2,24 +2,24 @@
 
 mod assertion;
 mod classes;
+mod fetch;
 mod google;
 mod grant;
 mod kafka_oauth;
 mod kerberos;
 mod msk;
 mod oidc;
-mod renewal;
 mod strimzi;
 mod token;
 
 use rdkafka::ClientConfig;
 
 use self::classes::Wish;
+pub use self::fetch::Renewed;
 use self::google::Google;
 use self::kerberos::Kerberos;
 use self::msk::MskIam;
 use self::oidc::Oidc;
-pub use self::renewal::{Renewal, Renewed};
 pub use self::token::Token;
 use super::keys::{JAAS, Keys, Setting};
 use crate::problem::Problem;
@@ -62,7 +62,7 @@ impl Login {
         let login = match (mechanism, wish) {
             ("GSSAPI", _) => Self::Kerberos(Kerberos::take(keys)?),
             ("AWS_MSK_IAM", _) | ("OAUTHBEARER", Wish::MskIam) => {
-                Self::MskIam(MskIam::take(keys, bootstrap_server))
+                Self::MskIam(MskIam::take(keys, bootstrap_server)?)
             }
             ("OAUTHBEARER", Wish::Google) => Self::Google(Google::find()?),
             ("OAUTHBEARER", Wish::Strimzi) => Self::Oidc(strimzi::take(keys)?),

@@ -14,12 +14,21 @@ use url::Url;
 
 use super::super::keys::{JAAS, Keys};
 use super::token::Token;
-use crate::credentials::aws::{AwsLogin, Role};
+use crate::credentials::aws::{AccessKeys, AwsLogin, Role};
 use crate::problem::{Problem, Reason};
 use crate::secret::Secret;
 
 const LIFETIME: Duration = Duration::from_secs(900);
 const JAVA_ONLY: [&str; 3] = ["awsDebugCreds", "awsMaxRetries", "awsMaxBackOffTimeMs"];
+const FOR_A_ROLE: [&str; 7] = [
+    "awsRoleAccessKeyId",
+    "awsRoleExternalId",
+    "awsRoleSecretAccessKey",
+    "awsRoleSessionName",
+    "awsRoleSessionToken",
+    "awsShouldUseFips",
+    "awsStsRegion",
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct MskIam {
@@ -29,26 +38,26 @@ pub struct MskIam {
 }
 
 impl MskIam {
-    pub fn take(keys: &mut Keys, bootstrap_server: &str) -> Self {
-        keys.ignore(
-            |key| key.strip_prefix(JAAS).is_some_and(|option| JAVA_ONLY.contains(&option)),
-            "only Java has it",
-        );
-        let mut option = |name| keys.take_option(name).map(|setting| setting.text().to_owned());
-        let profile = option("awsProfileName");
-        let role = option("awsRoleArn").map(|arn| Role {
-            arn,
-            session_name: option("awsRoleSessionName"),
-            sts_region: option("awsStsRegion"),
-            external_id: option("awsRoleExternalId").map(Secret::new),
-            sts_endpoint: None,
-        });
-        keys.ignore(|key| key.strip_prefix(JAAS) == Some("awsStsRegion"), "no role is assumed");
-        if let Some(id) = role.as_ref().and_then(|role| role.external_id.as_ref()) {
-            keys.redactor.add(id.expose());
+    pub fn take(keys: &mut Keys, bootstrap_server: &str) -> Result<Self, Problem> {
+        let is_among = |key: &str, options: &[&str]| {
+            key.strip_prefix(JAAS).is_some_and(|option| options.contains(&option))
+        };
+        keys.ignore(|key| is_among(key, &JAVA_ONLY), "only Java has it");
+        let profile = keys.take_option("awsProfileName").map(|name| name.text().to_owned());
+        let mut login = AwsLogin { keys: None, profile, role: None };
+        if let Some(arn) = keys.take_option("awsRoleArn") {
+            login.keys = take_access_keys(keys);
+            login.role = Some(take_role(keys, arn.text())?);
         }
-        let region = bootstrap_server.split(',').find_map(region_of);
-        Self { region, login: AwsLogin { keys: None, profile, role } }
+        keys.ignore(|key| is_among(key, &FOR_A_ROLE), "no role is assumed with it");
+        let uses_default_chain = login.profile.is_none() && login.role.is_none();
+        if let Some(setting) = keys.take_option("awsAddDefaultProviders")
+            && setting.flag()? != uses_default_chain
+        {
+            let rule = "the default chain is used exactly when no profile or role is named";
+            keys.note(&setting, format_args!("is ignored, since {rule}"));
+        }
+        Ok(Self { region: bootstrap_server.split(',').find_map(region_of), login })
     }
 
     pub async fn fetch(&self) -> Result<Token, Problem> {
@@ -73,6 +82,33 @@ impl MskIam {
             failure(format!("cannot sign the MSK IAM token: {error}"), "Check the AWS region")
         })
     }
+}
+
+fn take_role(keys: &mut Keys, arn: &str) -> Result<Role, Problem> {
+    let mut text = |name| keys.take_option(name).map(|setting| setting.text().to_owned());
+    Ok(Role {
+        arn: arn.to_owned(),
+        session_name: text("awsRoleSessionName"),
+        sts_region: text("awsStsRegion"),
+        external_id: take_secret(keys, "awsRoleExternalId"),
+        uses_fips: keys.take_option("awsShouldUseFips").map_or(Ok(false), |it| it.flag())?,
+        sts_endpoint: None,
+    })
+}
+
+/// The keys that assume the role. As in Amazon's library, half a pair counts for nothing.
+fn take_access_keys(keys: &mut Keys) -> Option<AccessKeys> {
+    let [id, secret] = ["awsRoleAccessKeyId", "awsRoleSecretAccessKey"];
+    keys.has(&format!("{JAAS}{secret}")).then_some(())?;
+    Some(AccessKeys {
+        id: take_secret(keys, id)?,
+        secret: take_secret(keys, secret)?,
+        session_token: take_secret(keys, "awsRoleSessionToken"),
+    })
+}
+
+fn take_secret(keys: &mut Keys, option: &str) -> Option<Secret> {
+    keys.take_option(option).inspect(|it| keys.redactor.add(it.text())).map(|it| it.secret())
 }
 
 /// Brokers are named like `b-1.name.id.c2.kafka.eu-west-1.amazonaws.com`.

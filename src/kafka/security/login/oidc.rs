@@ -6,7 +6,8 @@ use std::time::{Duration, SystemTime};
 use super::super::keys::{JAAS, Keys, Setting};
 use super::grant::{Field, Grant};
 use super::token::{self, Token};
-use crate::credentials::oauth::{self, ASSUMED_LIFETIME, LONGEST_LIFETIME};
+use crate::credentials::oauth;
+use crate::credentials::renewal::{ASSUMED_LIFETIME, LONGEST_LIFETIME};
 use crate::problem::{Problem, Reason};
 use crate::secret::Secret;
 

@@ -2,7 +2,7 @@
 
 use super::super::keys::{JAAS, Keys, Setting};
 use super::super::tls::Authorities;
-use super::grant::{Field, Grant, JWT_ASSERTION_TYPE};
+use super::grant::{Field, Grant, JWT_ASSERTION_TYPE, URL_ENCODE};
 use super::oidc::{Oidc, Source};
 use crate::problem::Problem;
 
@@ -59,9 +59,11 @@ pub fn take(keys: &mut Keys) -> Result<Oidc, Problem> {
     for option in OPTIONS.map(|option| format!("oauth.{option}")) {
         keys.set_option_from_variable(&option, &option.to_uppercase().replace('.', "_"));
     }
+    // Strimzi has encoded since 0.18. Kafka's own handler does so only when it is told to.
+    let encodes = keys.take(URL_ENCODE).map_or(Ok(true), |setting| setting.flag())?;
     let mut oidc = Oidc::new(match take_token(keys, "access.token") {
         Some(token) => Source::Given(token),
-        None => Source::Endpoint(take_grant(keys)?),
+        None => Source::Endpoint(take_grant(keys, encodes)?),
     });
     if let Some(claim) = take_option(keys, "username.claim") {
         oidc.user_claim = claim.text().into();
@@ -89,7 +91,7 @@ pub fn take(keys: &mut Keys) -> Result<Oidc, Problem> {
 }
 
 /// The order of the grants is Strimzi's: refresh token, password, client secret, assertion.
-fn take_grant(keys: &mut Keys) -> Result<Grant, Problem> {
+fn take_grant(keys: &mut Keys, encodes: bool) -> Result<Grant, Problem> {
     let mut grant = take_endpoint(keys)?;
     let id = required(keys, "client.id")?;
     let secret = take_option(keys, "client.secret");
@@ -118,10 +120,7 @@ fn take_grant(keys: &mut Keys) -> Result<Grant, Problem> {
         }
     }
     match secret {
-        Some(secret) => {
-            keys.redactor.add(secret.text());
-            grant.client = Some((id.text().into(), secret.secret()));
-        }
+        Some(secret) => grant.set_client(keys, id.text(), secret.text(), encodes),
         None => grant.add("client_id", Field::fixed(id.text())),
     }
     for name in ["scope", "audience"] {

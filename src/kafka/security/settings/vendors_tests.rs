@@ -84,6 +84,86 @@ fn a_brokers_keys_and_javas_own_values_are_ignored_with_a_note_each() {
     }
 }
 
+const MSK: &str = "security.protocol=SASL_SSL\nsasl.mechanism=AWS_MSK_IAM\n";
+
+fn msk(options: &str) -> String {
+    format!("{MSK}sasl.jaas.config=IAMLoginModule required {options};\n")
+}
+
+#[test]
+fn msks_options_are_honoured_or_noted_as_amazons_library_treats_them() {
+    let role = "awsRoleArn=\"arn:aws:iam::1:role/a\"";
+    let pair = "awsRoleAccessKeyId=a awsRoleSecretAccessKey=hunter2";
+    for (options, ignored) in [
+        ("awsProfileName=a awsAddDefaultProviders=false".into(), 0),
+        ("awsAddDefaultProviders=true".into(), 0),
+        ("awsProfileName=a awsAddDefaultProviders=true".into(), 1),
+        ("awsShouldUseFips=false awsRoleSessionName=a awsRoleExternalId=hunter2".into(), 3),
+        (format!("{pair} awsRoleSessionToken=hunter2"), 3),
+        (format!("{role} {pair} awsRoleSessionToken=hunter2 awsShouldUseFips=false"), 0),
+        (format!("{role} awsRoleAccessKeyId=a"), 1),
+        (format!("{role} awsRoleSecretAccessKey=hunter2"), 1),
+    ] {
+        let settings = resolve(&msk(&options), &[]).unwrap();
+        assert_eq!(settings.notes().len(), ignored, "{options}: {:?}", settings.notes());
+        assert!(!format!("{settings:?}").contains("hunter2"));
+    }
+    let fips = resolve(&msk(&format!("{role} awsShouldUseFips=true")), &[]).unwrap();
+    assert!(format!("{fips:?}").contains("uses_fips: true"));
+    assert_refused(&msk("awsMskRegionProvider=com.corp.Regions"), "cannot be honoured");
+}
+
+#[test]
+fn a_value_that_asks_for_nothing_new_is_refused_by_no_login() {
+    let handler = |class: &str| format!("{OAUTH}sasl.login.callback.handler.class={class}\n");
+    let endpoint = format!("{OAUTH}sasl.oauthbearer.token.endpoint.url=");
+    let mut logins = vec![
+        format!("{PLAIN}sasl.password=b\n"),
+        format!("{endpoint}file:/token\n"),
+        format!(
+            "{endpoint}https://id.example\nsasl.jaas.config=OAuthBearerLoginModule required \
+             clientId=a clientSecret=b debug=false ssl.endpoint.identification.algorithm=https;\n"
+        ),
+        handler("JaasClientOauthLoginCallbackHandler")
+            + "sasl.jaas.config=OAuthBearerLoginModule required oauth.access.token=a;\n",
+        msk(""),
+    ];
+    logins.extend(cfg!(feature = "kerberos").then(|| {
+        "security.protocol=SASL_SSL\nsasl.jaas.config=Krb5LoginModule required useKeyTab=false \
+         useFirstPass=false tryFirstPass=false storePass=false clearPass=false;\n"
+            .into()
+    }));
+    for defaults in [
+        include_str!("../../../../tests/security/defaults/java.properties"),
+        include_str!("../../../../tests/security/defaults/librdkafka.properties"),
+    ] {
+        for login in &logins {
+            resolve(&format!("{defaults}{login}"), &[]).expect(login);
+        }
+    }
+    for line in ["sasl.oauthbearer.sub.claim.name=email", "sasl.oauthbearer.header.urlencode=true"]
+    {
+        assert_refused(&(msk("") + line), "cannot be honoured");
+    }
+}
+
+#[test]
+fn an_endpoint_without_a_scheme_is_http_only_on_loopback() {
+    let file = |endpoint: &str| {
+        format!(
+            "{OAUTH}sasl.oauthbearer.token.endpoint.url={endpoint}\n\
+             sasl.oauthbearer.client.id=a\nsasl.oauthbearer.client.secret=hunter2"
+        )
+    };
+    for endpoint in ["localhost:14293", "127.0.0.1:14293/token", "[::1]:14293"] {
+        let shown = format!("{:?}", resolve(&file(endpoint), &[]).unwrap());
+        assert!(shown.contains(&format!("http://{endpoint}")), "{shown}");
+    }
+    for endpoint in ["id.example:80", "localhost.example", "localhost:1@id.example", "192.0.2.1"] {
+        assert_refused(&file(endpoint), "is not an https, http or file URL");
+    }
+}
+
 #[test]
 fn a_missing_mechanism_is_named_as_the_cause() {
     let said = match resolve("security.protocol=SASL_SSL", &[]) {
