@@ -15,7 +15,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     cargo build --release --locked --features kerberos \
     && install -D target/release/spark-offset-sync /out/bin/spark-offset-sync \
     && install -D -m 644 LICENSE /out/share/doc/spark-offset-sync/LICENSE \
-    && scripts/notices >/out/share/doc/spark-offset-sync/THIRD-PARTY \
+    && scripts/notices --features kerberos >/out/share/doc/spark-offset-sync/THIRD-PARTY \
     && gzip -9n /out/share/doc/spark-offset-sync/THIRD-PARTY
 
 FROM ${RUN_IMAGE}

@@ -10,7 +10,7 @@ use openssl::ssl::{SslConnector, SslMethod, SslVerifyMode};
 use openssl::x509::store::X509StoreBuilder;
 use openssl::x509::{X509, X509VerifyResult};
 
-use super::tls::Tls;
+use super::tls::{Tls, system_bundle};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -29,6 +29,8 @@ pub fn rejected_certificate(broker: &str, tls: &Tls) -> Option<Rejection> {
             store.add_cert(authority).ok()?;
         }
         connector.set_cert_store(store.build());
+    } else if let Some(bundle) = system_bundle() {
+        connector.set_ca_file(bundle).ok()?;
     }
     first_rejection(connector, broker, tls.verifies_host)
 }

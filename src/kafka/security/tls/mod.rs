@@ -11,6 +11,7 @@ mod store;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use openssl::ssl::{SslContext, SslMethod, cipher_name};
 use rdkafka::ClientConfig;
@@ -19,6 +20,7 @@ pub use self::fault::Fault;
 pub use self::material::{Authorities, Identity, distinguished_name};
 pub use self::pem::private_key;
 use super::keys::{Keys, Setting};
+use super::other_keys::is_default;
 use crate::problem::Problem;
 
 /// These are librdkafka's own keys, and are passed on unchanged.
@@ -51,6 +53,8 @@ pub struct Tls {
 impl Tls {
     pub fn take(keys: &mut Keys) -> Result<Self, Problem> {
         let mut passed_on = keys.take_all(|key| NATIVE.contains(&key));
+        // An OpenSSL without engines would refuse even the default of ssl.engine.id.
+        passed_on.retain(|setting| !is_default(setting));
         let revocations = keys.take("ssl.crl.location");
         let revoked = revocations.as_ref().map(Setting::read_file).transpose()?;
         passed_on.extend(revocations);
@@ -85,6 +89,8 @@ impl Tls {
             );
         if let Some(authorities) = &self.authorities {
             config.set("ssl.ca.pem", &authorities.pem);
+        } else if let Some(bundle) = system_bundle() {
+            config.set("ssl.ca.location", bundle.to_string_lossy());
         }
         if let Some(identity) = &self.identity {
             config
@@ -92,6 +98,13 @@ impl Tls {
                 .set("ssl.key.pem", identity.key_pem.expose());
         }
     }
+}
+
+/// The file with the system's authorities, if OpenSSL has to be told. The portable build has its
+/// own OpenSSL, which reads the two variables but knows no distribution's paths.
+pub fn system_bundle() -> Option<PathBuf> {
+    let is_lost = cfg!(portable) && !openssl_probe::has_ssl_cert_env_vars();
+    is_lost.then(openssl_probe::probe)?.cert_file
 }
 
 fn take_host_check(keys: &mut Keys) -> Result<bool, Problem> {
