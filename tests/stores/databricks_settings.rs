@@ -96,7 +96,7 @@ fn a_profile_gives_what_the_variables_leave_out() {
          [jobs]\n{place}client_id: <id>\nclient_secret=<secret>\nauth_type = oauth-m2m\n\
          [bare]\n{place}"
     );
-    setup.both_read("", &format!("[DEFAULT]\n{place}token = <token>\n").replace('\n', "\r\n"));
+    setup.both_read("", &format!("[DEFAULT]\n{place}Token = <token>\n").replace('\n', "\r\n"));
     setup.both_read("CONFIG_PROFILE=jobs CONFIG_FILE=~/.databrickscfg", &profiles);
     setup.both_read("", &format!("{profiles}[__settings__]\ndefault_profile = jobs\n"));
     setup.both_read("CONFIG_PROFILE=bare TOKEN=<token>", &profiles);

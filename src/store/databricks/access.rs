@@ -125,7 +125,9 @@ impl Values {
         let name = name.filter(|name| !name.is_empty());
         match (file.section(name.or(Some("DEFAULT"))), name) {
             (None, Some(name)) => Err(unusable(format!("{path} has no profile {name}"))),
-            (profile, _) => Ok(Self::new(|key| Some(profile?.get(key)?.to_owned()))),
+            (profile, _) => Ok(Self::new(|wanted| {
+                Some(profile?.iter().find(|(key, _)| key.eq_ignore_ascii_case(wanted))?.1.into())
+            })),
         }
     }
 
