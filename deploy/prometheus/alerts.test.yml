@@ -49,6 +49,80 @@ tests:
       - { expr: *firing, eval_time: 14m, exp_samples: *stalled }
       - { expr: *firing, eval_time: 15m, exp_samples: *stalled }
 
+  - name: the page gives the cause, the time since the last batch and the time to loss, as far as they are known
+    interval: 1m
+    input_series:
+      - *daemon
+      - { series: 'spark_offset_sync_query_state{query="a \"b\"", group="g", state="stalled"}', values: 1+0x60 }
+      - { series: 'spark_offset_sync_stall_is_tentative{query="a \"b\"", group="g"}', values: 0+0x60 }
+      - { series: 'spark_offset_sync_query_diagnosis{query="a \"b\"", group="g", cause="in_batch"}', values: 1+0x60 }
+      - { series: 'spark_offset_sync_last_batch_timestamp_seconds{query="a \"b\"", group="g"}', values: 600+0x60 }
+      - { series: 'spark_offset_sync_time_to_loss_seconds{query="a \"b\"", group="g"}', values: 7200+0x60 }
+      - { series: 'spark_offset_sync_query_state{query="bare", state="stalled"}', values: 1+0x60 }
+    alert_rule_test:
+      - alertname: SparkJobStalled
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { query: 'a "b"', group: g, severity: critical }
+            exp_annotations:
+              summary: Spark query a "b" is stalled (in_batch). Its last batch finished 20m 0s ago. Kafka may delete its waiting records in 2h 0m 0s.
+              runbook_url: &runbook docs/runbook.md#sparkjobstalled
+              description: &description >-
+                With not_running, the job has planned no batch for the records that wait, so start it. With in_batch,
+                it is stuck in a batch or died in it, so look at the driver's log. With not_reading, its batches
+                leave records unread, so restart it. The status page says what was expected of the job, and
+                whether a damaged file keeps it from starting.
+          - exp_labels: { query: bare, severity: critical }
+            exp_annotations: { summary: Spark query bare is stalled., runbook_url: *runbook, description: *description }
+
+  - name: a tentative stall is a warning, and the page takes over without a gap once it is firm
+    interval: 1m
+    input_series:
+      - *daemon
+      - { series: 'spark_offset_sync_query_state{query="q", state="stalled"}', values: 1+0x60 }
+      - { series: 'spark_offset_sync_stall_is_tentative{query="q"}', values: 1+0x19 0+0x40 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 21m, exp_samples: [{ labels: '{alertname="SparkJobMayBeStalled", query="q"}', value: 1 }] }
+      - { expr: 'count(ALERTS{alertstate="firing", severity="critical"})', eval_time: 22m, exp_samples: [{ labels: "{}", value: 1 }] }
+      - { expr: *firing, eval_time: 26m, exp_samples: *stalled }
+
+  - name: a page outlasts a daemon that is down, starts slowly and then finds the brokers down, and ends with the stall
+    interval: 1m
+    input_series:
+      - { series: 'up{job="sync", instance="a"}', values: 1+0x9 0+0x29 1+0x60 }
+      - { series: 'spark_offset_sync_build_info{job="sync", instance="a"}', values: 1+0x9 stale _x29 1+0x60 }
+      - { series: 'spark_offset_sync_query_state{job="sync", instance="a", query="q", state="stalled"}', values: 1+0x9 stale }
+      - { series: 'spark_offset_sync_query_state{job="sync", instance="a", query="q", state="waiting"}', values: _x42 1 1 stale }
+      - { series: 'spark_offset_sync_query_state{job="sync", instance="a", query="q", state="failing"}', values: _x44 1+0x25 stale }
+      - { series: 'spark_offset_sync_query_state{job="sync", instance="a", query="q", state="running"}', values: _x70 1+0x30 }
+      - { series: 'spark_offset_sync_lag_records{job="sync", instance="a", query="q"}', values: 9+0x9 stale _x59 9+0x30 }
+    promql_expr_test:
+      - { expr: &pages 'sum by (alertname, query) (ALERTS{alertstate="firing", alertname=~"SparkJob.*"})', eval_time: 39m, exp_samples: *stalled }
+      - { expr: *pages, eval_time: 69m, exp_samples: *stalled }
+      - { expr: *pages, eval_time: 76m, exp_samples: [] }
+
+  - name: a page outlasts a glob that cannot be scanned, and ends when its job is removed
+    interval: 1m
+    input_series:
+      - *daemon
+      - { series: 'spark_offset_sync_query_state{job="sync", query="q", group="g", state="stalled"}', values: 1+0x9 stale }
+      - { series: 'spark_offset_sync_query_problem{job="sync", query="lake", reason="store_unavailable"}', values: _x10 1+0x29 stale }
+    promql_expr_test:
+      - { expr: *pages, eval_time: 39m, exp_samples: *stalled }
+      - { expr: *pages, eval_time: 46m, exp_samples: [] }
+
+  - name: a store that fails now and then neither hides a job's trouble nor prolongs it
+    interval: 1m
+    input_series:
+      - *daemon
+      - { series: 'spark_offset_sync_max_lag_seconds{query="q"}', values: 60+0x30 }
+      - { series: 'spark_offset_sync_lag_seconds{query="q"}', values: &lag 99 99 stale 99 99 stale 99 99 stale 1 1 stale 1 1 stale 1 1 stale }
+      - { series: 'spark_offset_sync_lag_records{query="q"}', values: *lag }
+      - { series: 'spark_offset_sync_query_state{query="q", state="failing"}', values: _ _ 1 stale _ 1 stale _ 1 stale _ 1 stale _ 1 stale _ 1 }
+    promql_expr_test:
+      - { expr: *pages, eval_time: 5m, exp_samples: [{ labels: '{alertname="SparkJobTooFarBehind", query="q"}', value: 1 }] }
+      - { expr: *pages, eval_time: 15m, exp_samples: [] }
+
   - name: a job that reports its own failure fires at once, and the sync is not blamed
     interval: 1m
     input_series:
@@ -100,6 +174,34 @@ tests:
     promql_expr_test:
       - { expr: *firing, eval_time: 12m, exp_samples: [{ labels: '{alertname="SparkJobDataLost", query="q"}', value: 1 }] }
       - { expr: *firing, eval_time: 30m, exp_samples: [] }
+
+  - name: a loss that was open at the daemon's start, and over before the first scrape, still fires
+    interval: 1m
+    input_series:
+      - *daemon
+      - { series: 'spark_offset_sync_lost_records{query="q"}', values: _x10 0+0x30 }
+      - { series: 'spark_offset_sync_lost_records_total{query="q"}', values: _x10 70+0x30 }
+      - { series: 'spark_offset_sync_last_loss_timestamp_seconds{query="q"}', values: _x10 590+0x30 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 12m, exp_samples: [{ labels: '{alertname="SparkJobDataLost", query="q"}', value: 1 }] }
+      - { expr: *firing, eval_time: 30m, exp_samples: [] }
+
+  - name: a skip is a loss for as long as it is reported, and one that is not certain is a warning
+    interval: 1m
+    input_series:
+      - *daemon
+      - { series: 'spark_offset_sync_query_warning{query="sure", reason="records_skipped"}', values: 1+0x60 }
+      - { series: 'spark_offset_sync_skipped_records{query="sure"}', values: 30+0x60 }
+      - { series: 'spark_offset_sync_lost_records_total{query="sure"}', values: 30+0x19 0+0x40 }
+      - { series: 'spark_offset_sync_query_warning{query="unsure", reason="records_skipped"}', values: 1+0x60 }
+      - { series: 'spark_offset_sync_lost_records_total{query="unsure"}', values: 0+0x60 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 2m
+        exp_samples: &skips
+          - { labels: '{alertname="SparkJobDataLost", query="sure"}', value: 1 }
+          - { labels: '{alertname="SparkJobMayHaveSkipped", query="unsure"}', value: 1 }
+      - { expr: *firing, eval_time: 60m, exp_samples: *skips }
 
   - name: every alert about a job bears its team, and outlasts a rollout
     interval: 1m
@@ -156,17 +258,74 @@ tests:
       - { series: 'spark_offset_sync_query_problem{job="sync", instance="b", query="s", reason="store_unavailable"}', values: 1+0x60 }
     promql_expr_test:
       - { expr: *firing, eval_time: 4m, exp_samples: [] }
-      - { expr: *firing, eval_time: 60m, exp_samples: [{ labels: '{alertname="SparkOffsetSyncFailing", reason="store_unavailable"}', value: 1 }] }
+      - { expr: *firing, eval_time: 5m, exp_samples: &failing [{ labels: '{alertname="SparkOffsetSyncFailing", reason="store_unavailable"}', value: 1 }] }
+      - { expr: *firing, eval_time: 60m, exp_samples: *failing }
 
-  - name: a volume that is not mounted is one alert, after the time that a job may take to start
+  - name: each team hears that its jobs are not watched, also for a late reading and for unknown partitions
     interval: 1m
     input_series:
       - *daemon
-      - { series: 'spark_offset_sync_query_problem{job="sync", query="q", reason="checkpoint_missing"}', values: 1+0x60 }
-      - { series: 'spark_offset_sync_query_problem{job="sync", query="r", reason="checkpoint_missing"}', values: 1+0x60 }
+      - { series: 'spark_offset_sync_query_problem{query="q", group="q", team="x", reason="reading_overdue"}', values: 1+0x9 }
+      - { series: 'spark_offset_sync_query_problem{query="r", group="r", team="x", reason="reading_overdue"}', values: 1+0x9 }
+      - { series: 'spark_offset_sync_query_warning{query="s", group="s", team="y", reason="partitions_unknown"}', values: 1+0x9 }
+      - { series: 'spark_offset_sync_query_warning{query="t", group="t", team="z", reason="partitions_added"}', values: 1+0x9 }
+    promql_expr_test:
+      - expr: count by (alertname, team, reason) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples:
+          - { labels: '{alertname="SparkOffsetSyncFailing", team="x", reason="reading_overdue"}', value: 1 }
+          - { labels: '{alertname="SparkOffsetSyncFailing", team="y", reason="partitions_unknown"}', value: 1 }
+
+  - name: trouble that comes and goes fires without a break, and ends ten minutes after its last time
+    interval: 50s
+    input_series:
+      - *daemon
+      - series: spark_offset_sync_query_problem{query="q", reason="store_unavailable"}
+        values: 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale
+    promql_expr_test:
+      - { expr: *firing, eval_time: 5m, exp_samples: *failing }
+      - { expr: 'count_over_time(ALERTS{alertstate="firing"}[1h]) < bool 16', eval_time: 20m, exp_samples: [{ labels: '{alertname="SparkOffsetSyncFailing", alertstate="firing", reason="store_unavailable", severity="warning"}', value: 0 }] }
+      - { expr: *firing, eval_time: 31m, exp_samples: [] }
+
+  - name: trouble for one minute in five fires, and a single short outage does not
+    interval: 1m
+    input_series:
+      - *daemon
+      - { series: 'spark_offset_sync_query_problem{query="q", reason="store_unavailable"}', values: 1 stale _x3 1 stale _x3 1 stale _x3 1 stale }
+      - { series: 'spark_offset_sync_query_problem{query="r", reason="kafka_unavailable"}', values: 1 1 stale }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 8m, exp_samples: [] }
+      - { expr: *firing, eval_time: 10m, exp_samples: *failing }
+
+  - name: a missing checkpoint names its job and team, after the time that a job may take to start
+    interval: 1m
+    input_series:
+      - *daemon
+      - { series: 'spark_offset_sync_query_problem{job="sync", query="q", team="x", reason="checkpoint_missing"}', values: 1+0x60 }
     promql_expr_test:
       - { expr: *firing, eval_time: 14m, exp_samples: [] }
-      - { expr: *firing, eval_time: 15m, exp_samples: [{ labels: '{alertname="SparkOffsetSyncNoCheckpoint"}', value: 1 }] }
+      - expr: count by (alertname, query, team) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{ labels: '{alertname="SparkOffsetSyncNoCheckpoint", query="q", team="x"}', value: 1 }]
+
+  - name: the lesser warnings have an alert each, and all long silent jobs share one
+    interval: 1m
+    input_series:
+      - *daemon
+      - { series: 'spark_offset_sync_query_warning{query="a", reason="watermark_ahead"}', values: 1+0x9 }
+      - { series: 'spark_offset_sync_query_warning{query="b", reason="leftover_group"}', values: 1+0x9 }
+      - { series: 'spark_offset_sync_query_warning{query="c", team="x", reason="retired_with_lag"}', values: 1+0x9 }
+      - { series: 'spark_offset_sync_query_warning{query="d", team="y", reason="retired_with_lag"}', values: 1+0x9 }
+      - { series: 'spark_offset_sync_scan_cut_folders{query="deep", checkpoint="/lake/**"}', values: 3+0x9 }
+      - { series: 'spark_offset_sync_scan_cut_folders{query="flat", checkpoint="/jobs/**"}', values: 0+0x9 }
+    promql_expr_test:
+      - expr: sum by (alertname, query) (ALERTS{alertstate="firing", severity="warning"})
+        eval_time: 5m
+        exp_samples:
+          - { labels: '{alertname="SparkJobWatermarkAhead", query="a"}', value: 1 }
+          - { labels: '{alertname="SparkOffsetSyncLeftoverGroup", query="b"}', value: 1 }
+          - { labels: '{alertname="SparkOffsetSyncRetiredWithLag"}', value: 1 }
+          - { labels: '{alertname="SparkOffsetSyncScanCut", query="deep"}', value: 1 }
 
   - name: a daemon that stops answering is one alert, and other targets of its job are none
     interval: 1m
@@ -177,6 +336,27 @@ tests:
     promql_expr_test:
       - { expr: *firing, eval_time: 14m, exp_samples: [] }
       - { expr: *firing, eval_time: 30m, exp_samples: [{ labels: '{alertname="SparkOffsetSyncDown", instance="a"}', value: 1 }] }
+
+  - name: a daemon that has not answered for over a day is still down
+    interval: 4m
+    input_series:
+      - { series: 'spark_offset_sync_build_info{job="sync", instance="a"}', values: 1 1 stale }
+      - { series: 'up{job="sync", instance="a"}', values: 1 1 0+0x380 }
+      - { series: 'spark_offset_sync_build_info{job="sync", instance="b"}', values: 1+0x380 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 25h, exp_samples: [{ labels: '{alertname="SparkOffsetSyncDown", instance="a"}', value: 1 }] }
+
+  - name: one replica of two is a warning while the other has every job, and a page once it has not
+    interval: 1m
+    input_series:
+      - { series: 'up{job="sync", instance="a"}', values: 1+0x9 0+0x40 }
+      - { series: 'spark_offset_sync_build_info{job="sync", instance="a"}', values: 1+0x9 stale }
+      - { series: 'spark_offset_sync_replica_share{job="sync", instance="a"}', values: 0.5+0x9 stale }
+      - { series: 'spark_offset_sync_build_info{job="sync", instance="b"}', values: 1+0x50 }
+      - { series: 'spark_offset_sync_replica_share{job="sync", instance="b"}', values: 0.5+0x10 1+0x18 0+0x20 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 29m, exp_samples: [{ labels: '{alertname="SparkOffsetSyncReplicaDown", instance="a"}', value: 1 }] }
+      - { expr: *firing, eval_time: 36m, exp_samples: [{ labels: '{alertname="SparkOffsetSyncDown", instance="a"}', value: 1 }] }
 
   - name: a daemon that is no longer a target is down too
     interval: 1m

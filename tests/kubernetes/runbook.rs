@@ -11,7 +11,8 @@ fn each_alert_links_to_its_entry_under_the_address_that_is_given() {
     );
     namespace.tool("helm", &["install", "lag", &chart, "--set", &values]).unwrap();
     let installed = namespace.get("prometheusrule/lag-spark-offset-sync");
-    let rules: Vec<_> = items(&installed["spec"]["groups"][0]["rules"]).collect();
+    let rules = items(&installed["spec"]["groups"][0]["rules"]);
+    let rules: Vec<_> = rules.filter(|rule| rule["alert"].is_string()).collect();
     assert!(!rules.is_empty());
     for rule in rules {
         let anchor = rule["alert"].as_str().unwrap().to_lowercase();

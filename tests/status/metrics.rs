@@ -49,6 +49,7 @@ fn every_alert_links_to_an_entry_of_the_runbook() {
     let headings: BTreeSet<_> = headings.map(|line| line.trim_matches(['#', ' ', '`'])).collect();
     let groups = call_api("rules", &[]);
     let rules = groups["groups"][0]["rules"].as_array().unwrap();
+    let rules = Vec::from_iter(rules.iter().filter(|rule| rule["type"] == "alerting"));
     assert_eq!(rules.len(), ALERTS.matches("- alert:").count());
     for rule in rules {
         let name = rule["name"].as_str().unwrap();

@@ -119,6 +119,14 @@ pub const FAMILIES: &[Family] = &[
         series: Series::Query(|query| query.facts.published.verdict.totals.last_loss_at),
     },
     Family {
+        name: "skipped_records",
+        help: "Records that the job is known to have skipped, for as long as that is reported.",
+        series: Series::Query(|query| {
+            let skipped = query.facts.published.verdict.skip.as_ref()?.summary;
+            skipped.is_certain.then_some(skipped.records as f64)
+        }),
+    },
+    Family {
         name: "time_to_loss_seconds",
         help: "Time until Kafka may delete a waiting record, on the partition where that comes first.",
         series: Series::Query(|query| query.figures.time_to_loss_seconds),

@@ -50,6 +50,11 @@ fn about_daemon(report: &Report, tasks: &Registry) -> String {
         "",
         tasks.was_reload_refused.load(Ordering::Relaxed).into(),
     );
+    text += &heading("replica_share", "The part of the work that this replica has, from 0 to 1.");
+    if let Some(share) = &report.share {
+        let part = share.partitions.len() as f64 / share.of.max(1) as f64;
+        sample(&mut text, "replica_share", "", part);
+    }
     let mut registry = prometheus_client::registry::Registry::with_prefix(PREFIX);
     registry.register("sync_duration_seconds", "How long a round took", tasks.sync_seconds.clone());
     prometheus_text::encode(&mut text, &registry).expect("a string takes any text");
