@@ -31,6 +31,8 @@ pub struct Identity {
     pub group: Option<String>,
     /// A location or a glob.
     pub checkpoint: String,
+    /// What `{job}` stands for. `None` while it depends on topics that are not known.
+    pub job: Option<Box<str>>,
     /// The user's, in order of name.
     pub labels: Box<[(String, String)]>,
     pub max_lag: Option<Duration>,
@@ -66,6 +68,7 @@ impl Assignment {
             cluster: rules.clusters.join(","),
             group: rules.group.render_group(names),
             checkpoint: origin.to_string(),
+            job: names.job.as_deref().map(Into::into),
             labels: labels.collect(),
             max_lag: rules.max_lag,
             evidence: None,
