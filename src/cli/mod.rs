@@ -9,6 +9,7 @@ mod inspect;
 mod lag;
 mod logging;
 mod manual;
+mod names;
 mod output;
 mod run;
 mod systemd;

@@ -1,7 +1,6 @@
 //! Results, which go to stdout.
 
 use std::io::{ErrorKind, Write};
-use std::time::SystemTime;
 
 use unicode_width::UnicodeWidthStr;
 
@@ -9,6 +8,9 @@ use crate::text::printable;
 
 /// Between two columns of a table.
 pub const GAP: &str = "  ";
+/// What stands in a cell that has no figure.
+pub const UNKNOWN: &str = "?";
+pub const NONE: &str = "-";
 
 /// Ends the program if nothing more can be written; quietly if the reader has left, as `head` does.
 pub fn print(text: &str) {
@@ -39,9 +41,20 @@ pub fn table(rows: &[Vec<String>], numbers: &[usize]) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
-/// RFC 3339 in UTC.
-pub fn timestamp(time: SystemTime) -> String {
-    humantime::format_rfc3339_millis(time.max(SystemTime::UNIX_EPOCH)).to_string()
+pub fn or(missing: &str, value: Option<impl ToString>) -> String {
+    value.map_or_else(|| missing.into(), |value| value.to_string())
+}
+
+/// The two largest units. Only nothing at all reads as 0.
+pub fn span(seconds: f64) -> String {
+    let whole = seconds as u64;
+    match whole {
+        0 if seconds > 0.0 => "<1s".into(),
+        0..60 => format!("{whole}s"),
+        60..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
+        3600..86400 => format!("{}h{:02}m", whole / 3600, whole % 3600 / 60),
+        _ => format!("{}d{:02}h", whole / 86400, whole % 86400 / 3600),
+    }
 }
 
 #[cfg(test)]
@@ -53,5 +66,11 @@ mod tests {
         let rows = [["NAME", "LAG"], ["注文", "7"], ["a\nb", "12345"]]
             .map(|row| row.map(String::from).to_vec());
         assert_eq!(table(&rows, &[1]), "NAME    LAG\n注文      7\na\\nb  12345");
+    }
+
+    #[test]
+    fn spans_show_their_two_largest_units() {
+        let spans = [0.0, 0.2, 59.9, 65.0, 3600.0, 86_399.0, 608_400.0].map(span);
+        assert_eq!(spans, ["0s", "<1s", "59s", "1m05s", "1h00m", "23h59m", "7d01h"]);
     }
 }

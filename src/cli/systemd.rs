@@ -104,7 +104,8 @@ mod tests {
 
     #[test]
     fn the_status_line_counts_each_state_and_names_the_first_failure() {
-        let one_of_each = QueryState::ALL.map(|state| (state, 1)).into();
+        let one_of_each =
+            <QueryState as clap::ValueEnum>::value_variants().iter().map(|it| (*it, 1)).collect();
         assert_eq!(
             status_line(&one_of_each, Some(("orders", Reason::StoreDenied))),
             "Queries: 2 syncing, 1 starting, 1 without a Kafka source, 1 retired, 1 stalled, 1 failing (orders: store_denied)"

@@ -23,14 +23,21 @@ pub struct Batch {
     pub(super) seconds: Option<f32>,
     /// The mean since the batch before it in the list.
     pub records: Option<u32>,
-    has_whole_seconds: bool,
+    /// How many records it left waiting, if the daemon saw it finish.
+    pub backlog: Option<u32>,
+    pub(super) has_whole_seconds: bool,
     pub(super) is_real_time: bool,
 }
 
 impl Batch {
     pub fn all(history: &[PastBatch]) -> Vec<Self> {
         let befores = [None].into_iter().chain(history.iter().map(Some));
-        history.iter().zip(befores).map(|(batch, before)| Self::new(batch, before)).collect()
+        let mut all = Vec::from_iter(history.iter().zip(befores).map(|it| Self::new(it.0, it.1)));
+        // Real-time mode shows only beside an earlier batch.
+        if let [oldest, Self { is_real_time: true, .. }, ..] = &mut all[..] {
+            oldest.seconds = history[0].timing.duration(true).map(|seconds| seconds as f32);
+        }
+        all
     }
 
     pub(super) fn new(
@@ -40,23 +47,34 @@ impl Batch {
         let is_real_time = before.is_some_and(|before| timing.is_real_time(&before.timing));
         let records = before.and_then(|before| {
             let batches = timing.id.checked_sub(before.timing.id).filter(|count| *count > 0)?;
-            let records = records_between(before.offsets.as_ref()?, offsets.as_ref()?);
-            records.div_ceil(batches).try_into().ok()
+            // Without Kafka offsets, nothing tells how much the batch read.
+            let from = before.offsets.as_ref().filter(|offsets| !offsets.is_empty())?;
+            records_between(from, offsets.as_ref()?).div_ceil(batches).try_into().ok()
         });
         Self {
             id: timing.id,
             planned_at: seconds(timing.planned_at),
             seconds: timing.duration(is_real_time).map(|seconds| seconds as f32),
             records,
+            backlog: None,
             has_whole_seconds: timing.has_whole_seconds(),
             is_real_time,
         }
     }
 
-    /// Its duration, unless the store's times are too coarse to tell it within a fifth.
     pub fn duration(&self) -> Option<f64> {
-        let seconds = (f64::from(self.seconds?) * 1000.0).round() / 1000.0;
-        (!self.has_whole_seconds || seconds >= 5.0).then_some(seconds)
+        self.if_precise(self.seconds?.into())
+    }
+
+    /// The idle time between this batch and the very next one.
+    pub fn pause_until(&self, next: &Self) -> Option<f64> {
+        self.seconds.filter(|_| next.id == self.id + 1)?;
+        self.if_precise((next.planned_at - self.finished_at()).max(0.0))
+    }
+
+    /// Unless the store's times are too coarse to tell this length within a fifth.
+    fn if_precise(&self, seconds: f64) -> Option<f64> {
+        (!self.has_whole_seconds || seconds >= 5.0).then(|| (seconds * 1000.0).round() / 1000.0)
     }
 
     pub fn finished_at(&self) -> f64 {

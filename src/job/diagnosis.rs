@@ -1,5 +1,7 @@
 //! Why a job is stalled, what was expected of it, and what to do.
 
+use std::fmt;
+
 use serde::Serialize;
 
 use super::clocks::Clocks;
@@ -89,5 +91,11 @@ impl Diagnosis {
             next: "If the checkpoint was deleted, restore it before the job starts, or Spark skips what waits. If the job is gone for good, delete its group with `forget`".into(),
             tentative: false,
         }
+    }
+}
+
+impl fmt::Display for Diagnosis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}. {}", self.message, self.next)
     }
 }

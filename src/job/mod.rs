@@ -25,7 +25,7 @@ pub use coverage::{Coverage, beyond_the_last, finished_offsets};
 pub use diagnosis::Diagnosis;
 pub use judge::Judge;
 pub use lesson::batches_to_read;
-pub use load::{Bottleneck, Load};
+pub use load::{Bottleneck, Load, Pace};
 pub use losses::{Predecessor, Skipped, spell_range};
 pub use memory::{Memory, Recalled};
 pub use past_log_end::is_past_log_end;

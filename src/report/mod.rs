@@ -1,6 +1,7 @@
 //! Where every job stands: the one model behind `lag`, the JSON route, the metrics and the page.
 
 mod ages;
+mod batches;
 mod history;
 mod json;
 mod overview;
@@ -11,7 +12,8 @@ mod search;
 mod time;
 mod trend;
 
-pub use overview::{Choice, Order, Report};
+pub use batches::RecentBatches;
+pub use overview::{Choice, Report};
 pub use partition::{Figures, PartitionStatus};
 pub use query::{QueryState, QueryStatus};
 pub use reporter::Reporter;

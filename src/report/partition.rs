@@ -39,6 +39,8 @@ pub struct PartitionFacts<'a> {
     pub found_at: Millis,
     /// When a job that is running will have finished its oldest waiting record, in seconds from now.
     pub reached_in: Option<f64>,
+    /// How long the job needs for all that waits now.
+    pub backlog_seconds: Option<f64>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -129,6 +131,9 @@ impl PartitionFacts<'_> {
         let time_to_loss = by_age.into_iter().chain(by_size).reduce(f64::min);
         let is_in_time =
             self.reached_in.zip(time_to_loss).is_some_and(|(needs, has)| 4.0 * needs < has);
+        // A job that works through the log more slowly than it was written will not stay ahead.
+        let is_losing_ground =
+            self.backlog_seconds.zip(age).is_some_and(|(needs, age)| needs > age);
         Figures {
             // A fast job is often ahead of the last sample of the log end.
             lag_records: latest.map(|latest| past(self.finished, latest)),
@@ -137,7 +142,7 @@ impl PartitionFacts<'_> {
             retention_margin_seconds: margin_seconds,
             lost_records: earliest.map(|_| self.lost),
             time_to_loss_seconds: time_to_loss,
-            is_loss_near: (is_near_by_age || is_near_by_size) && !is_in_time,
+            is_loss_near: (is_near_by_age || is_near_by_size) && (!is_in_time || is_losing_ground),
             has_records_waiting,
         }
     }
@@ -166,6 +171,7 @@ impl Figures {
         let sum = |get: fn(&Self) -> Option<i64>| {
             parts.iter().filter_map(get).reduce(i64::saturating_add)
         };
+        let least = |get: fn(&Self) -> Option<f64>| parts.iter().filter_map(get).reduce(f64::min);
         // The partitions on which nothing waits say nothing about the age of those on which something does.
         let has_waiting = parts.iter().any(|part| part.has_records_waiting);
         let telling = parts.iter().filter(|part| part.has_records_waiting == has_waiting);
@@ -174,18 +180,10 @@ impl Figures {
         Self {
             lag_records: sum(|part| part.lag_records),
             lag_seconds: telling.filter_map(|part| part.lag_seconds).reduce(f64::max),
-            retention_margin_records: waiting
-                .filter_map(|part| part.retention_margin_records)
-                .min(),
-            retention_margin_seconds: parts
-                .iter()
-                .filter_map(|part| part.retention_margin_seconds)
-                .reduce(f64::min),
+            retention_margin_records: waiting.filter_map(|it| it.retention_margin_records).min(),
+            retention_margin_seconds: least(|part| part.retention_margin_seconds),
             lost_records: sum(|part| part.lost_records),
-            time_to_loss_seconds: parts
-                .iter()
-                .filter_map(|part| part.time_to_loss_seconds)
-                .reduce(f64::min),
+            time_to_loss_seconds: least(|part| part.time_to_loss_seconds),
             is_loss_near: parts.iter().any(|part| part.is_loss_near),
             has_records_waiting: has_waiting,
         }

@@ -22,6 +22,7 @@ use crate::task::{Registry, Status};
 
 /// By then the tasks have something to say.
 const FIRST_PASS_AFTER: Duration = Duration::from_secs(1);
+const VIEWED_PASS_EVERY: Duration = Duration::from_secs(SAMPLE_SECONDS as u64);
 const UNVIEWED_PASS_EVERY: Duration = Duration::from_secs(30);
 /// Bounds the memory of a measurement, and how long its findings wait for each other.
 const QUERIES_AT_ONCE: usize = 100;
@@ -40,7 +41,9 @@ impl Reporter {
 
     /// Asks no one.
     pub fn report(&self) -> Report {
-        self.report_on(self.registry.statuses())
+        // Asked first, so that a scan that ends meanwhile cannot vouch for an older list.
+        let is_complete = self.registry.is_complete();
+        Report { is_complete, ..self.report_on(self.registry.statuses()) }
     }
 
     /// Measures the ages of these statuses first, and waits for that.
@@ -62,14 +65,8 @@ impl Reporter {
     pub async fn run(self: Arc<Self>, is_viewed: bool) {
         let mut logged = HashMap::new();
         let mut measuring = BTreeMap::<String, AbortOnDropHandle<()>>::new();
-        let mut ticks = interval_at(
-            Instant::now() + FIRST_PASS_AFTER,
-            if is_viewed {
-                Duration::from_secs(SAMPLE_SECONDS.into())
-            } else {
-                UNVIEWED_PASS_EVERY
-            },
-        );
+        let every = if is_viewed { VIEWED_PASS_EVERY } else { UNVIEWED_PASS_EVERY };
+        let mut ticks = interval_at(Instant::now() + FIRST_PASS_AFTER, every);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         loop {
             ticks.tick().await;
@@ -94,7 +91,7 @@ impl Reporter {
         QueryStatus::derive(Facts { now, published, logs, is_overdue, memory })
     }
 
-    /// Adds a point to every history and trend, and logs what only the figures show. Returns what
+    /// Adds a point to every history, and logs what only the figures show. Returns what
     /// there is to measure.
     async fn remember(
         &self,
@@ -114,10 +111,7 @@ impl Reporter {
             let query = self.derive(Millis::now(), id, status);
             log_figures(id, &query, logged);
             if is_viewed {
-                let mut memories = self.memories.lock();
-                let memory = memories.entry(id).or_default();
-                memory.history.push(query.figures.lag_records);
-                memory.trend.observe(query.reading());
+                self.memories.lock().entry(id).or_default().history.push(query.figures.lag_records);
             }
             ids.push(id);
             // The threads are shared with the tasks.
@@ -168,7 +162,7 @@ fn log_figures(id: u64, query: &QueryStatus, logged: &mut HashMap<u64, LoggedWar
     if let Some(mut warnings) =
         logged.remove(&id).or_else(|| ours.first().map(|_| Default::default()))
     {
-        query.facts.published.identity.span().in_scope(|| warnings.update(ours.iter().copied()));
+        query.identity().span().in_scope(|| warnings.update(ours.iter().copied()));
         logged.extend(ours.first().map(|_| (id, warnings)));
     }
 }

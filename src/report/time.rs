@@ -1,5 +1,6 @@
 //! Moments as Kafka counts them.
 
+use std::fmt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Serialize, Serializer};
@@ -7,7 +8,7 @@ use serde::{Serialize, Serializer};
 /// The last moment that RFC 3339 can spell.
 const END_OF_YEAR_9999: i64 = 253_402_300_799_999;
 
-/// Milliseconds since 1970. In JSON it is RFC 3339.
+/// Milliseconds since 1970. It is spelled in RFC 3339.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Millis(pub i64);
 
@@ -17,7 +18,7 @@ impl Millis {
     }
 
     pub fn of(seconds: f64) -> Self {
-        crate::clock::time_of(seconds).into()
+        Self((seconds * 1000.0).round() as i64)
     }
 
     /// Never negative, since `earlier` is often by another machine's clock.
@@ -37,9 +38,15 @@ impl From<SystemTime> for Millis {
     }
 }
 
+impl fmt::Display for Millis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let time = UNIX_EPOCH + Duration::from_millis(self.0.clamp(0, END_OF_YEAR_9999) as u64);
+        humantime::format_rfc3339_millis(time).fmt(f)
+    }
+}
+
 impl Serialize for Millis {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let time = UNIX_EPOCH + Duration::from_millis(self.0.clamp(0, END_OF_YEAR_9999) as u64);
-        serializer.collect_str(&humantime::format_rfc3339_millis(time))
+        serializer.collect_str(self)
     }
 }

@@ -1,10 +1,12 @@
 //! Tells the log what has changed between two verdicts.
 
+use std::ops::Range;
+
 use tracing::{info, warn};
 
 use crate::clock::{self, length_of, seconds};
-use crate::job::{NoOffsets, Progress, Verdict, spell_range};
-use crate::offsets::by_topic;
+use crate::job::{Diagnosis, NoOffsets, Progress, Verdict, spell_range};
+use crate::offsets::{Partition, by_topic};
 use crate::problem::Reason;
 use crate::text::{duration, timestamp};
 
@@ -24,17 +26,11 @@ pub fn reading(before: Option<&Progress>, progress: &Progress, is_dry_run: bool)
 
 pub fn verdict(before: &Verdict, verdict: &Verdict) {
     match (before.diagnosis.as_deref(), verdict.diagnosis.as_deref()) {
-        (None, Some(it)) => {
-            warn!(
-                cause = it.cause,
-                tentative = it.tentative,
-                "the job is stalled: {}. {}",
-                it.message,
-                it.next
-            )
+        (None, Some(it @ Diagnosis { cause, tentative, .. })) => {
+            warn!(cause, tentative, "the job is stalled: {it}")
         }
         (Some(was), Some(it)) if was.tentative && !it.tentative => {
-            warn!(cause = it.cause, "the stall is no longer tentative: {}. {}", it.message, it.next)
+            warn!(cause = it.cause, "the stall is no longer tentative: {it}")
         }
         (Some(_), None) => {
             let stopped_at =
@@ -53,11 +49,16 @@ pub fn verdict(before: &Verdict, verdict: &Verdict) {
 
     // A range grows for as long as the job stands still, so it is told again once it is final.
     let reason = Reason::RecordsLost.as_str();
-    for (partition, range) in verdict.lost.iter().filter(|(it, _)| !before.lost.contains_key(it)) {
-        warn!(reason, "Kafka has deleted unfinished records: {}", spell_range(partition, range));
-    }
-    for (partition, range) in before.lost.iter().filter(|(it, _)| !verdict.lost.contains_key(it)) {
+    let is_new = |(partition, range): &(&Partition, &Range<i64>)| {
+        before.lost.get(*partition).is_none_or(|known| known.start != range.start)
+    };
+    let is_passed =
+        |(it, range): &(&Partition, &Range<i64>)| verdict.waits_from.get(*it) > Some(&range.start);
+    for (partition, range) in before.lost.iter().filter(is_passed) {
         warn!(reason, "the job has gone on, and never finished {}", spell_range(partition, range));
+    }
+    for (partition, range) in verdict.lost.iter().filter(is_new) {
+        warn!(reason, "Kafka has deleted unfinished records: {}", spell_range(partition, range));
     }
     if let Some(skip) = verdict.skip.as_ref().filter(|_| before.skip != verdict.skip) {
         let (reason, certain) = (Reason::RecordsSkipped.as_str(), skip.summary.is_certain);

@@ -1,5 +1,6 @@
 //! `inspect`: what a checkpoint says, and where a new one should start.
 
+mod history;
 mod starting_offsets;
 
 use std::collections::BTreeSet;
@@ -9,15 +10,18 @@ use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 use tracing::{error, warn};
 
+use self::history::History;
 use self::starting_offsets::{StartingOffsets, Strategy};
 use super::flags::ClusterFlags;
-use super::output::{self, timestamp};
+use super::names;
+use super::output::{self, NONE, or};
 use crate::checkpoint::{Batch, Checkpoint, Reader, Selection, Source, SourceOffset};
 use crate::clock;
 use crate::config::{self, Flags};
 use crate::job::Progress;
 use crate::offsets::by_topic;
 use crate::problem::{Problem, Reason};
+use crate::report::Millis;
 use crate::store::Location;
 
 const NOT_CHECKED: &str = "Kafka was not asked, so two things are not checked: whether a topic has gained \
@@ -26,7 +30,7 @@ const NOT_CHECKED: &str = "Kafka was not asked, so two things are not checked: w
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The job's checkpointLocation
+    /// The job's checkpointLocation, or with --config the name of a query, a job or a group
     checkpoint: String,
     /// Show this batch in place of the newest
     #[arg(long, value_name = "N", env = "SPARK_OFFSET_SYNC_BATCH")]
@@ -34,6 +38,9 @@ pub struct Arguments {
     /// Show only this source: its name, or its place from 0
     #[arg(long, value_name = "N|NAME", env = "SPARK_OFFSET_SYNC_SOURCE")]
     source: Option<String>,
+    /// Show the last 100 batches: when each started, how long it took and how much it read
+    #[arg(long, env = "SPARK_OFFSET_SYNC_HISTORY")]
+    history: bool,
     #[arg(long, default_value = "table", env = "SPARK_OFFSET_SYNC_FORMAT")]
     format: Format,
     #[command(flatten)]
@@ -57,10 +64,10 @@ enum Format {
 }
 
 pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
-    let location = Location::parse(&arguments.checkpoint)?;
     let flags = Flags::from(arguments.cluster);
-    let store = config::load_stores(&flags)?.open(&location)?;
-    let reader = Reader::new(store, location.clone());
+    let stores = config::load_stores(&flags)?;
+    let location = names::locate(&arguments.checkpoint, &flags, &stores).await?;
+    let reader = Reader::new(stores.open(&location)?, location.clone());
     let mut checkpoint = match arguments.batch {
         Some(id) => reader.read_batch(id).await?,
         None => reader.read().await?,
@@ -70,9 +77,18 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
     if let Some(name) = &arguments.source {
         keep_source(&mut checkpoint, name).map_err(|problem| problem.within(&location))?;
     }
+    checkpoint.flaw.iter().for_each(|flaw| warn!(reason = flaw.reason.as_str(), "{flaw}"));
+    let history = match arguments.history {
+        true => Some(History::read(&reader, &checkpoint, arguments.source).await?),
+        false => None,
+    };
     match arguments.format {
-        Format::Table => output::print(&table(&location, &checkpoint)),
-        Format::Json => output::print(&format!("{:#}", to_json(&location, &checkpoint))),
+        Format::Table => output::print(&table(&location, &checkpoint, history)),
+        Format::Json => {
+            let mut json = to_json(&location, &checkpoint);
+            history.into_iter().for_each(|history| json["history"] = history.to_json());
+            output::print(&format!("{json:#}"));
+        }
         Format::StartingOffsets => {
             let mut starts = starting_offsets(&checkpoint, arguments.batch)
                 .map_err(|problem| problem.within(&location))?;
@@ -139,7 +155,7 @@ fn starting_offsets(
     checkpoint: &Checkpoint,
     asked_for: Option<u64>,
 ) -> Result<StartingOffsets, Problem> {
-    let refuse = |what: &str, next| Err(Problem::new(Reason::CheckpointInvalid, what, next));
+    let refuse = |what: &str, next: &str| Err(Problem::new(Reason::CheckpointInvalid, what, next));
     if let (Some(id), None) = (asked_for, &checkpoint.finished) {
         return refuse(
             &format!(
@@ -150,15 +166,27 @@ fn starting_offsets(
     }
     let now = clock::wall();
     let progress = Progress::new(checkpoint, &Selection::default(), now);
+    let lowest = progress.position.offsets.clone();
     let Some(mut starts) = StartingOffsets::new(progress, now) else {
         return refuse(
             "there are no Kafka offsets",
             "See what the sources are with --format table",
         );
     };
-    let sources = checkpoint.position().iter().filter(|it| it.offset.kafka().is_some()).count();
-    starts.notes.extend((sources > 1).then(|| format!(
-        "this merges {sources} Kafka sources, but Spark takes startingOffsets for each on its own. Choose one with --source"
+    let sources = checkpoint.position().iter().filter(|it| it.offset.kafka().is_some());
+    let names = Vec::from_iter(sources.clone().map(|source| &*source.name));
+    let choose = format!("Choose one with --source: {}", names.join(", "));
+    let mut all = sources.filter_map(|source| source.offset.kafka()).flatten();
+    if let Some((partition, offset)) = all.find(|(it, offset)| lowest[*it] != **offset) {
+        let what = format!(
+            "its sources stand at {} and at {offset} on {partition}, so no one startingOffsets fits them all",
+            lowest[partition]
+        );
+        return refuse(&what, &choose);
+    }
+    starts.notes.extend((names.len() > 1).then(|| format!(
+        "this merges {} Kafka sources, but Spark takes startingOffsets for each on its own. {choose}",
+        names.len()
     )));
     Ok(starts)
 }
@@ -179,8 +207,8 @@ fn to_json(location: &Location, checkpoint: &Checkpoint) -> Value {
     let batch = |batch: &Batch| {
         json!({
             "id": batch.id,
-            "planned_at": timestamp(batch.planned_at),
-            "finished_at": batch.finished_at.map(timestamp),
+            "planned_at": Millis::from(batch.planned_at),
+            "finished_at": batch.finished_at.map(Millis::from),
             "sources": sources(&batch.sources),
         })
     };
@@ -194,28 +222,25 @@ fn to_json(location: &Location, checkpoint: &Checkpoint) -> Value {
     })
 }
 
-fn table(location: &Location, checkpoint: &Checkpoint) -> String {
-    let batch = |batch: &Option<Batch>| match batch {
-        None => "none".into(),
-        Some(Batch { id, planned_at, finished_at: None, .. }) => {
-            format!("{id}, planned {}", timestamp(*planned_at))
-        }
-        Some(Batch { id, planned_at, finished_at: Some(finished_at), .. }) => {
-            format!(
-                "{id}, planned {}, finished {}",
-                timestamp(*planned_at),
-                timestamp(*finished_at)
-            )
-        }
+fn table(location: &Location, checkpoint: &Checkpoint, history: Option<History>) -> String {
+    let batch = |Batch { id, planned_at, finished_at, .. }: &Batch| {
+        let finished = finished_at.map(|time| format!(", finished {}", Millis::from(time)));
+        format!("{id}, planned {}{}", Millis::from(*planned_at), finished.unwrap_or_default())
     };
-    let heading = [
+    let facts = [
         ("checkpoint", location.to_string()),
-        ("query id", checkpoint.query_id.clone().unwrap_or_else(|| "unknown".into())),
-        ("last batch", batch(&checkpoint.finished)),
-        ("planned batch", batch(&checkpoint.planned)),
+        ("query id", or("unknown", checkpoint.query_id.as_ref())),
+        ("last batch", or("none", checkpoint.finished.as_ref().map(batch))),
+        ("planned batch", or("none", checkpoint.planned.as_ref().map(batch))),
     ];
-    let heading = output::table(&heading.map(|(label, value)| vec![label.into(), value]), &[]);
+    let facts = facts.into_iter().chain(history.iter().flat_map(History::summary));
+    let facts = Vec::from_iter(facts.map(|(label, value)| vec![label.into(), value]));
+    let rest = history.map(|history| history.table()).or_else(|| offsets_table(checkpoint));
+    output::table(&facts, &[]) + &rest.map(|rest| format!("\n\n{rest}")).unwrap_or_default()
+}
 
+/// `None` while there are no sources.
+fn offsets_table(checkpoint: &Checkpoint) -> Option<String> {
     let done = if checkpoint.finished.is_some() { "FINISHED" } else { "INITIAL" };
     let mut rows =
         vec![["SOURCE", "TOPIC", "PARTITION", done, "PLANNED"].map(String::from).to_vec()];
@@ -234,23 +259,10 @@ fn table(location: &Location, checkpoint: &Checkpoint) -> String {
             ]);
         }
         for partition in partitions {
-            let [done, planned] = kafka.map(|offsets| {
-                offsets
-                    .and_then(|offsets| offsets.get(partition))
-                    .map_or("-".into(), i64::to_string)
-            });
-            rows.push(vec![
-                name.into(),
-                partition.topic.to_string(),
-                partition.index.to_string(),
-                done,
-                planned,
-            ]);
+            let [done, planned] = kafka.map(|it| or(NONE, it.and_then(|it| it.get(partition))));
+            let (topic, index) = (partition.topic.to_string(), partition.index.to_string());
+            rows.push(vec![name.into(), topic, index, done, planned]);
         }
     }
-    if rows.len() == 1 {
-        heading
-    } else {
-        format!("{heading}\n\n{}", output::table(&rows, &[2, 3, 4]))
-    }
+    (rows.len() > 1).then(|| output::table(&rows, &[2, 3, 4]))
 }

@@ -2,14 +2,14 @@
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::cli::output::{self, GAP};
+use crate::cli::output::{self, GAP, NONE, UNKNOWN};
 use crate::text::printable;
 
 /// A way to make a table narrower. Each names a column by its heading.
 #[derive(Clone, Copy)]
 pub enum Saving {
     Drop(&'static str),
-    /// Drops a column of counts unless one of them is above 0.
+    /// Drops a column in which every cell is 0, unknown or none.
     DropIfNone(&'static str),
     /// Cuts the column's text as far as needed, but not below this width.
     Shorten(&'static str, usize),
@@ -58,8 +58,8 @@ impl Column {
         self.cells.iter().map(|cell| cell.width()).fold(self.heading.len(), usize::max)
     }
 
-    fn counts_any(&self) -> bool {
-        self.cells.iter().any(|cell| cell.parse().is_ok_and(|count: u64| count > 0))
+    fn says_anything(&self) -> bool {
+        self.cells.iter().any(|cell| !["0", UNKNOWN, NONE].contains(&&**cell))
     }
 }
 
@@ -68,7 +68,7 @@ impl Saving {
         match self {
             Self::Drop(heading) => columns.retain(|it| it.heading != heading),
             Self::DropIfNone(heading) => {
-                columns.retain(|it| it.heading != heading || it.counts_any())
+                columns.retain(|it| it.heading != heading || it.says_anything())
             }
             Self::Shorten(heading, least) => {
                 for column in columns.iter_mut().filter(|it| it.heading == heading) {

@@ -1,7 +1,6 @@
 //! `lag`: where each job stands, from its checkpoint and the log. It never writes to a group.
 
 mod fit;
-mod names;
 mod table;
 
 use std::io::{IsTerminal, stderr, stdout};
@@ -9,7 +8,6 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use terminal_size::terminal_size_of;
 use tokio::sync::mpsc;
@@ -17,12 +15,12 @@ use tokio::time::sleep;
 use tracing::{error, error_span, warn};
 use unicode_width::UnicodeWidthStr;
 
-use self::names::Names;
 use super::flags::QueryFlags;
+use super::names::Names;
 use super::output;
 use crate::daemon::{Daemon, RealConnector};
 use crate::group::Mode;
-use crate::problem::Problem;
+use crate::problem::{Problem, Reason};
 use crate::report::{Choice, QueryState, QueryStatus, Report, Reporter};
 use crate::text::printable;
 
@@ -33,16 +31,17 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(Args)]
 #[command(mut_arg("checkpoints", |argument| argument.help(
-    "A job's checkpointLocation, a glob over many, or the name of one of the configuration's queries"
+    "A job's checkpointLocation, a glob over many, or with --config the name of a query, a job or a group"
 )))]
 pub struct Arguments {
     #[command(flatten)]
     queries: QueryFlags,
-    /// Show only the queries with this text in a name, group, cluster, checkpoint, label or topic
+    /// Show only the queries with this text in a name, group, cluster, checkpoint, label or topic.
+    /// Several words must all match, and one such as team=ml must match a label exactly
     #[arg(long, value_name = "TEXT", env = "SPARK_OFFSET_SYNC_FILTER")]
     filter: Option<String>,
     /// Show only the queries in this state
-    #[arg(long, env = "SPARK_OFFSET_SYNC_STATE", value_parser = state_parser())]
+    #[arg(long, env = "SPARK_OFFSET_SYNC_STATE")]
     state: Option<QueryState>,
     /// A table for people, or one line of JSON
     #[arg(long, default_value = "table", env = "SPARK_OFFSET_SYNC_FORMAT")]
@@ -61,10 +60,6 @@ enum Format {
     Json,
 }
 
-fn state_parser() -> impl TypedValueParser<Value = QueryState> {
-    PossibleValuesParser::new(QueryState::ALL.map(QueryState::as_str)).try_map(|it| it.parse())
-}
-
 /// What to show of a report, and how.
 struct View {
     names: Names,
@@ -76,8 +71,7 @@ struct View {
 pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
     let Arguments { queries, filter, state, format, partitions, watch } = arguments;
     let (config, names) = Names::load_config(&queries.into())?;
-    let filter = filter.unwrap_or_default().to_lowercase();
-    let choice = Choice { filter, state, ..Choice::default() };
+    let choice = Choice { filter: filter.unwrap_or_default(), state, ..Choice::default() };
     let view = View { names, choice, format, with_partitions: partitions };
     let daemon = Daemon::new(config, Mode::Observe, RealConnector::default())?;
     if watch {
@@ -115,7 +109,7 @@ async fn print_once(daemon: &Daemon, view: &View) -> Result<ExitCode, Problem> {
 
 async fn print_for_ever(daemon: Daemon, view: &View) {
     let (_no_reloads, reloads) = mpsc::channel(1);
-    let (registry, reporter) = (daemon.registry(), Reporter::new(daemon.registry()));
+    let reporter = Reporter::new(daemon.registry());
     tokio::spawn(reporter.clone().run(true));
     let print = async {
         let mut was_unknown = false;
@@ -123,7 +117,7 @@ async fn print_for_ever(daemon: Daemon, view: &View) {
             sleep(WATCH_EVERY).await;
             let mut report = reporter.report();
             // A later scan may still find the name, so the watch goes on.
-            let unknown = view.names.keep_in(&mut report).filter(|_| registry.is_complete());
+            let unknown = view.names.keep_in(&mut report).filter(|_| report.is_complete);
             if let Some(problem) = unknown.as_ref().filter(|_| !was_unknown) {
                 warn!(reason = problem.reason.as_str(), "{problem}");
             }
@@ -180,17 +174,21 @@ async fn with_progress<T>(progress: impl Fn() -> String, work: impl Future<Outpu
 
 /// The tasks' own log is off, since it would also tell of the queries that are not shown.
 fn log_problems(status: &QueryStatus) {
-    let identity = &status.facts.published.identity;
+    let identity = status.identity();
     let [query, cluster] = [&identity.name, &identity.cluster].map(|it| printable(it));
     let _named = error_span!("lag", %query, %cluster).entered();
     if let Some(problem) = &status.problem {
         error!(reason = problem.reason.as_str(), "{problem}");
     }
     if let Some(it) = &status.diagnosis {
-        warn!(cause = it.cause, "the job is stalled: {}. {}", it.message, it.next);
+        warn!(cause = it.cause, "the job is stalled: {it}");
     }
     for warning in &status.warnings {
         warn!(reason = warning.reason.as_str(), "{warning}");
+    }
+    // That warning has given the same advice.
+    if let Some(it) = status.bottleneck.filter(|_| !status.has(Reason::MaxLagExceeded)) {
+        warn!(cause = it.as_str(), "the job is held back. {}", it.advice());
     }
 }
 

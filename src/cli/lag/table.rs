@@ -2,18 +2,17 @@
 
 use super::fit::Layout;
 use super::fit::Saving::{Drop, DropIfNone, Shorten};
+use crate::cli::output::{NONE, UNKNOWN, or, span};
 use crate::report::{Direction, Figures, Millis, QueryState, QueryStatus};
 use crate::text::printable;
 
-const UNKNOWN: &str = "?";
-const NONE: &str = "-";
-
 const QUERIES: Layout = Layout {
-    headings: "QUERY STATE LAG BEHIND CATCH-UP MARGIN LOST BATCH FINISHED RUNNING GROUP CLUSTER",
+    headings: "QUERY STATE LAG BEHIND CATCH-UP MARGIN LOST BATCH FINISHED RUNNING GROUP CLUSTER NEXT-RUN",
     text_columns: &["QUERY", "STATE", "GROUP", "CLUSTER"],
     savings: &[
         Drop("CLUSTER"),
         Drop("GROUP"),
+        DropIfNone("NEXT-RUN"),
         Drop("BATCH"),
         DropIfNone("LOST"),
         Drop("RUNNING"),
@@ -21,6 +20,7 @@ const QUERIES: Layout = Layout {
         Shorten("QUERY", 32),
         Drop("MARGIN"),
         Drop("CATCH-UP"),
+        Drop("NEXT-RUN"),
         Shorten("QUERY", 16),
         Drop("LAG"),
         Shorten("STATE", 15),
@@ -52,13 +52,11 @@ const PARTITIONS: Layout = Layout {
 
 /// `width` is the terminal's. A pipe has none, and gets every column.
 pub fn render(queries: &[&QueryStatus], with_partitions: bool, width: Option<usize>) -> String {
-    let mut queries = queries.to_vec();
-    queries.sort_by_key(|query| query.rank(1.0));
     let text = QUERIES.render(&Vec::from_iter(queries.iter().copied().map(query_row)), width);
     if !with_partitions {
         return text;
     }
-    let rows = Vec::from_iter(queries.into_iter().flat_map(partition_rows));
+    let rows = Vec::from_iter(queries.iter().copied().flat_map(partition_rows));
     format!("{text}\n\n{}", PARTITIONS.render(&rows, width))
 }
 
@@ -66,19 +64,23 @@ fn query_row(query: &QueryStatus) -> Vec<String> {
     let QueryStatus { facts, figures, .. } = query;
     let age = |time: Millis| span(facts.now.seconds_since(time));
     let last_batch = facts.last_batch();
-    let catch_up = match (query.catch_up_seconds, query.direction()) {
+    let catch_up = match (query.catch_up_seconds(), query.rates.map(|it| it.direction())) {
         (Some(seconds), _) => span(seconds),
         (_, Some(Direction::Steady)) => "steady".into(),
         (_, Some(_)) => "never".into(),
         _ if query.state == QueryState::Running => UNKNOWN.into(),
         _ => NONE.into(),
     };
+    let next_run = query.verdict().next_run_due_at.map(|time| {
+        let left = time - facts.now.as_seconds();
+        format!("{}{}", if left < 0.0 { "late:" } else { "" }, span(left.abs()))
+    });
 
     vec![
-        facts.published.identity.name.clone(),
-        match &query.problem {
-            Some(problem) => format!("failing:{}", problem.reason.as_str()),
-            None => query.state.as_str().into(),
+        query.identity().name.clone(),
+        match (query.state, &query.problem) {
+            (QueryState::Failing, Some(problem)) => format!("failing:{}", problem.reason.as_str()),
+            (state, _) => state.as_str().into(),
         },
         or(UNKNOWN, figures.lag_records),
         or(UNKNOWN, figures.lag_seconds.map(span)),
@@ -88,8 +90,9 @@ fn query_row(query: &QueryStatus) -> Vec<String> {
         or(NONE, last_batch.map(|(id, _)| id)),
         or(NONE, last_batch.and_then(|(_, finished_at)| finished_at).map(age)),
         or(NONE, facts.planned_batch().map(|(_, planned_at)| age(planned_at))),
-        or(NONE, facts.published.identity.group.as_ref()),
-        facts.published.identity.cluster.clone(),
+        or(NONE, query.identity().group.as_ref()),
+        query.identity().cluster.clone(),
+        or(NONE, next_run),
     ]
 }
 
@@ -98,7 +101,7 @@ fn partition_rows(query: &QueryStatus) -> impl Iterator<Item = Vec<String>> {
         let figures = row.figures;
 
         vec![
-            query.facts.published.identity.name.clone(),
+            query.identity().name.clone(),
             row.topic.to_string(),
             row.partition.to_string(),
             or(UNKNOWN, row.earliest),
@@ -109,7 +112,7 @@ fn partition_rows(query: &QueryStatus) -> impl Iterator<Item = Vec<String>> {
             or(UNKNOWN, figures.lag_seconds.map(span)),
             or(UNKNOWN, margin(&figures)),
             or(UNKNOWN, figures.lost_records),
-            or(NONE, query.facts.published.identity.group.as_ref()),
+            or(NONE, query.identity().group.as_ref()),
         ]
     })
 }
@@ -117,8 +120,8 @@ fn partition_rows(query: &QueryStatus) -> impl Iterator<Item = Vec<String>> {
 /// What the table has no room for: each problem in full, a line each.
 pub fn notes(queries: &[&QueryStatus]) -> String {
     let notes = queries.iter().flat_map(|query| {
-        let name = printable(&query.facts.published.identity.name);
-        let diagnosis = query.diagnosis.iter().map(|it| format!("{}. {}", it.message, it.next));
+        let name = printable(&query.identity().name);
+        let diagnosis = query.diagnosis.iter().map(ToString::to_string);
         let problems = query.problem.iter().chain(&query.warnings).map(ToString::to_string);
         diagnosis.chain(problems).map(move |note| format!("{name}: {note}\n"))
     });
@@ -131,31 +134,4 @@ fn margin(figures: &Figures) -> Option<String> {
         .retention_margin_seconds
         .map(span)
         .or(figures.retention_margin_records.map(|count| count.to_string()))
-}
-
-fn or(missing: &str, value: Option<impl ToString>) -> String {
-    value.map_or_else(|| missing.into(), |value| value.to_string())
-}
-
-/// The two largest units. Only nothing at all reads as 0.
-fn span(seconds: f64) -> String {
-    let whole = seconds as u64;
-    match whole {
-        0 if seconds > 0.0 => "<1s".into(),
-        0..60 => format!("{whole}s"),
-        60..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
-        3600..86400 => format!("{}h{:02}m", whole / 3600, whole % 3600 / 60),
-        _ => format!("{}d{:02}h", whole / 86400, whole % 86400 / 3600),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn spans_show_their_two_largest_units() {
-        let spans = [0.0, 0.2, 59.9, 65.0, 3600.0, 86_399.0, 608_400.0].map(span);
-        assert_eq!(spans, ["0s", "<1s", "59s", "1m05s", "1h00m", "23h59m", "7d01h"]);
-    }
 }

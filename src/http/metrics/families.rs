@@ -1,7 +1,8 @@
 //! Every metric that is about a query or a partition.
 
+use crate::job::Verdict;
 use crate::problem::Reason;
-use crate::report::{Direction, Millis, PartitionStatus, QueryStatus};
+use crate::report::{Millis, PartitionStatus, QueryStatus};
 
 pub struct Family {
     /// Without the prefix. It is a counter if it ends in `_total`, else a gauge.
@@ -26,7 +27,7 @@ pub const FAMILIES: &[Family] = &[
     },
     Family {
         name: "query_problem",
-        help: "1 for the reason that the query is failing.",
+        help: "1 for the reason that the query is failing. A stalled query can have one too.",
         series: Series::Labelled("reason", |query| {
             query.problem.iter().map(|problem| (problem.reason.as_str(), 1.0)).collect()
         }),
@@ -46,6 +47,11 @@ pub const FAMILIES: &[Family] = &[
         }),
     },
     Family {
+        name: "query_rank",
+        help: "The query's rank on the status page, from 0 for the most urgent.",
+        series: Series::Query(|query| Some(query.steady_rank().into())),
+    },
+    Family {
         name: "stall_is_tentative",
         help: "1 while a stalled job may only be between two runs, and 0 once that is ruled out.",
         series: Series::Query(|query| Some(f64::from(query.diagnosis.as_ref()?.tentative))),
@@ -53,7 +59,7 @@ pub const FAMILIES: &[Family] = &[
     Family {
         name: "next_run_due_timestamp_seconds",
         help: "When a job that pauses should start its next run.",
-        series: Series::Query(|query| query.facts.published.verdict.next_run_due_at),
+        series: Series::Query(|query| query.verdict().next_run_due_at),
     },
     Family {
         name: "lag_records",
@@ -68,13 +74,7 @@ pub const FAMILIES: &[Family] = &[
     Family {
         name: "lag_trend",
         help: "1 while a running job is falling behind, 0 while it is steady, and -1 while it catches up.",
-        series: Series::Query(|query| {
-            query.direction().map(|direction| match direction {
-                Direction::FallingBehind => 1.0,
-                Direction::Steady => 0.0,
-                Direction::CatchingUp => -1.0,
-            })
-        }),
+        series: Series::Query(|query| Some((query.rates?.direction() as i8).into())),
     },
     Family {
         name: "finished_records_per_second",
@@ -87,9 +87,36 @@ pub const FAMILIES: &[Family] = &[
         series: Series::Query(|query| Some(query.rates?.arriving)),
     },
     Family {
+        name: "finished_records_total",
+        help: "Records that the job has finished since the daemon began to follow it.",
+        series: Series::Query(|query| Some(of_kafka(query)?.totals.finished_records as f64)),
+    },
+    Family {
+        name: "arrived_records_total",
+        help: "Records that have arrived for the job since the daemon began to follow it.",
+        series: Series::Query(|query| Some(of_kafka(query)?.totals.arrived_records as f64)),
+    },
+    Family {
+        name: "batch_seconds_total",
+        help: "Time that the job has spent in batches since the daemon began to follow it.",
+        series: Series::Query(|query| {
+            query.facts.batches().are_timed.then_some(query.verdict().totals.batch_seconds)
+        }),
+    },
+    Family {
+        name: "busy_share",
+        help: "The share of the time in which a batch was under way, over the last 20 batches.",
+        series: Series::Query(|query| query.facts.batches().load().busy_share),
+    },
+    Family {
+        name: "busy_records_per_second",
+        help: "How fast the job finishes records while a batch is under way.",
+        series: Series::Query(|query| query.facts.batches().load().busy_records_per_second),
+    },
+    Family {
         name: "catch_up_seconds",
         help: "Time until the lag is gone, while it shrinks.",
-        series: Series::Query(|query| query.catch_up_seconds),
+        series: Series::Query(|query| query.catch_up_seconds()),
     },
     Family {
         name: "retention_margin_records",
@@ -109,20 +136,18 @@ pub const FAMILIES: &[Family] = &[
     Family {
         name: "lost_records_total",
         help: "Records that were seen to be lost since the daemon started, also once the job has skipped them.",
-        series: Series::Query(|query| {
-            Some(query.facts.published.verdict.totals.lost_records as f64)
-        }),
+        series: Series::Query(|query| Some(query.verdict().totals.lost_records as f64)),
     },
     Family {
         name: "last_loss_timestamp_seconds",
         help: "When the daemon last saw records get lost or skipped.",
-        series: Series::Query(|query| query.facts.published.verdict.totals.last_loss_at),
+        series: Series::Query(|query| query.verdict().totals.last_loss_at),
     },
     Family {
         name: "skipped_records",
         help: "Records that the job is known to have skipped, for as long as that is reported.",
         series: Series::Query(|query| {
-            let skipped = query.facts.published.verdict.skip.as_ref()?.summary;
+            let skipped = query.verdict().skip.as_ref()?.summary;
             skipped.is_certain.then_some(skipped.records as f64)
         }),
     },
@@ -134,7 +159,7 @@ pub const FAMILIES: &[Family] = &[
     Family {
         name: "max_lag_seconds",
         help: "How far behind in time the job may be, as configured.",
-        series: Series::Query(|query| Some(query.facts.published.identity.max_lag?.as_secs_f64())),
+        series: Series::Query(|query| Some(query.identity().max_lag?.as_secs_f64())),
     },
     Family {
         name: "stall_after_seconds",
@@ -145,6 +170,21 @@ pub const FAMILIES: &[Family] = &[
         name: "last_batch_timestamp_seconds",
         help: "When the job last finished a batch.",
         series: Series::Query(|query| Some(query.facts.last_batch()?.1?.as_seconds())),
+    },
+    Family {
+        name: "last_batch_duration_seconds",
+        help: "How long the last finished batch took.",
+        series: Series::Query(|query| query.facts.last_batch_status()?.duration_seconds),
+    },
+    Family {
+        name: "last_batch_records",
+        help: "How many records the last finished batch read.",
+        series: Series::Query(|query| query.facts.last_batch_status()?.records.map(f64::from)),
+    },
+    Family {
+        name: "watermark_delay_seconds",
+        help: "How far the newest batch's watermark lies before that batch. It is negative when ahead.",
+        series: Series::Query(|query| query.facts.published.progress.as_ref()?.watermark_delay),
     },
     Family {
         name: "planned_batch_timestamp_seconds",
@@ -237,4 +277,10 @@ pub const FAMILIES: &[Family] = &[
 
 fn number(count: Option<i64>) -> Option<f64> {
     count.map(|count| count as f64)
+}
+
+/// The verdict on a job that is followed, and whose records can be counted.
+fn of_kafka(query: &QueryStatus) -> Option<&Verdict> {
+    let is_retired = query.facts.published.standing.is_retired();
+    Some(query.verdict()).filter(|it| !it.counted.is_empty() && !is_retired)
 }

@@ -44,12 +44,8 @@ fn about_daemon(report: &Report, tasks: &Registry) -> String {
         "reload_refused",
         "1 if the last reload was refused, so that an older configuration is in force.",
     );
-    sample(
-        &mut text,
-        "reload_refused",
-        "",
-        tasks.was_reload_refused.load(Ordering::Relaxed).into(),
-    );
+    let was_refused = tasks.was_reload_refused.load(Ordering::Relaxed);
+    sample(&mut text, "reload_refused", "", was_refused.into());
     text += &heading("replica_share", "The part of the work that this replica has, from 0 to 1.");
     if let Some(share) = &report.share {
         let part = share.partitions.len() as f64 / share.of.max(1) as f64;
@@ -65,8 +61,7 @@ fn about_queries(report: Arc<Report>, partition_metrics: bool) -> impl Iterator<
     // Only queries without a group can look alike, and a series may appear only once.
     let mut seen = BTreeSet::new();
     let labelled = report.queries.iter().map(query_labels).enumerate().filter(|(index, labels)| {
-        report.queries[*index].facts.published.identity.group.is_some()
-            || seen.insert(labels.clone())
+        report.queries[*index].identity().group.is_some() || seen.insert(labels.clone())
     });
     let distinct: Arc<[(usize, String)]> = labelled.collect();
     let is_wanted =
@@ -116,7 +111,7 @@ fn sample(text: &mut String, name: &str, labels: &str, value: f64) {
 }
 
 fn query_labels(query: &QueryStatus) -> String {
-    let it = &query.facts.published.identity;
+    let it = query.identity();
     let group = it.group.as_deref().unwrap_or_default();
     let ours = [("query", &*it.name), ("group", group), ("kafka_cluster", &it.cluster)];
     let users = it.labels.iter().map(|(name, value)| (&**name, &**value));

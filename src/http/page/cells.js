@@ -1,9 +1,10 @@
 // What a query's row shows without being opened: its figures, and notes on what is wrong.
 
+import { lagChart } from "./charts.js";
 import { element, ifKnown, quiet, small } from "./dom.js";
-import { STATES, count, labels, rate, records, span } from "./words.js";
+import { STATES, count, labels, percent, rate, records, secondsSince, span } from "./words.js";
 
-const CHART = { width: 160, height: 35 };
+const DATA_AT_RISK = ["records_lost", "records_skipped", "loss_near", "watermark_ahead"];
 
 const warns = (query, reason) => query.warnings.some((warning) => warning.reason === reason);
 
@@ -14,14 +15,18 @@ export function subtitle(query) {
   return [...labels(query).map((label) => element("span", { class: "label" }, label)), query.group ?? "no group"];
 }
 
+// A job that has failed is as dead as a stalled one. Any other failure is trouble with the monitoring.
+export const toneOf = (query) => (query.problem?.reason === "job_failed" ? "stalled" : query.state);
+
 // The contents of each cell after the name, by the cell's class.
 export function figures(query) {
   const state = query.problem?.reason === "job_failed" ? "Job failed" : STATES[query.state];
   return {
     state: [element("span", { class: "badge" }, state)],
     behind: behind(query),
-    history: [chart(query.history)],
+    history: [lagChart(query.history)],
     trend: catchUp(query),
+    busy: busy(query),
     batch: batches(query),
     loss: loss(query),
   };
@@ -36,21 +41,33 @@ function behind(query) {
   ];
 }
 
-function catchUp({ state, trend, catch_up_seconds, finished_records_per_second, arriving_records_per_second }) {
+function catchUp({ state, trend, catch_up_seconds, finished_records_per_second, arriving_records_per_second, next_run_due_at }) {
   if (state !== "running") return [quiet("–")];
-  if (trend === null) return [quiet("not known yet")];
+  if (trend === null) return [quiet(next_run_due_at ? "at its next run" : "not known yet")];
   const rates = small(`${rate(finished_records_per_second)} done, ${rate(arriving_records_per_second)} new`);
   if (trend === "falling_behind") return [element("span", { class: "warning" }, "falling behind"), rates];
   return [trend === "steady" ? "keeping pace" : `in ${span(catch_up_seconds)}`, rates];
 }
 
-function batches({ last_batch: last, planned_batch: planned, query_id, problem }) {
+function busy({ busy_share, busy_records_per_second: speed, state }) {
+  if (busy_share === null || state === "retired") return [quiet("–")];
+  return [percent(busy_share), speed !== null && small(`at ${rate(speed)}`)];
+}
+
+function batches(query) {
+  const { last_batch: last, planned_batch: planned, query_id, problem } = query;
   // Only a checkpoint that has been read, and still can be, shows that no batch has finished.
-  const isUnreadable = /^(store|checkpoint)_/.test(problem?.reason);
+  const isUnreadable = /^(store_|checkpoint_|reading_overdue)/.test(problem?.reason);
   const running = planned && !isUnreadable && small(`#${planned.id} running ${span(planned.running_seconds, 1)}`);
   if (!last) return [quiet(query_id === null || isUnreadable ? "unknown" : "none yet"), running];
   const age = ifKnown(last.age_seconds, (seconds) => `${span(seconds)} ago`);
-  return [age, running || small(`#${last.id}${isUnreadable ? ", as last read" : ""}`)];
+  return [age, running || small(isUnreadable ? `#${last.id}, as last read` : (nextRun(query) ?? `#${last.id}`))];
+}
+
+function nextRun(query) {
+  if (query.next_run_due_at === null) return null;
+  const late = secondsSince(query.next_run_due_at, query);
+  return late > 0 ? `next run ${span(late)} late` : `next run due in ${span(-late)}`;
 }
 
 function loss(query) {
@@ -66,40 +83,21 @@ export function timeToLoss({ time_to_loss_seconds, lag_seconds }) {
   return time_to_loss_seconds === null && lag_seconds === 0 ? quiet("–") : ifKnown(time_to_loss_seconds, span);
 }
 
-// From 0 to the query's own peak. What was unknown leaves a gap.
-function chart({ step_seconds, lag_records: lags }) {
-  if (lags.every((lag) => lag === null)) return quiet("–");
-  const peak = Math.max(...lags);
-  const x = (index) => (lags.length === 1 ? CHART.width : (index * CHART.width) / (lags.length - 1)).toFixed(1);
-  const y = (lag) => (CHART.height * (1 - lag / (peak || 1))).toFixed(1);
-  let [line, area] = ["", ""];
-  lags.forEach((lag, index) => {
-    if (lag === null) return;
-    const point = `${x(index)} ${y(lag)}`;
-    const [starts, ends] = [lags[index - 1] == null, lags[index + 1] == null];
-    line += `${starts ? `M${point}` : ""}L${point}`;
-    area += `${starts ? `M${x(index)} ${CHART.height}` : ""}L${point}${ends ? `V${CHART.height}Z` : ""}`;
-  });
-  return element(
-    "svg",
-    { class: "chart", role: "img", viewBox: `0 0 ${CHART.width} ${CHART.height}`, preserveAspectRatio: "none" },
-    element("title", {}, `Lag in the last ${span(lags.length * step_seconds)}: at most ${records(peak)}`),
-    element("path", { class: "area", d: area }),
-    element("path", { class: "line", d: line }),
-  );
-}
-
 // The reason or cause is spelled as in the metrics and the runbook, so that it can be looked up.
 export function note(tone, { reason, cause, message, next }) {
   const code = reason ?? cause;
   return element("p", { class: `note ${tone}` }, code && element("code", {}, code), message, small(next));
 }
 
-export function notes({ problem, diagnosis, warnings, superseded_by }) {
+export function notes(query) {
+  const { problem, diagnosis, warnings, bottleneck, advice, superseded_by } = query;
+  // That warning gives the same advice.
+  const isHeldBack = bottleneck && !warns(query, "max_lag_exceeded");
   return [
-    problem && note("bad", problem),
-    diagnosis && note("warning", diagnosis),
-    ...warnings.map((warning) => note(["records_lost", "loss_near"].includes(warning.reason) ? "bad" : "warning", warning)),
+    diagnosis && note(diagnosis.tentative ? "warning" : "bad", diagnosis),
+    problem && note(problem.reason === "job_failed" ? "bad" : "warning", problem),
+    ...warnings.map((warning) => note(DATA_AT_RISK.includes(warning.reason) ? "bad" : "warning", warning)),
+    isHeldBack && note("", { cause: bottleneck, message: "the job is held back", next: advice }),
     superseded_by && note("", { message: `superseded by ${superseded_by}` }),
   ];
 }

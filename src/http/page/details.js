@@ -2,7 +2,7 @@
 
 import { timeToLoss } from "./cells.js";
 import { element, ifKnown, quiet } from "./dom.js";
-import { count, labels, rate, records, span } from "./words.js";
+import { count, labels, length, rate, records, span } from "./words.js";
 
 const MOST_PARTITIONS = 500;
 const HEADS = ["Partition", "Lag", "Behind", "Lost", "Time to loss", "Earliest", "Finished", "Planned", "Latest"];
@@ -23,6 +23,10 @@ export function facts(query) {
     fact("Query id", query.query_id),
     fact("Name in Spark", query.spark_name),
     fact("Finished batch", query.last_batch?.id, (id) => `#${id}`),
+    fact("It took", query.last_batch?.duration_seconds, length),
+    fact("It read", query.last_batch?.records, records),
+    fact("Next run due", query.next_run_due_at, (time) => new Date(time).toLocaleString()),
+    fact("Watermark", query.watermark_delay_seconds, (delay) => `${span(Math.abs(delay))} ${delay < 0 ? "ahead of" : "behind"} its batch`),
     fact("Stalled after", query.stall_after_seconds, span),
     fact("May be behind by", query.max_lag_seconds, span),
     fact("Lost in all", query.lost_records_total || null, (lost) => `${records(lost)} since the daemon started`),
@@ -34,22 +38,28 @@ export function facts(query) {
   ];
 }
 
-// The list keeps Kafka's order, so that it holds still. Its worst partition is repeated on top.
+// The list keeps Kafka's order, so that it holds still. Its caption names the worst partition.
 export function partitions(all) {
   if (all.length === 0) return [];
   const ranked = worstFirst(all);
   const kept = new Set(ranked.slice(0, MOST_PARTITIONS));
   const worst = all.length > 1 && ranked[0].lag_records > 0 ? ranked[0] : null;
-  const rows = all.filter((it) => kept.has(it)).map((it) => row(it, it === worst));
-  const head = element("tr", {}, ...HEADS.map((name) => element("th", { scope: "col" }, name)));
-  const table = element("table", {}, element("thead", {}, head, all.length > 1 && topRow(worst)), element("tbody", {}, ...rows));
+  const listed = all.filter((it) => kept.has(it));
+  // A topic's name has a line of its own, since beside the figures a long one would leave them no room.
+  const topics = [...new Set(listed.map((it) => it.topic))].map((topic) => {
+    const name = element("th", { scope: "rowgroup", colspan: HEADS.length }, element("span", {}, topic));
+    const rows = listed.filter((it) => it.topic === topic).map((it) => row(it, it === worst));
+    return element("tbody", {}, element("tr", {}, name), ...rows);
+  });
+  const head = element("thead", {}, element("tr", {}, ...HEADS.map((name) => element("th", { scope: "col" }, name))));
   const caption =
     kept.size < all.length
-      ? `The worst ${kept.size} of ${count(all.length)} partitions`
-      : `${all.length} ${all.length === 1 ? "partition" : "partitions"}`;
+      ? `The worst ${kept.size} of ${count(all.length)} partitions.`
+      : `${all.length} ${all.length === 1 ? "partition" : "partitions"}.`;
+  const aboutWorst = worst && ` The worst is ${worst.topic}-${worst.partition}, with a lag of ${count(worst.lag_records)}.`;
   return [
-    element("small", {}, caption, element("em", {}, "Paused while text is selected")),
-    element("div", { class: "scroller", tabindex: 0, role: "region", "aria-label": "Partitions" }, table),
+    element("small", {}, element("span", {}, caption, aboutWorst), element("em", {}, "Paused while text is selected")),
+    element("div", { class: "scroller", tabindex: 0, role: "region", "aria-label": "Partitions" }, element("table", {}, head, ...topics)),
   ];
 }
 
@@ -58,11 +68,6 @@ function worstFirst(all) {
   const oldest = all.reduce((most, it) => Math.max(most, it.lag_seconds), 0);
   const isOld = (it) => Number(it.lag_seconds >= oldest / 2);
   return [...all].sort((a, b) => b.lost_records - a.lost_records || isOld(b) - isOld(a) || b.lag_records - a.lag_records);
-}
-
-function topRow(worst) {
-  if (worst) return row(worst, true);
-  return element("tr", {}, element("th", { colspan: HEADS.length }, quiet("No partition has a known lag")));
 }
 
 function row(partition, isWorst) {
@@ -76,6 +81,6 @@ function row(partition, isWorst) {
     partition.planned === null ? quiet("–") : count(partition.planned),
     ifKnown(partition.latest, count),
   ];
-  const name = element("th", { scope: "row" }, `${partition.topic}-${partition.partition}`, isWorst && element("b", {}, " worst"));
+  const name = element("th", { scope: "row" }, String(partition.partition), isWorst && element("b", {}, " worst"));
   return element("tr", isWorst ? { class: "worst" } : {}, name, ...cells.map((cell) => element("td", {}, cell)));
 }

@@ -11,7 +11,7 @@ function printable(text) {
 const nodes = (children) => children.filter(Boolean).map((it) => (typeof it === "string" ? new Text(printable(it)) : it));
 
 export function element(tag, attributes, ...children) {
-  const node = ["svg", "path", "title"].includes(tag)
+  const node = ["svg", "path", "rect", "title"].includes(tag)
     ? document.createElementNS("http://www.w3.org/2000/svg", tag)
     : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);

@@ -6,7 +6,7 @@ use axum::routing::get;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
-const FILES: [(&str, &str, &str); 10] = [
+const FILES: [(&str, &str, &str); 11] = [
     ("/", "text/html; charset=utf-8", include_str!("index.html")),
     ("/page.css", "text/css; charset=utf-8", include_str!("page.css")),
     ("/page.js", SCRIPT, include_str!("page.js")),
@@ -14,6 +14,7 @@ const FILES: [(&str, &str, &str); 10] = [
     ("/rows.js", SCRIPT, include_str!("rows.js")),
     ("/cells.js", SCRIPT, include_str!("cells.js")),
     ("/details.js", SCRIPT, include_str!("details.js")),
+    ("/charts.js", SCRIPT, include_str!("charts.js")),
     ("/dom.js", SCRIPT, include_str!("dom.js")),
     ("/words.js", SCRIPT, include_str!("words.js")),
     ("/icon.svg", "image/svg+xml", include_str!("icon.svg")),

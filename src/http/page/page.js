@@ -2,8 +2,8 @@
 // The daemon filters and cuts the list, so its length does not matter here.
 
 import { PAGE_SIZE, choose, chosen, parameters } from "./address.js";
-import { element, patch } from "./dom.js";
-import { clearRows, focusRow, namesInUse, openRows, rememberView, showRows } from "./rows.js";
+import { element, holdsSelection, patch } from "./dom.js";
+import { clearRows, focusRow, namesInUse, rememberView, showRows, toggleRow } from "./rows.js";
 import { STATES, count } from "./words.js";
 
 const REFRESH_MS = 3000;
@@ -12,10 +12,13 @@ const TITLE = document.title;
 
 const byId = (id) => document.getElementById(id);
 const sum = (counts) => Object.values(counts).reduce((total, number) => total + number);
+const countShown = ({ queries, folded }) => folded.reduce((total, cause) => total + cause.count, queries.length);
 
 // The last answer, with the choice that it answers.
 let shown = null;
 let isDown = false;
+// The daemon has only just started, and has not found all its queries yet.
+let isLooking = false;
 let newestRefresh = 0;
 let timer;
 // Runs once, when the next answer is on screen.
@@ -27,7 +30,8 @@ const isShown = ({ filter, state }) => shown?.choice.filter === filter && shown.
 async function ask(values) {
   const response = await fetch(`api/v1/queries?${values}`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
   if (!response.ok) throw new Error(`HTTP ${response.status}`);
-  return response.json();
+  const report = await response.json();
+  return { ...report, queries: report.queries.map((query) => ({ as_of: report.time, ...query })) };
 }
 
 // Rows in use are asked for by name. That brings their partitions, and keeps them current when
@@ -36,10 +40,10 @@ async function load(choice) {
   const { filter, state, limit, open } = choice;
   const names = [...new Set([...open, ...(isShown(choice) ? namesInUse() : [])])];
   const [report, ...named] = await Promise.all([
-    ask(parameters({ filter, state, limit, order: "steady", partitions: false })),
+    ask(parameters({ filter, state, limit, order: "steady", partitions: false, fold: state === "" })),
     ...names.map((name) => ask(new URLSearchParams({ name }))),
   ]);
-  const missing = names.filter((_, index) => named[index].matched === 0);
+  const missing = names.filter((_, index) => named[index].complete && named[index].matched === 0);
   return { ...report, choice, missing, named: named.flatMap(({ queries }) => queries) };
 }
 
@@ -51,11 +55,13 @@ async function refresh() {
   if (thisRefresh !== newestRefresh) return;
   if (!document.hidden) timer = setTimeout(refresh, REFRESH_MS);
   isDown = answer === null;
-  if (isDown) return drawFrame();
+  isLooking = answer?.complete === false;
+  // A whole list from before a restart says more than part of a new one.
+  if (isDown || (isLooking && isShown(answer.choice) && shown.complete)) return drawFrame();
   if (!isShown(answer.choice)) clearRows();
   shown = answer;
   const restoreView = rememberView();
-  showRows([...answer.queries, ...answer.named], { open: answer.choice.open, missing: answer.missing });
+  showRows(answer, answer.choice.open);
   drawFrame();
   restoreView();
   afterAnswer?.();
@@ -74,18 +80,20 @@ function drawFrame() {
   // Rows that answer another filter are dimmed while the daemon may still answer, and then hidden.
   const report = isDown && !isShown(choice) ? null : shown;
   const hasRows = report !== null && byId("queries").tBodies.length > 0;
-  document.body.classList.toggle("stale", isDown);
+  const isKept = isLooking && shown.complete;
+  document.body.classList.toggle("stale", isDown || isKept);
   byId("queries").ariaBusy = !isShown(choice);
   byId("queries").hidden = !hasRows;
-  byId("rest").hidden = !report || report.queries.length === report.matched;
+  byId("rest").hidden = !report || countShown(report) === report.matched;
   drawStates(report, choice);
   say("offline", isDown ? `The daemon does not answer.${report ? ` These figures are from ${time}.` : ""} Trying again.` : "");
+  say("looking", isLooking ? `The daemon is still looking for checkpoints. ${isKept ? `These figures are from ${time}.` : "More may appear."}` : "");
   say("empty", hasRows ? "" : whyEmpty(report));
   say("missing", report?.missing.length ? `This daemon has no query named ${report.missing.join(" or ")}.` : "");
   const troubled = shown && shown.states.failing + shown.states.stalled;
   document.title = isDown ? `(no answer) ${TITLE}` : troubled ? `(${count(troubled)}) ${TITLE}` : TITLE;
   if (!shown) return;
-  say("shown", `The first ${count(shown.queries.length)} of ${count(shown.matched)} queries.`);
+  say("shown", `The first ${count(countShown(shown))} of ${count(shown.matched)} queries.`);
   say("updated", `Updated ${time}`);
   say("replica", shown.replica ? describeShare(shown.replica) : "");
 }
@@ -93,7 +101,7 @@ function drawFrame() {
 function drawStates(report, choice) {
   for (const button of byId("states").children) {
     const number = report && (report.filtered_states[button.dataset.state] ?? sum(report.filtered_states));
-    patch(button.firstChild, [report ? count(number) : "?"]);
+    patch(button.firstChild, [number || report?.complete ? count(number) : "?"]);
     button.classList.toggle("none", !number);
     button.setAttribute("aria-pressed", button.dataset.state === choice.state);
   }
@@ -101,6 +109,7 @@ function drawStates(report, choice) {
 
 function whyEmpty(report) {
   if (!report) return isDown ? "These queries cannot be shown until the daemon answers." : "Loading…";
+  if (!report.complete) return "No query has been found yet.";
   return sum(report.states) ? "No query matches." : "This daemon has no queries now. They appear here as it finds them.";
 }
 
@@ -141,11 +150,11 @@ byId("filter").addEventListener("input", ({ target }) => {
 byId("filter").addEventListener("change", () => (isTyping = false));
 
 byId("queries").addEventListener("click", ({ target }) => {
-  if (!target.matches(".name")) return;
-  const before = chosen().open;
-  const open = before.includes(target.value) ? before.filter((name) => name !== target.value) : [...before, target.value];
-  choose({ open }, { isStep: false });
-  openRows(open);
+  if (target.matches("#causes button")) return narrow({ state: "failing" }, { isStep: true });
+  // A drag that selects a figure ends in a click too.
+  const line = target.closest(".figures");
+  if (!line || (holdsSelection(line) && !target.matches(".name"))) return;
+  choose({ open: toggleRow(line) }, { isStep: false });
   refresh();
 });
 

@@ -1,24 +1,25 @@
 //! Where one query stands, derived from what its task published and what Kafka said. Pure.
 
-use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize, Serializer};
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
 
 use super::ages::Ages;
+use super::batches::{BatchStatus, RecentBatches};
 use super::history::History;
 use super::partition::{Figures, Log, PartitionFacts, PartitionStatus, Shown};
 use super::time::Millis;
-use super::trend::{Direction, Rates, Reading, Trend, is_silent_too_long};
-use crate::job::{Bottleneck, Diagnosis, Health, Load};
+use super::trend::{Rates, is_silent_too_long};
+use crate::job::{Bottleneck, Diagnosis, Health, Pace, Verdict};
 use crate::problem::{Problem, Reason};
 use crate::task::{Standing, Status};
 use crate::text::{duration, few};
 
-/// Worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
 pub enum QueryState {
     Failing,
     Stalled,
@@ -30,16 +31,6 @@ pub enum QueryState {
 }
 
 impl QueryState {
-    pub const ALL: [Self; 7] = [
-        Self::Failing,
-        Self::Stalled,
-        Self::Running,
-        Self::Waiting,
-        Self::CaughtUp,
-        Self::NoKafkaSource,
-        Self::Retired,
-    ];
-
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Failing => "failing",
@@ -53,27 +44,11 @@ impl QueryState {
     }
 }
 
-impl FromStr for QueryState {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let state = Self::ALL.into_iter().find(|state| state.as_str() == text);
-        state.ok_or_else(|| format!("expected one of {}", Self::ALL.map(Self::as_str).join(", ")))
-    }
-}
-
-impl Serialize for QueryState {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.as_str())
-    }
-}
-
 /// What has been learned about a query over time.
 #[derive(Clone, Default)]
 pub struct Memory {
     pub ages: Option<Arc<Ages>>,
     pub history: History,
-    pub trend: Trend,
 }
 
 /// Everything that a query's status is derived from.
@@ -95,9 +70,8 @@ pub struct QueryStatus {
     /// Set exactly when the state is `Stalled`.
     pub diagnosis: Option<Box<Diagnosis>>,
     pub figures: Figures,
-    /// Only while it is running.
+    /// These two only while the job is running.
     pub rates: Option<Rates>,
-    pub catch_up_seconds: Option<f64>,
     pub bottleneck: Option<Bottleneck>,
     pub facts: Facts,
 }
@@ -121,25 +95,18 @@ impl QueryStatus {
             Health::CaughtUp => QueryState::CaughtUp,
             _ => QueryState::Waiting,
         };
-        let is_running = state == QueryState::Running;
-        let rates = is_running.then(|| facts.rates(figures)).flatten();
-        let catch_up_seconds = match figures.lag_records {
-            Some(_) if !figures.has_records_waiting && state != QueryState::Retired => Some(0.0),
-            lag => rates.zip(lag).and_then(|(rates, lag)| rates.catch_up_seconds(lag)),
-        };
-        let lags = || Vec::from_iter(parts.iter().filter_map(|part| part.lag_records));
-        let bottleneck =
-            is_running.then(|| Bottleneck::of(&published.verdict.batches, &lags())).flatten();
+        let is_running = published.verdict.health == Health::Running && !has_job_failed;
+        let lag = figures.lag_records.filter(|_| is_running);
+        let pace = lag.and_then(|_| facts.present_pace());
+        let rates = pace.zip(lag).and_then(|(pace, lag)| Rates::of(pace, lag, figures.lag_seconds));
+        let bottleneck = pace.and_then(|_| {
+            let lags = Vec::from_iter(parts.iter().filter_map(|part| part.lag_records));
+            Bottleneck::of(&published.verdict.batches, &lags, facts.now.as_seconds())
+        });
         let mut warnings = Vec::<Problem>::new();
-        let of_figures =
-            [facts.loss_near(figures), facts.max_lag_exceeded(figures, state, bottleneck)];
-        for warning in published
-            .verdict
-            .warnings
-            .iter()
-            .chain(&published.warnings)
-            .chain(of_figures.iter().flatten())
-        {
+        let of_figures = [facts.loss_near(figures), facts.max_lag_exceeded(figures, bottleneck)];
+        let of_task = published.verdict.warnings.iter().chain(&published.warnings);
+        for warning in of_task.chain(of_figures.iter().flatten()) {
             if !problem.iter().chain(&warnings).any(|shown| shown.reason == warning.reason) {
                 warnings.push(warning.clone());
             }
@@ -149,34 +116,17 @@ impl QueryStatus {
         // Whether or not the job is between two runs, the next would come too late.
         let is_at_risk = figures.is_loss_near || figures.lost_records > Some(0);
         diagnosis.iter_mut().for_each(|diagnosis| diagnosis.tentative &= !is_at_risk);
-        Self {
-            state,
-            problem,
-            warnings,
-            diagnosis,
-            figures,
-            rates,
-            catch_up_seconds,
-            bottleneck,
-            facts,
-        }
+        Self { state, problem, warnings, diagnosis, figures, rates, bottleneck, facts }
     }
 
-    pub fn direction(&self) -> Option<Direction> {
-        self.rates.map(Rates::direction)
+    pub fn catch_up_seconds(&self) -> Option<f64> {
+        let lag = self.figures.lag_records?;
+        let is_level = !self.figures.has_records_waiting && self.state != QueryState::Retired;
+        if is_level { Some(0.0) } else { self.rates?.catch_up_seconds(lag) }
     }
 
-    /// For the trend.
-    pub(super) fn reading(&self) -> Option<Reading> {
-        let Status { progress, verdict, .. } = &self.facts.published;
-        let counted = &verdict.counted;
-        Some(Reading {
-            at: self.facts.now,
-            batch: progress.as_ref()?.position.batch?,
-            partitions: counted.len(),
-            finished: counted.values().fold(0, |sum, offset| sum.saturating_add(*offset)),
-            lag: self.figures.lag_records?,
-        })
+    pub fn verdict(&self) -> &Verdict {
+        &self.facts.published.verdict
     }
 }
 
@@ -193,6 +143,9 @@ impl Facts {
             _ => Shown::All,
         };
         let (ages, reached_in) = (self.memory.ages.as_deref(), self.time_to_next_batch());
+        let backlog = reached_in.and_then(|_| verdict.lag().zip(Pace::of(&verdict.batches)));
+        let backlog_seconds = backlog.map(|(lag, pace)| lag as f64 / pace.records_per_second());
+        let planned = progress.as_ref().map(|it| &it.planned_offsets);
         let rows = verdict.counted.iter().zip(verdict.waits_from.values()).zip(&self.logs);
         rows.map(move |(((partition, &finished), &waits_from), &log)| {
             let judged_end = verdict.ends.get(partition).copied().filter(|_| !is_blind);
@@ -200,9 +153,7 @@ impl Facts {
                 partition,
                 finished,
                 waits_from,
-                planned: progress
-                    .as_ref()
-                    .and_then(|it| it.planned_offsets.get(partition).copied()),
+                planned: planned.and_then(|offsets| offsets.get(partition).copied()),
                 latest: judged_end.or_else(|| Some(logs.as_ref()?.end(partition)?.offset)),
                 lost: verdict.lost.get(partition).map_or(0, |range| range.end - range.start),
                 log,
@@ -210,13 +161,22 @@ impl Facts {
                 oldest: ages.map(|ages| ages.oldest(partition, log.generation)).unwrap_or_default(),
                 found_at: ages.map(|ages| ages.taken_at).unwrap_or_default(),
                 reached_in,
+                backlog_seconds,
             };
             facts.status(self.now)
         })
     }
 
-    pub fn load(&self) -> Load {
-        Load::of(&self.published.verdict.batches)
+    pub fn batches(&self) -> RecentBatches<'_> {
+        let Status { progress, verdict, .. } = &self.published;
+        let are_timed = progress.as_ref().is_some_and(|it| !it.is_continuous);
+        RecentBatches { all: &verdict.batches, are_timed }
+    }
+
+    /// The duration and records of the batch that `last_batch` names.
+    pub fn last_batch_status(&self) -> Option<BatchStatus> {
+        let (id, _) = self.last_batch()?;
+        self.batches().statuses().next_back().filter(|batch| batch.id == id)
     }
 
     pub fn last_batch(&self) -> Option<(u64, Option<Millis>)> {
@@ -248,16 +208,22 @@ impl Facts {
         of_task.or_else(|| verdict.problem.as_deref().cloned())
     }
 
-    /// For a job that is running: the time until its next run, or else between its last batches.
+    /// For a job that is running. One that has kept records waiting, or is late for its run, may
+    /// well take as long again.
     fn time_to_next_batch(&self) -> Option<f64> {
-        let verdict = &self.published.verdict;
-        let waited = self.now.as_seconds()
-            - verdict.waiting_since.filter(|_| verdict.health == Health::Running)?;
-        let until_run = verdict.next_run_due_at.filter(|_| self.planned_batch().is_none());
-        let until_batch = || Some(self.load().spacing?.max(waited));
-        until_run
-            .map(|_| (verdict.next_batch_at - self.now.as_seconds()).max(0.0))
-            .or_else(until_batch)
+        let (verdict, now) = (&self.published.verdict, self.now.as_seconds());
+        let waited = now - verdict.waiting_since.filter(|_| verdict.health == Health::Running)?;
+        let is_between_runs = verdict.next_run_due_at.is_some() && self.planned_batch().is_none();
+        let until_batch = (verdict.next_batch_at - now).abs();
+        Some(if is_between_runs { until_batch } else { until_batch.max(waited) })
+    }
+
+    /// Unless the job has fallen silent.
+    fn present_pace(&self) -> Option<Pace> {
+        let batches = &self.published.verdict.batches;
+        let planned_at = self.planned_batch().map(|(_, time)| time.as_seconds());
+        let silence = self.now.as_seconds() - planned_at.unwrap_or(batches.last()?.finished_at());
+        Pace::of(batches).filter(|pace| !is_silent_too_long(silence, *pace))
     }
 
     fn loss_near(&self, figures: Figures) -> Option<Problem> {
@@ -276,46 +242,21 @@ impl Facts {
         ))
     }
 
-    fn max_lag_exceeded(
-        &self,
-        figures: Figures,
-        state: QueryState,
-        bottleneck: Option<Bottleneck>,
-    ) -> Option<Problem> {
-        let limit = self
-            .published
-            .identity
-            .max_lag
-            .filter(|limit| figures.lag_seconds > Some(limit.as_secs_f64()))?;
+    fn max_lag_exceeded(&self, figures: Figures, cause: Option<Bottleneck>) -> Option<Problem> {
+        let max_lag = self.published.identity.max_lag;
+        let limit = max_lag.filter(|limit| figures.lag_seconds > Some(limit.as_secs_f64()))?;
+        let is_stalled = self.published.verdict.health == Health::Stalled;
         Some(Problem::new(
             Reason::MaxLagExceeded,
             format!("the job is further behind than its max_lag of {}", duration(limit)),
-            match bottleneck {
+            match cause {
                 Some(bottleneck) => bottleneck.advice(),
-                None if state == QueryState::Stalled => "It is stalled, so follow its diagnosis",
+                None if is_stalled => "It is stalled, so follow its diagnosis",
                 None => {
-                    "Its batches show no limit. Start it more often, look for records with old timestamps, or raise max_lag"
+                    "Its batches show no single limit. Look at how long they take and how often they come, look for records with old timestamps, or raise max_lag"
                 }
             },
         ))
-    }
-
-    fn rates(&self, figures: Figures) -> Option<Rates> {
-        let watched = self.memory.trend.rates(self.now);
-        let conclusive = watched.filter(|rates| rates.is_conclusive());
-        conclusive.or_else(|| self.rates_at_first_look(figures)).or(watched)
-    }
-
-    /// The kept batches give the job's pace, but only if a limit, and not the log end, set their size.
-    fn rates_at_first_look(&self, figures: Figures) -> Option<Rates> {
-        let (Load { finished_rate, spacing, .. }, newest) =
-            (self.load(), self.published.verdict.batches.last()?);
-        let last_active =
-            self.planned_batch().map_or(newest.finished_at(), |(_, time)| time.as_seconds());
-        if is_silent_too_long(self.now.as_seconds() - last_active, spacing?) {
-            return None;
-        }
-        Rates::from_one_look(finished_rate?, spacing?, figures.lag_records?, figures.lag_seconds?)
     }
 }
 
