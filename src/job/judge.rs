@@ -386,7 +386,9 @@ impl Judge {
                 &batch,
                 self.batches.usual_limit(),
             );
-            self.batches.push(batch);
+            let backlog = records_between(&is.offsets, &self.ends).try_into().ok();
+            self.batches
+                .push(Batch { backlog: backlog.filter(|_| !self.ends.is_empty()), ..batch });
         }
         records > 0
     }
