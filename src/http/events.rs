@@ -10,7 +10,7 @@ use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
 use tokio::sync::Semaphore;
 
-use super::shared::Shared;
+use super::routes::Shared;
 use crate::listener::{Refusal, Snapshot};
 use crate::text::printable;
 

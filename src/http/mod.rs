@@ -7,6 +7,5 @@ mod queries;
 mod reports;
 mod routes;
 mod server;
-mod shared;
 
 pub use server::Server;

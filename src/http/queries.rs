@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
 use super::reports::stream;
-use super::shared::Shared;
+use super::routes::Shared;
 use crate::report::Choice;
 use crate::text::printable;
 

@@ -13,7 +13,6 @@ use axum::response::Response;
 use axum::routing::{get, post};
 
 use super::reports::Reports;
-use super::shared::Shared;
 use super::{events, metrics, page, queries};
 use crate::report::Reporter;
 use crate::task::Registry;
@@ -21,6 +20,13 @@ use crate::task::Registry;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'";
+
+/// What the handlers work with.
+pub struct Shared {
+    pub registry: Arc<Registry>,
+    pub reports: Reports,
+    pub partition_metrics: bool,
+}
 
 pub fn router(registry: Arc<Registry>, reporter: Arc<Reporter>, partition_metrics: bool) -> Router {
     Router::new()

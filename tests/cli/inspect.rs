@@ -1,14 +1,17 @@
 use std::fs;
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
+use crate::NO_BROKER;
 use crate::support::checkpoint::{Checkpoint, from_json, offsets_file};
 use crate::support::daemon::run;
 use crate::support::offsets;
 
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
-fn inspect(location: &str, flags: &[&str]) -> String {
+pub fn inspect(location: &str, flags: &[&str]) -> String {
     run(&[&["inspect", location], flags].concat()).expect_code(0).stdout
 }
 
@@ -63,12 +66,12 @@ fn the_table_shows_finished_and_planned_offsets_for_each_source() {
 }
 
 #[test]
-fn starting_offsets_are_what_run_would_commit_unless_a_source_or_batch_is_chosen() {
+fn starting_offsets_are_those_of_the_chosen_source_and_batch() {
     let checkpoint = two_sources();
     let line = |flags: &[&str]| {
         inspect(checkpoint.location(), &[&["--format", "starting-offsets"], flags].concat())
     };
-    assert_eq!(line(&[]), "{\"orders\":{\"0\":1,\"1\":1}}\n");
+    assert_eq!(line(&["--batch", "0"]), "{\"orders\":{\"0\":0,\"1\":1}}\n", "there they agree");
     assert_eq!(line(&["--source", "0"]), "{\"orders\":{\"0\":10,\"1\":1}}\n");
     assert_eq!(line(&["--source", "1", "--batch", "0"]), "{\"orders\":{\"0\":0}}\n");
 }
@@ -78,6 +81,8 @@ fn starting_offsets_that_would_mislead_are_refused() {
     let checkpoint = two_sources();
     for (flags, cause) in [
         (["--batch", "2"], "batch 2 is not finished"),
+        (["--batch", "1"], "stand at 1 and at 10 on orders-0"),
+        (["--batch", "1"], "Choose one with --source: 0, 1"),
         (["--batch", "9"], "Its batches run from 0 to 2"),
         (["--source", "2"], "there are no Kafka offsets"),
         (["--source", "x"], "Choose one of: 0, 1, 2"),
@@ -108,8 +113,8 @@ fn a_copy_that_passed_through_windows_reads_the_same() {
 fn without_a_cluster_starting_offsets_say_what_was_not_checked_and_what_was_merged() {
     let checkpoint = two_sources();
     let command = ["inspect", checkpoint.location(), "--format", "starting-offsets"];
-    for (flags, is_merged) in [(&[][..], true), (&["--source", "0"], false)] {
-        let notes = run(&[&command[..], flags].concat()).expect_code(0).stderr;
+    for (flags, is_merged) in [(["--batch", "0"], true), (["--source", "0"], false)] {
+        let notes = run(&[&command[..], &flags].concat()).expect_code(0).stderr;
         assert!(notes.contains("gained partitions") && notes.contains("has deleted"), "{notes}");
         assert_eq!(notes.contains("merges 2 Kafka sources"), is_merged, "{notes}");
     }
@@ -134,4 +139,53 @@ fn starting_offsets_have_the_partitions_that_only_the_planned_or_an_earlier_batc
     };
     checkpoint.plan(2, &with_refunds(&[8, 8, 8], 8));
     assert_eq!(line(&checkpoint), with_refunds(&[7, 6, -2], -2));
+}
+
+#[test]
+fn a_file_that_keeps_spark_from_starting_is_named() {
+    let checkpoint = Checkpoint::new("orders");
+    checkpoint.finish_ago(0, &offsets("orders", &[1]), Duration::from_secs(600));
+    let commit = fs::File::create(checkpoint.path().join("commits/0")).unwrap();
+    commit.set_modified(SystemTime::now() - Duration::from_secs(600)).unwrap();
+    let said = run(&["inspect", checkpoint.location()]).expect_code(0).stderr;
+    assert!(said.contains("orders/commits/0 is empty, and Spark cannot start"), "{said}");
+}
+
+#[test]
+fn the_name_of_a_query_a_job_or_a_group_stands_for_its_checkpoint_without_kafka() {
+    const UNNAMED: &str = "lake/5f3a9c1e-7d52-4b0e-9a41-0c6f1e2d3b4a";
+    let folder = TempDir::new().unwrap();
+    let root = folder.path().to_str().unwrap();
+    let paths = ["plain", "lake/scorer/v10", "lake/scorer/v9", UNNAMED, "lake/twin", "sea/twin"];
+    for (minutes, path) in (1..).zip(paths) {
+        let ago = Duration::from_mins(minutes);
+        Checkpoint::at(folder.path().join(path)).finish_ago(0, &offsets("clicks", &[1]), ago);
+    }
+    let config = format!("{root}/sync.toml");
+    let text = format!(
+        "clusters.main.bootstrap_server = '{NO_BROKER}'\n\
+         queries.orders.checkpoint = '{root}/plain'\n\
+         queries.lake = {{ checkpoint = '{root}/lake/**', group = 'spark-{{job}}' }}\n\
+         queries.sea = {{ checkpoint = '{root}/sea/*', group = 'sea-{{job}}' }}"
+    );
+    fs::write(&config, text).unwrap();
+    for (name, path) in [
+        ("orders", "plain"),
+        ("spark-orders", "plain"),
+        ("scorer.v9", "lake/scorer/v9"),
+        ("scorer", "lake/scorer/v10"),
+        ("spark-scorer", "lake/scorer/v10"),
+        ("spark-clicks", UNNAMED),
+        ("sea-twin", "sea/twin"),
+    ] {
+        let read = inspect(name, &["--config", &config, "--format", "json"]);
+        assert_eq!(
+            serde_json::from_str::<Value>(&read).unwrap()["checkpoint"],
+            format!("{root}/{path}")
+        );
+    }
+    for (name, code, message) in [("twin", 78, "/sea/twin"), ("ordres", 1, "one of: orders, ")] {
+        let outcome = run(&["inspect", name, "--config", &config]).expect_code(code);
+        assert!(outcome.stdout.is_empty() && outcome.stderr.contains(message), "{outcome:?}");
+    }
 }

@@ -3,6 +3,7 @@
 mod bad_checkpoints;
 mod check;
 mod configuration;
+mod history;
 mod inspect;
 #[path = "../support/mod.rs"]
 mod support;

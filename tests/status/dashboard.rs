@@ -1,15 +1,15 @@
-//! The dashboard's queries, put to a real Prometheus as Grafana would put them.
+//! The dashboard's queries, put to a real Prometheus as Grafana would put them, and its table,
+//! drawn by Grafana's own code.
 
-use std::collections::BTreeMap;
-
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::jobs::{Fleet, finish_at, now, plan_at};
+use crate::browser::Browser;
+use crate::jobs::{Fleet, Steady, now};
 use crate::prometheus::{ask_prometheus, call_api, scrape};
 use crate::support::site::Site;
-use crate::support::unique;
 use crate::support::wait::{eventually, eventually_eq};
+use crate::support::{report, stack, unique};
 
 pub const DASHBOARD: &str = include_str!("../../deploy/grafana/dashboard.json");
 
@@ -18,33 +18,39 @@ struct Board {
     dashboard: Value,
     cluster: String,
     team: &'static str,
-    _running: (NamedTempFile, Site, Fleet),
+    running: (NamedTempFile, Site, Fleet),
 }
 
 impl Board {
     fn new() -> Self {
         let (fleet, cluster) = (Fleet::new(), unique("cluster"));
-        // A record a second arrives, and in five minutes these finish 30 and 900.
-        for (name, planned) in [("slow", 3630), ("late", 4500)] {
-            let job = fleet.job(name);
-            finish_at(&job, 1, &fleet.at(3600), now() - 290.0);
-            plan_at(&job, 2, &fleet.at(planned), now());
+        // A record a second arrives, and in 200 seconds these finish 20 and 400.
+        for (name, records, end) in [("slow", 20, 6900), ("late", 400, 3600)] {
+            Steady { records, every: 200.0, took: 50.0 }.write(
+                &fleet.job(name),
+                8,
+                &fleet.at(end),
+                now(),
+            );
         }
+        // A glob without a match has no group.
+        let absent = format!("{}/absent/*", fleet.folder.path().display());
         let files = fleet.job("files");
         files.write("offsets/0", "v1\n{\"batchWatermarkMs\":0}\n{\"logOffset\":3}");
         files.commit(0);
 
         let (folder, config) = (fleet.folder.path(), fleet.folder.path().join("sync.toml"));
-        let late = folder.join("late");
+        let [late, files] = ["late", "files"].map(|name| folder.join(name));
         let text = format!(
             "defaults.labels.team = 'ads'\n\
-             overrides.late = {{ checkpoint = {late:?}, max_lag = '10m', labels.team = 'risk' }}"
+             overrides.late = {{ checkpoint = {late:?}, max_lag = '10m', labels.team = 'risk' }}\n\
+             overrides.files = {{ checkpoint = {files:?}, labels.team = 'none' }}"
         );
         std::fs::write(&config, text).unwrap();
-        let more = ["--cluster", &cluster, "--config", config.to_str().unwrap()];
-        let site = Site::start(&[&fleet.arguments()[..], &more].concat());
+        let more = [&absent, "--cluster", &cluster, "--config", config.to_str().unwrap()];
+        let site = Site::start(&[&more[..1], &fleet.arguments(), &more[1..]].concat());
         let dashboard = serde_json::from_str(DASHBOARD).unwrap();
-        Self { dashboard, cluster, team: ".*", _running: (scrape(&site), site, fleet) }
+        Self { dashboard, cluster, team: ".*", running: (scrape(&site), site, fleet) }
     }
 
     fn panels(&self) -> &[Value] {
@@ -60,7 +66,7 @@ impl Board {
             ("$kafka_cluster", &*self.cluster),
             ("$label", "team"),
             ("$value", self.team),
-            ("$query", ".*"),
+            ("$group", ".*"),
             ("$__rate_interval", "1m"),
             ("$__range", "10s"),
         ];
@@ -89,28 +95,44 @@ impl Board {
             .map(|title| self.ask(&self.panel(title)["targets"][0]).pop().unwrap_or_default().1)
     }
 
-    /// Each query with the words that `mappings` give its value: the highest first, then by name.
-    fn in_words(&self, target: &Value, mappings: &Value) -> Vec<String> {
-        let mut rows = self.ask(target);
-        rows.sort_by_key(|(labels, value)| {
-            (-value.parse::<i32>().unwrap(), text(&labels["query"]))
-        });
-        let rows = rows.iter().map(|(labels, value)| {
-            format!("{}: {}", text(&labels["query"]), text(&mappings[0]["options"][value]["text"]))
-        });
-        rows.collect()
+    fn fleet(&self) -> &Fleet {
+        &self.running.2
     }
 
-    fn column(&self, heading: &str) -> Vec<String> {
-        let table = self.panel("Queries");
-        let headings = &table["transformations"][1]["options"]["renameByName"];
-        let target = find(&table["targets"], |it| {
-            headings[format!("Value #{}", text(&it["refId"]))] == heading
+    /// Prometheus's answer to each of the table's queries.
+    fn answers(&self) -> Value {
+        let (targets, time) =
+            (self.panel("Queries")["targets"].as_array().unwrap(), now().to_string());
+        let answers = targets.iter().map(|target| {
+            let parameters = [("query", &*self.fill_in(&text(&target["expr"]))), ("time", &time)];
+            (text(&target["refId"]), call_api("query", &parameters)["result"].take())
         });
-        let style =
-            find(&table["fieldConfig"]["overrides"], |it| it["matcher"]["options"] == heading);
-        self.in_words(target, &find(&style["properties"], |it| it["id"] == "mappings")["value"])
+        Value::Object(answers.collect())
     }
+
+    /// At the width that a screen of 1,440 px leaves beside Grafana's menu.
+    fn draw(&self, browser: &Browser, answers: &Value) -> Value {
+        browser.evaluate(&format!("drawTable({}, {answers}, 1100)", self.panel("Queries")))
+    }
+
+    /// The cells in these columns, for each row.
+    fn table(&self, browser: &Browser, columns: &[usize]) -> Vec<String> {
+        self.draw(browser, &self.answers());
+        let cells = columns
+            .iter()
+            .map(|it| browser.texts(&format!("[role=gridcell][aria-colindex='{it}']")));
+        let cells = Vec::from_iter(cells);
+        let rows = (0..cells.iter().map(Vec::len).min().unwrap())
+            .map(|row| Vec::from_iter(cells.iter().map(|column| column[row].trim())).join("|"));
+        rows.collect()
+    }
+}
+
+fn grafana() -> Browser {
+    let browser = Browser::start();
+    browser.resize(1100, 400);
+    browser.open(&format!("file://{}", stack::var("GRAFANA_PAGE")));
+    browser
 }
 
 fn text(value: &Value) -> String {
@@ -132,8 +154,9 @@ fn every_panel_and_variable_has_data() {
         }
     }
     let variables = &board.dashboard["templating"]["list"];
+    let group = board.fleet().group("dead");
     for (name, expected) in
-        [("kafka_cluster", &*board.cluster), ("value", "risk"), ("query", "dead")]
+        [("kafka_cluster", &*board.cluster), ("value", "risk"), ("group", &group)]
     {
         let query = board.fill_in(&text(&find(variables, |it| it["name"] == name)["query"]));
         let arguments = query.strip_prefix("label_values(").unwrap().strip_suffix(')').unwrap();
@@ -144,46 +167,100 @@ fn every_panel_and_variable_has_data() {
 }
 
 #[test]
-fn a_job_that_falls_behind_is_not_healthy_and_the_table_has_the_worst_first_with_its_cause() {
-    let mut board = Board::new();
-    eventually_eq("the counts", &["1", "2", "2", "1"].map(String::from), || board.counts());
-    let states = [
-        "damaged: failing",
-        "dead: stalled",
-        "late: running, at risk",
-        "slow: running, falling behind",
-        "behind: running",
-        "current: caught up",
-        "files: no Kafka source",
+fn a_job_that_is_far_behind_is_not_healthy_and_the_table_has_the_pages_order_and_fits() {
+    let (mut board, browser) = (Board::new(), grafana());
+    eventually_eq("the counts", &["1", "3", "1", "2"].map(String::from), || board.counts());
+    let rows = [
+        "dead|stalled|in_batch|20%",
+        "absent|failing|checkpoint_missing|",
+        "damaged|failing|checkpoint_invalid|",
+        "behind|far behind||25%",
+        "late|far behind|max_lag_exceeded|25%",
+        "current|caught up||",
+        "slow|falling behind||25%",
+        "files|no Kafka source||",
     ];
-    eventually_eq("the states", &states.map(String::from).into(), || board.column("State"));
-    let trends = board.column("Trend");
-    assert_eq!(trends[0], "slow: falling behind");
-    assert_eq!(trends.last().unwrap(), "late: catching up");
-
-    let causes = board.ask(&board.panel("Queries")["targets"][1]).into_iter();
-    let causes: BTreeMap<_, _> =
-        causes.map(|(it, _)| (text(&it["query"]), text(&it["cause"]))).collect();
-    let expected =
-        [("damaged", "checkpoint_invalid"), ("dead", "in_batch"), ("late", "max_lag_exceeded")];
-    assert_eq!(causes, expected.map(|(query, cause)| (query.into(), cause.into())).into());
-
-    let timeline = board.panel("State over time");
-    eventually_eq(
-        "the timeline",
-        &Vec::from_iter(states[..4].iter().map(|it| it.to_string())),
-        || {
-            board
-                .in_words(&timeline["targets"][0], &timeline["fieldConfig"]["defaults"]["mappings"])
-        },
-    );
+    let rows = rows.map(String::from);
+    eventually_eq("the rows", &rows.to_vec(), || board.table(&browser, &[1, 3, 4, 8]));
+    browser.screenshot("dashboard-table");
+    let on_page = board.running.1.get("/api/v1/queries?order=steady").json();
+    let on_page = on_page["queries"].as_array().unwrap().iter().map(|it| text(&it["name"]));
+    assert_eq!(board.table(&browser, &[1]), Vec::from_iter(on_page));
+    let headings = "Query|Group|State|Cause|Behind|Lag|Catch-up|Busy|To loss|Last batch";
+    assert_eq!(browser.texts("[role=columnheader]").join("|"), headings);
+    assert_eq!(browser.on("[role=grid]", "it.scrollWidth - it.clientWidth"), 0);
 
     board.team = "risk";
     assert_eq!(board.counts(), ["0", "1", "0", "0"]);
-    assert_eq!(board.column("State"), ["late: running, at risk"]);
+    eventually_eq("one team's rows", &vec!["late".into()], || board.table(&browser, &[1]));
     let about_queries =
         board.panels().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
     for (labels, _) in about_queries.flat_map(|target| board.ask(target)) {
-        assert!(labels["query"].is_null() || labels["query"] == "late", "{labels}");
+        let group = &labels["group"];
+        assert!(group.is_null() || *group == board.fleet().group("late"), "{labels}");
     }
+}
+
+#[test]
+fn the_table_merges_by_query_also_where_a_column_has_no_figure() {
+    let (mut board, browser) = (Board::new(), grafana());
+    // A job without Kafka has no lag, no cause and no time to loss.
+    board.team = "none";
+    let mut answers =
+        eventually("a scrape", || Some(board.answers()).filter(|it| it["A"] != json!([])));
+    let drawn = board.draw(&browser, &answers);
+    assert_eq!(drawn["key"], json!(["Time", "group", "kafka_cluster", "query"]));
+    eventually_eq("the row", &vec!["files|no Kafka source|||".into()], || {
+        board.table(&browser, &[1, 3, 4, 5, 8])
+    });
+
+    for answer in
+        answers.as_object_mut().unwrap().values_mut().filter(|it| it[0]["value"][1] != "NaN")
+    {
+        let copies = (0..3000).map(|number| {
+            let mut series = answer[0].clone();
+            series["metric"]["query"] =
+                if number == 0 { "files".into() } else { number.to_string().into() };
+            series
+        });
+        *answer = copies.collect();
+    }
+    let drawn = board.draw(&browser, &answers);
+    assert_eq!(drawn["rows"], 3000);
+    report(&format!("the table of 3,000 queries took {} ms to transform", drawn["milliseconds"]));
+}
+
+#[test]
+fn every_graph_of_a_job_goes_on_through_a_release_that_keeps_its_group() {
+    let (fleet, cluster) = (Fleet::new(), unique("cluster"));
+    let start = |name| {
+        let config = fleet.configure("", &[(name, "behind")]);
+        std::fs::write(
+            &config,
+            std::fs::read_to_string(&config)
+                .unwrap()
+                .replace("clusters.main", &format!("clusters.{cluster}")),
+        )
+        .unwrap();
+        let site = Site::start(&["--config", &config]);
+        let scraping = scrape(&site);
+        let lag =
+            format!(r#"spark_offset_sync_lag_seconds{{kafka_cluster="{cluster}",query="{name}"}}"#);
+        eventually("a scrape", || ask_prometheus(&format!("count_over_time({lag}[1m]) > 2")).pop());
+        (scraping, site)
+    };
+    let began = now().floor().to_string();
+    drop(start("job.v1"));
+    let (scraping, site) = start("job.v2");
+    let dashboard = serde_json::from_str(DASHBOARD).unwrap();
+    let board = Board { dashboard, cluster, team: ".*", running: (scraping, site, fleet) };
+    let targets = board.panels().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
+    let is_about_job =
+        |it: &&Value| it["legendFormat"].as_str().is_some_and(|it| it.contains("{{group}}"));
+    let lines = targets.filter(is_about_job).map(|target| {
+        let (expression, end) = (board.fill_in(&text(&target["expr"])), now().to_string());
+        let range = [("query", &*expression), ("start", &began), ("end", &end), ("step", "1")];
+        call_api("query_range", &range)["result"].as_array().unwrap().len()
+    });
+    assert_eq!(Vec::from_iter(lines), [1; 12]);
 }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::jobs::{Fleet, ODD_NAME, ODD_NAME_SPELLED, delete_before, lag_of};
+use crate::jobs::{Fleet, ODD_NAME, ODD_NAME_SPELLED, Steady, delete_before, lag_of, now};
 use crate::support::checkpoint::{Checkpoint, snapshot};
 use crate::support::daemon::{self, Daemon};
 use crate::support::kafka::Kafka;
@@ -98,14 +98,14 @@ fn the_table_is_aligned_worst_first_and_a_fresh_look_sees_a_stall() {
     let starts: Vec<_> = rows.iter().map(|row| row[..3].join(" ")).collect();
     let expected = [
         "QUERY STATE LAG",
-        "damaged failing:checkpoint_invalid ?",
         "dead stalled 1800",
+        "damaged failing:checkpoint_invalid ?",
         "behind running 3600",
         "current caught_up 0",
     ];
     assert_eq!(starts, expected);
-    assert_eq!((rows[1][3], &rows[3][3][..2], rows[4][3]), ("?", "1h", "0s"));
-    let last_columns: Vec<_> = outcome.stdout.lines().map(|line| line.rfind(' ')).collect();
+    assert_eq!((rows[2][3], &rows[3][3][..2], rows[4][3]), ("?", "1h", "0s"));
+    let last_columns: Vec<_> = outcome.stdout.lines().map(str::len).collect();
     assert!(last_columns.iter().all(|column| *column == last_columns[0]), "{}", outcome.stdout);
     assert!(outcome.stderr.contains("damaged/offsets/3"), "{}", outcome.stderr);
 }
@@ -212,7 +212,8 @@ fn first_column(table: &str) -> Vec<&str> {
 fn a_terminal_gets_the_most_useful_columns_that_fit_and_a_pipe_gets_all() {
     let fleet = Fleet::new();
     let arguments = [&["lag", "--partitions"], &fleet.arguments()[..]].concat();
-    let all = "QUERY STATE LAG BEHIND CATCH-UP MARGIN LOST BATCH FINISHED RUNNING GROUP CLUSTER";
+    let all =
+        "QUERY STATE LAG BEHIND CATCH-UP MARGIN LOST BATCH FINISHED RUNNING GROUP CLUSTER NEXT-RUN";
     for (columns, headings) in [
         (200, all),
         (100, "QUERY STATE LAG BEHIND CATCH-UP MARGIN LOST BATCH FINISHED RUNNING"),
@@ -241,6 +242,8 @@ fn filter_and_state_choose_the_same_queries_as_in_the_api() {
         ("filter=/DEAD", &["dead"][..], 0),
         (&by_topic, &["dead", "behind", "current"], 0),
         ("filter=/damaged", &["damaged"], 1),
+        ("filter=/behind /DEAD", &[], 0),
+        ("filter=DEFAULT /behind", &["behind"], 0),
         ("filter=no-such-text", &[], 0),
         ("filter=/behind&state=running", &["behind"], 0),
         // The damaged one may be stalled too, for all that can be told.
@@ -269,15 +272,19 @@ fn filter_and_state_choose_the_same_queries_as_in_the_api() {
 }
 
 #[test]
-fn a_name_stands_for_a_query_of_the_configuration_or_for_a_match_of_its_globs() {
+fn a_name_stands_for_a_query_a_job_or_a_group_of_the_configuration() {
     let fleet = Fleet::new();
-    let glob = format!("[queries.all]\ncheckpoint = {:?}", fleet.glob);
+    fleet.job("scorer/v2").finish(0, &fleet.at(7200));
+    let glob = format!("[queries.all]\ncheckpoint = '{}*'", fleet.glob);
     let config = fleet.configure(&glob, &[("orders", "behind")]);
     let lag = |names: &[&str]| daemon::run(&[&["lag", "--config", &config], names].concat());
     for (names, expected) in [
         (&["orders"][..], &["orders"][..]),
         (&["current"], &["current"]),
         (&["orders", "dead"], &["dead", "orders"]),
+        (&[&*fleet.group("behind")], &["orders"]),
+        (&["scorer"], &["scorer.v2"]),
+        (&["spark-scorer.v2"], &["scorer.v2"]),
     ] {
         let outcome = lag(names).expect_code(0);
         assert_eq!(first_column(&outcome.stdout), expected);
@@ -316,4 +323,30 @@ fn a_bare_word_is_still_a_path_if_a_checkpoint_lies_there_or_no_query_is_configu
     assert_eq!(cells(&lag(&["dead", "--config", &config]))[1][..3], ["dead", "stalled", "1800"]);
     let absent = lag(&["absent", "--bootstrap-server", &fleet.bootstrap]);
     assert_eq!(cells(&absent)[1][..2], ["absent", "failing:checkpoint_missing"]);
+}
+
+#[test]
+fn a_job_that_is_about_to_lose_records_comes_before_nightly_jobs_which_show_their_next_run() {
+    let fleet = Fleet::new();
+    fleet.nightly("more/healthy", 20.5);
+    fleet.nightly("more/late", 24.5);
+    // It has slowed to a record a minute, and is an hour behind on a topic that keeps 70 minutes.
+    let crawling = Steady { records: 1, every: 60.0, took: 59.0 };
+    crawling.write(&fleet.job("more/losing"), 9, &fleet.at(3600), now());
+    Kafka::from_env().set_retention(&fleet.topic, &(70 * 60_000).to_string());
+    let glob = format!("{}/more/*", fleet.folder.path().display());
+    let lag =
+        || daemon::run(&["lag", &glob, "--bootstrap-server", &fleet.bootstrap]).expect_code(0);
+    let table =
+        eventually("the retention", || Some(lag()).filter(|it| it.stderr.contains("loss_near")));
+    let rows = cells(&table.stdout);
+    let rows =
+        Vec::from_iter(rows.iter().map(|row| [row[0], row[1], &row[12][..row[12].len().min(6)]]));
+    assert_eq!(rows[1], ["losing", "running", "-"], "{table:?}");
+    assert_eq!(rows[2], ["late", "running", "late:3"], "{table:?}");
+    assert_eq!(
+        (&rows[3][..2], &rows[3][2][..3]),
+        (&["healthy", "running"][..], "3h2"),
+        "{table:?}"
+    );
 }

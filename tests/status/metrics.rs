@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::time::Instant;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use crate::dashboard::DASHBOARD;
@@ -15,8 +15,7 @@ use crate::support::site::Site;
 use crate::support::wait::{eventually, eventually_eq};
 use crate::support::{stack, unique};
 
-const ALERTS: &str = include_str!("../../deploy/prometheus/alerts.yml");
-const MANUAL: &str = include_str!("../../docs/status.md");
+pub const ALERTS: &str = include_str!("../../deploy/prometheus/alerts.yml");
 
 #[track_caller]
 fn check_with_promtool(metrics: &str) {
@@ -30,7 +29,7 @@ fn check_with_promtool(metrics: &str) {
     assert_eq!(BTreeSet::from_iter(&series).len(), series.len(), "a series repeats:\n{metrics}");
 }
 
-fn metric_names(text: &str) -> BTreeSet<&str> {
+pub fn metric_names(text: &str) -> BTreeSet<&str> {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     words.filter_map(|word| word.strip_prefix("spark_offset_sync_")).collect()
 }
@@ -42,24 +41,6 @@ fn the_alerts_pass_their_unit_tests() {
 }
 
 #[test]
-fn every_alert_links_to_an_entry_of_the_runbook() {
-    let runbook = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/runbook.md");
-    let runbook = std::fs::read_to_string(runbook).unwrap();
-    let headings = runbook.lines().filter(|line| line.starts_with("##"));
-    let headings: BTreeSet<_> = headings.map(|line| line.trim_matches(['#', ' ', '`'])).collect();
-    let groups = call_api("rules", &[]);
-    let rules = groups["groups"][0]["rules"].as_array().unwrap();
-    let rules = Vec::from_iter(rules.iter().filter(|rule| rule["type"] == "alerting"));
-    assert_eq!(rules.len(), ALERTS.matches("- alert:").count());
-    for rule in rules {
-        let name = rule["name"].as_str().unwrap();
-        assert!(headings.contains(name), "docs/runbook.md has no heading {name}");
-        let link = format!("docs/runbook.md#{}", name.to_lowercase());
-        assert_eq!(rule["annotations"]["runbook_url"], link);
-    }
-}
-
-#[test]
 fn the_alerts_find_the_dead_job_and_no_other() {
     let fleet = Fleet::new();
     let cluster = unique("cluster");
@@ -68,10 +49,19 @@ fn the_alerts_find_the_dead_job_and_no_other() {
     let of_cluster = format!("kafka_cluster=\"{cluster}\"");
     let lag = format!("spark_offset_sync_lag_records{{{of_cluster},query=\"behind\"}}");
     assert_eq!(eventually("a scrape", || ask_prometheus(&lag).pop())["value"][1], "3600");
-    eventually_eq("the alerts about jobs", &vec![json!(["SparkJobStalled", "dead"])], || {
+    let expected = json!([["SparkJobStalled", "dead"], ["SparkOffsetSyncFailing", null]]);
+    eventually_eq("the alerts", &expected, || {
         let alerts = ask_prometheus(&format!("ALERTS{{{of_cluster}}}"));
         alerts.iter().map(|it| json!([it["metric"]["alertname"], it["metric"]["query"]])).collect()
     });
+    let summary = eventually("the page's figures", || {
+        let alerts = call_api("alerts", &[])["alerts"].take();
+        let is_ours = |it: &&Value| it["labels"]["group"] == fleet.group("dead");
+        let page = alerts.as_array().unwrap().iter().find(is_ours)?;
+        page["annotations"]["summary"].as_str().filter(|it| it.contains("delete")).map(String::from)
+    });
+    let start = "Spark query dead is stalled (in_batch). Its last batch finished 3";
+    assert!(summary.starts_with(start) && summary.contains(" records in 6d 23h "), "{summary}");
 }
 
 #[test]
@@ -101,7 +91,10 @@ fn an_alert_bears_its_team_and_keeps_firing_through_a_restart_at_another_address
     };
     hold_until("the series to go", &|| ask_prometheus(&state).is_empty());
     let went_at = Instant::now();
+    // `keep_firing_for` alone would carry the alert for a while, so the rule behind it is asked too.
+    let trouble = format!(r#"spark_offset_sync:trouble{{job="{job}",reason="stalled"}}"#);
     hold_until("20 s without a daemon", &|| went_at.elapsed().as_secs() >= 20);
+    assert_eq!(ask_prometheus(&trouble).len(), 1);
     let _running = start();
     hold_until("the series to be back", &|| !ask_prometheus(&state).is_empty());
     let came_at = Instant::now();
@@ -126,7 +119,7 @@ fn promtool_accepts_odd_and_shared_names_and_prometheus_reads_them_back() {
     let table = format!("checkpoint = {twins:?}\ngroup = {:?}", fleet.group("twins"));
     let head = format!("partition_metrics = true\n[queries.twins]\n{table}");
     let site = Site::start(&["--config", &fleet.configure(&head, &queries)]);
-    let states = ["failing", "failing", "failing", "failing", "stalled", "running", "caught_up"];
+    let states = ["stalled", "failing", "failing", "failing", "failing", "running", "caught_up"];
     site.wait_for_states(&states);
     site.wait_for("the first ages", |query| query["trend"].is_string());
 
@@ -142,14 +135,14 @@ fn promtool_accepts_odd_and_shared_names_and_prometheus_reads_them_back() {
         (&series["metric"]["partition"], &series["value"][1]),
         (&json!("0"), &json!("3600"))
     );
+}
 
-    let exported = metric_names(&metrics);
-    for name in metric_names(ALERTS).union(&metric_names(DASHBOARD)) {
-        assert!(exported.contains(name), "{name} is used but not exported");
-    }
-    for name in exported.iter().filter(|name| !name.starts_with("sync_duration_seconds_")) {
-        assert!(MANUAL.contains(&format!("`{name}`")), "{name} is not in docs/status.md");
-    }
+#[test]
+fn every_metric_that_the_alerts_and_the_dashboard_use_is_exported() {
+    let fleet = Fleet::new();
+    let metrics = Site::start(&fleet.arguments()).get("/metrics").body;
+    let used = &metric_names(ALERTS) | &metric_names(DASHBOARD);
+    assert_eq!(&used - &metric_names(&metrics), BTreeSet::new());
 }
 
 #[test]
@@ -170,7 +163,7 @@ fn a_removed_query_takes_its_series_along_and_partitions_have_none_unless_asked(
 }
 
 #[test]
-fn a_checkpoint_that_cannot_be_read_has_no_lag_until_it_can_again() {
+fn a_dead_job_whose_checkpoint_cannot_be_read_stays_stalled_and_has_no_lag() {
     let fleet = Fleet::new();
     let site = Site::start(&["--config", &fleet.configure("", &[("job", "dead")])]);
     site.wait_for_states(&["stalled"]);
@@ -178,9 +171,10 @@ fn a_checkpoint_that_cannot_be_read_has_no_lag_until_it_can_again() {
     std::fs::rename(&home, &away).unwrap();
     site.wait_for("the loss to show", |query| query["problem"]["reason"] == "checkpoint_missing");
     let metrics = site.get("/metrics").body;
-    for absent in ["lag_records{", "lag_seconds{", "retention_margin_seconds{", "lost_records{"] {
+    for absent in ["lag_records{", "lag_seconds{"] {
         assert!(!metrics.contains(absent), "{metrics}");
     }
+    assert_eq!(site.queries()[0]["state"], "stalled");
     std::fs::rename(&away, &home).unwrap();
     site.wait_for("the lag to be back", |query| query["lag_records"] == 1800);
 }

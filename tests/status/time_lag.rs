@@ -6,7 +6,7 @@ use rdkafka::producer::{BaseProducer, Producer};
 use serde_json::{Value, json};
 
 use crate::jobs::{
-    HOUR, delete_before, evenly, finish_at, lag_of, now, plan_at, produce_at, send_at,
+    HOUR, Steady, delete_before, evenly, finish_at, lag_of, now, produce_at, send_at,
 };
 use crate::support::checkpoint::Checkpoint;
 use crate::support::kafka::Kafka;
@@ -35,8 +35,8 @@ fn a_rate_limited_job_an_hour_behind_reads_right_from_the_first_answer_on() {
     let uneven = [evenly(times[0], times[100], 3000), evenly(times[100], start, 2000)].concat();
     produce_at(&kafka, &topic, 0, &times);
     produce_at(&kafka, &topic, 1, &uneven);
-    finish_at(&checkpoint, 0, &offsets(&topic, &[3600, 4200]), start);
-    plan_at(&checkpoint, 1, &offsets(&topic, &[3630, 4207]), start);
+    let batches = Steady { records: 222, every: 120.0, took: 30.0 };
+    batches.write(&checkpoint, 9, &offsets(&topic, &[3600, 4200]), start);
 
     let site = Site::start(&[checkpoint.location(), "--bootstrap-server", &kafka.bootstrap]);
     let first = site.wait_for("any lag in time", |query| !query["lag_seconds"].is_null());
@@ -52,7 +52,7 @@ fn a_rate_limited_job_an_hour_behind_reads_right_from_the_first_answer_on() {
         assert!((1500.0..2000.0).contains(&query["catch_up_seconds"].as_f64().unwrap()), "{query}");
     }
 
-    for (batch, offset) in [(1, 5400), (2, 7190), (3, 1000)] {
+    for (batch, offset) in [(10, 5400), (11, 7190), (12, 1000)] {
         checkpoint.finish(batch, &offsets(&topic, &[offset, 5000]));
         site.wait_for("the lag in time to follow the job", |query| {
             query["last_batch"]["id"] == batch
@@ -110,5 +110,6 @@ fn bursts_disorder_transactions_and_losses_each_give_the_age_that_is_documented(
         assert!(is_close(shown(partition), true_age(&query, written)), "{partition}: {query}");
     }
     // A timestamp from the future, and records that are all gone.
-    assert_eq!([shown(3), shown(4), &query["lag_seconds"]], [&Value::Null; 3]);
+    assert_eq!([shown(3), shown(4)], [&Value::Null; 2]);
+    assert_eq!(&query["lag_seconds"], shown(0), "they do not erase the others");
 }

@@ -47,7 +47,7 @@ impl History {
         let busy = load.busy_share.map(|share| {
             let rate =
                 load.busy_records_per_second.map(|it| format!(", at {it:.1} records a second"));
-            format!("{:.0}% of the time{}", 100.0 * share, rate.unwrap_or_default())
+            format!("{:.1}% of the time{}", 100.0 * share, rate.unwrap_or_default())
         });
         let pauses = self.recent().statuses().filter_map(|it| Some((it.pause_seconds?, it.id)));
         let longest = pauses.max_by(|a, b| a.0.total_cmp(&b.0));

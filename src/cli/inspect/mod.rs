@@ -30,7 +30,9 @@ const NOT_CHECKED: &str = "Kafka was not asked, so two things are not checked: w
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The job's checkpointLocation, or with --config the name of a query, a job or a group
+    /// The job's checkpointLocation
+    ///
+    /// With --config, the name of a query, a job or a group works too.
     checkpoint: String,
     /// Show this batch in place of the newest
     #[arg(long, value_name = "N", env = "SPARK_OFFSET_SYNC_BATCH")]

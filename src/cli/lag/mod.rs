@@ -28,16 +28,18 @@ const WATCH_EVERY: Duration = Duration::from_secs(2);
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 const CLEAR_LINE: &str = "\x1b[K";
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+const MORE_HELP: &str = "A job's or a group's name works as a query's does. Every word of --filter must \
+    match, and one such as team=ml must match a label exactly.";
 
 #[derive(Args)]
+#[command(after_help = MORE_HELP)]
 #[command(mut_arg("checkpoints", |argument| argument.help(
-    "A job's checkpointLocation, a glob over many, or with --config the name of a query, a job or a group"
+    "A job's checkpointLocation, a glob over many, or the name of one of the configuration's queries"
 )))]
 pub struct Arguments {
     #[command(flatten)]
     queries: QueryFlags,
-    /// Show only the queries with this text in a name, group, cluster, checkpoint, label or topic.
-    /// Several words must all match, and one such as team=ml must match a label exactly
+    /// Show only the queries with this text in a name, group, cluster, checkpoint, label or topic
     #[arg(long, value_name = "TEXT", env = "SPARK_OFFSET_SYNC_FILTER")]
     filter: Option<String>,
     /// Show only the queries in this state

@@ -16,7 +16,7 @@ use prometheus_client::encoding::prometheus_text;
 
 use self::families::{FAMILIES, Family, Series};
 use super::reports::stream;
-use super::shared::Shared;
+use super::routes::Shared;
 use crate::report::{QueryStatus, Report};
 use crate::task::Registry;
 use crate::text::printable;

@@ -49,9 +49,9 @@ function catchUp({ state, trend, catch_up_seconds, finished_records_per_second, 
   return [trend === "steady" ? "keeping pace" : `in ${span(catch_up_seconds)}`, rates];
 }
 
-function busy({ busy_share, busy_records_per_second: speed, state }) {
-  if (busy_share === null || state === "retired") return [quiet("–")];
-  return [percent(busy_share), speed !== null && small(`at ${rate(speed)}`)];
+function busy({ busy_share, busy_records_per_second: speed, state, last_batch }) {
+  if (last_batch === null || state === "retired") return [quiet("–")];
+  return [ifKnown(busy_share, percent), speed !== null && small(`at ${rate(speed)}`)];
 }
 
 function batches(query) {

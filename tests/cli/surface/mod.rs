@@ -79,7 +79,8 @@ fn configuration_keys() {
 
 #[test]
 fn json_of_inspect() {
-    let printed = run(&["inspect", job_in_a_batch().location(), "--format", "json"]).stdout;
+    let printed =
+        run(&["inspect", job_in_a_batch().location(), "--history", "--format", "json"]).stdout;
     let fields = fields("", &serde_json::from_str(&printed).unwrap());
     assert_data_eq!(lines(fields), file!["inspect.txt"].raw());
 }
@@ -102,7 +103,7 @@ fn routes_json_and_metrics() {
     }
     assert_eq!(http::request(Method::POST, &site.url("/api/v1/events"), None).code, 401);
 
-    let all = "filter=orders&name=orders&group=spark-orders&state=failing&order=steady&limit=1&partitions=true";
+    let all = "filter=orders&name=orders&group=spark-orders&state=failing&order=steady&limit=1&partitions=true&fold=true";
     let mut document = site.get(&format!("/api/v1/queries?{all}")).json();
     // Whether it has a sample yet depends on timing.
     document["queries"][0]["history"]["lag_records"] = Value::Null;

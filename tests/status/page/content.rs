@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{NAMES, row};
 use crate::browser::{Browser, ENTER};
-use crate::jobs::{Fleet, ODD_NAME, ODD_NAME_SPELLED, delete_before};
+use crate::jobs::{Fleet, ODD_NAME, ODD_NAME_SPELLED, delete_before, now, run_at};
 use crate::listener;
 use crate::support::checkpoint::offsets_file;
 use crate::support::kafka::Kafka;
@@ -19,13 +19,14 @@ fn the_page_shows_healthy_stalled_and_failing_queries_and_follows_them() {
     let (fleet, browser) = (Fleet::new(), Browser::start());
     let site = Site::start(&fleet.arguments());
     browser.open(&site.url("/"));
-    browser.wait_for(".badge", &["Failing", "Stalled", "Running", "Caught up"]);
+    browser.wait_for(".badge", &["Stalled", "Failing", "Running", "Caught up"]);
     assert_eq!(browser.texts(NAMES), Fleet::NAMES);
     assert_eq!(browser.texts("td.behind small"), ["1,800 records", "3,600 records", "0 records"]);
     assert_eq!(browser.texts("tbody[data-state=failing] .figure"), ["unknown"]);
-    assert!(browser.texts(".note")[0].contains("damaged/offsets/3"));
+    assert!(browser.texts(".note")[1].contains("damaged/offsets/3"));
     assert_eq!(browser.texts(&row("damaged", ".batch")), ["unknown"]);
-    assert_eq!(browser.texts(".note code"), ["checkpoint_invalid", "in_batch"]);
+    browser.wait_for(".note code", &["in_batch", "checkpoint_invalid", "max_offsets_per_trigger"]);
+    assert_eq!(browser.texts(&row("behind", ".busy")), ["25%at 12/s"]);
     assert!(browser.texts(&row("dead", ".note"))[0].contains("batch 8 was planned at"));
     assert!(browser.texts(&row("dead", ".note small"))[0].starts_with("The job is stuck"));
     // Kafka keeps records for 7 days, and the oldest that waits is half an hour old.
@@ -52,9 +53,9 @@ fn the_page_shows_healthy_stalled_and_failing_queries_and_follows_them() {
     });
     assert_ne!(backgrounds[0], backgrounds[1]);
 
-    fleet.job("dead").finish(9, &fleet.at(7200));
+    fleet.dead.finish(9, &fleet.at(7200));
     browser.wait_for(&row("dead", ".badge"), &["Caught up"]);
-    assert_eq!(browser.texts(".note code"), ["checkpoint_invalid"]);
+    assert_eq!(browser.texts(&row("dead", ".note")), [""; 0]);
     assert_eq!(browser.texts("#replica"), [""; 0]);
 
     let origins =
@@ -137,7 +138,9 @@ fn the_page_shows_labels_limits_losses_old_releases_and_jobs_without_kafka() {
     browser.wait_for(&row("finance.slow", ".loss small"), &["1,200 lost earlier"]);
 
     assert_eq!(browser.texts(&row("finance.slow", ".label")), ["team=the-finance-team"]);
-    for (filter, name) in [("the-growth", "growth.files"), ("TEAM=the-fin", "finance.slow")] {
+    for (filter, name) in
+        [("the-growth", "growth.files"), ("TEAM=the-finance-team", "finance.slow")]
+    {
         browser.open(&site.url(&format!("/?filter={filter}")));
         browser.wait_for(NAMES, &[name]);
     }
@@ -163,4 +166,46 @@ fn a_replica_says_that_it_shows_only_its_share() {
     second.daemon.stop("TERM");
     browser.wait_for("#replica", &[&banner(4)]);
     browser.wait_for(NAMES, &Fleet::NAMES);
+}
+
+#[test]
+fn a_scheduled_job_shows_when_its_next_run_is_due() {
+    let (fleet, browser) = (Fleet::new(), Browser::start());
+    fleet.nightly("more/healthy", 20.5);
+    fleet.nightly("more/missed", 27.5);
+    let glob = format!("{}/more/*", fleet.folder.path().display());
+    let site = Site::start(&[&[&*glob], &fleet.arguments()[1..5]].concat());
+    site.wait_for_states(&["stalled", "running"]);
+    browser.open(&site.url("/?open=healthy"));
+    browser.wait_for(NAMES, &["missed", "healthy"]);
+    let runs = browser.texts("td.batch small");
+    assert!(runs[0].starts_with("next run 3 h 3") && runs[0].ends_with(" late"), "{runs:?}");
+    assert!(runs[1].starts_with("next run due in 3 h 2"), "{runs:?}");
+    assert!(browser.texts("dt").contains(&"Next run due".into()));
+    browser.screenshot("status-nightly");
+}
+
+#[test]
+fn an_open_row_draws_a_slowdown_as_a_rise_and_an_outage_as_a_gap() {
+    let (fleet, browser, now) = (Fleet::new(), Browser::start(), now());
+    let job = fleet.job("job");
+    let batches = [(1000.0, 10.0), (900.0, 10.0), (800.0, 40.0), (700.0, 80.0), (100.0, 10.0)];
+    for (id, (ago, took)) in (0..).zip(batches) {
+        run_at(&job, id, &fleet.at(7196 + id as i64), now - ago..now - ago + took);
+    }
+    let site = Site::start(&["--config", &fleet.configure("", &[("job", "job")])]);
+    browser.open(&site.url("/?open=job"));
+    browser.wait_for(
+        ".batches > small",
+        &["The last 5 batches, of which the longest took 1 min 20 s"],
+    );
+    let boxes =
+        "[...it.children].map(bar => bar.getBoundingClientRect()).map(box => [box.x, box.height])";
+    let boxes: Vec<[f64; 2]> = serde_json::from_value(browser.on(".batches svg", boxes)).unwrap();
+    let heights = boxes.iter().map(|it| (it[1] / boxes[0][1]).round());
+    assert_eq!(Vec::from_iter(heights), [1.0, 1.0, 4.0, 8.0, 1.0]);
+    let gaps =
+        boxes.windows(2).map(|it| ((it[1][0] - it[0][0]) / (boxes[1][0] - boxes[0][0])).round());
+    assert_eq!(Vec::from_iter(gaps), [1.0, 1.0, 1.0, 6.0]);
+    assert_eq!(browser.complaints(), json!([]));
 }

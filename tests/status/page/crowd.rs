@@ -7,17 +7,17 @@ use serde_json::{Value, json};
 
 use super::{NAMES, row};
 use crate::browser::{Browser, ENTER};
-use crate::jobs::{Fleet, HOUR, now, send_at};
+use crate::jobs::{Fleet, HOUR, Steady, now, send_at};
 use crate::support::checkpoint::Checkpoint;
 use crate::support::kafka::Kafka;
-use crate::support::offsets;
 use crate::support::site::Site;
 use crate::support::wait::eventually;
+use crate::support::{offsets, unique};
 
 const WIDE: &str = "payments_settlement_reconciliation_enriched_by_merchant";
 
-/// `job-000` to `job-126` have caught up. `WIDE` is stalled on 48 partitions, of which number 31
-/// has by far the most lag.
+/// `job-000` to `job-126` have caught up. `WIDE` is stalled on 48 partitions of a topic with a
+/// name of 85 characters. Number 31 has by far the most lag.
 struct Crowd {
     site: Site,
     fleet: Fleet,
@@ -32,7 +32,9 @@ fn job_names(numbers: impl IntoIterator<Item = usize>) -> Vec<String> {
 impl Crowd {
     fn start() -> Self {
         let (fleet, kafka) = (Fleet::new(), Kafka::from_env());
-        let (wide_topic, producer) = (kafka.new_topic(48), kafka.client_config().create().unwrap());
+        let wide_topic = format!("{:_<85}", unique("a_topic_with_a_long_name"));
+        kafka.create_topic(&wide_topic, 48);
+        let producer = kafka.client_config().create().unwrap();
         for partition in 0..48 {
             let count = if partition == 31 { 901 } else { 3 };
             send_at(&producer, &wide_topic, partition, &vec![now() - HOUR; count]);
@@ -115,7 +117,7 @@ fn healthy_jobs_keep_their_order_and_place(crowd: &Crowd, browser: &Browser) {
     // One that fails goes to the top, and the view does not follow it there.
     ["job-060", "job-100"].into_iter().for_each(|name| crowd.damage(name));
     crowd.fleet.job("crowd/new-job").finish(0, &crowd.fleet.at(7200));
-    browser.wait_for("tbody:nth-of-type(-n+3) .name", &["job-060", "job-100", WIDE]);
+    browser.wait_for("tbody:nth-of-type(-n+3) .name", &[WIDE, "job-060", "job-100"]);
     browser.wait_for(&row("new-job", ".badge"), &["Caught up"]);
     assert_stays(browser, "job-064", top);
     assert!(browser.sees("#queries > thead"));
@@ -125,7 +127,7 @@ fn an_open_row_stays_when_it_leaves_the_list(crowd: &Crowd, browser: &Browser) {
     browser.open(&crowd.site.url("/?limit=50"));
     browser.wait_for("#shown", &["The first 50 of 129 queries."]);
     browser.type_into(&row(WIDE, NAMES), ENTER);
-    let worst_lag = ".partitions thead .worst td:nth-child(2)";
+    let worst_lag = ".partitions .worst td:nth-child(2)";
     browser.wait_for(worst_lag, &["900"]);
     browser.on(".scroller", "it.scrollTop = 300");
     assert_eq!(select(browser, worst_lag), "900");
@@ -137,14 +139,19 @@ fn an_open_row_stays_when_it_leaves_the_list(crowd: &Crowd, browser: &Browser) {
     crowd.job(WIDE).finish(8, &offsets(&crowd.wide_topic, &ends));
     crowd.damage("job-101");
     browser.wait_for(&row(WIDE, ".badge"), &["Caught up"]);
-    browser.wait_for("tbody:nth-of-type(-n+4) .name", &["job-060", "job-100", "job-101", WIDE]);
+    browser.wait_for("tbody:nth-of-type(-n+4) .name", &[WIDE, "job-060", "job-100", "job-101"]);
     assert_stays(browser, WIDE, top);
     assert_eq!((focus(browser), selection(browser)), (json!(WIDE), json!("900")));
     assert_eq!(browser.texts(".paused em"), ["Paused while text is selected"]);
 
     // Selected text elsewhere in the row survives too, and the partitions move on.
     let checkpoint = select(browser, "dd");
-    browser.wait_for(".partitions thead tr + tr", &["No partition has a known lag"]);
+    browser.wait_for(".partitions > small > span", &["48 partitions."]);
+    assert_eq!(
+        browser.texts(".partitions tr").len(),
+        50,
+        "the headings, the topic and each partition"
+    );
     assert_eq!(selection(browser), checkpoint);
     assert_eq!(browser.on(".scroller", "it.scrollTop"), 300);
 
@@ -167,11 +174,13 @@ fn the_cause_the_lag_and_the_worst_partition_show_at_every_width() {
     let (crowd, browser) = (Crowd::start(), Browser::start());
     crowd.damage("job-007");
     crowd.site.wait_for("the failure", |query| query["state"] == "failing");
-    let worst = format!("{}-31 worst", crowd.wide_topic);
+    let caption =
+        format!("48 partitions. The worst is {}-31, with a lag of 900.", crowd.wide_topic);
     for (width, height) in [(390, 844), (1100, 800), (1920, 1080)] {
         browser.resize(width, height);
         browser.open(&crowd.site.url(&format!("/?open={WIDE}")));
-        browser.wait_for(".worst th", &[&worst, &worst]);
+        browser.wait_for(".worst th", &["31 worst"]);
+        assert_eq!(browser.texts(".partitions > small > span"), [&*caption]);
         browser.screenshot(&format!("status-{width}"));
 
         // Only the partitions may scroll sideways, in a box of their own.
@@ -185,8 +194,51 @@ fn the_cause_the_lag_and_the_worst_partition_show_at_every_width() {
         }
 
         browser.on(".scroller", "(it.scrollIntoView(), it.scrollTop = it.scrollHeight)");
-        for part in ["thead th:nth-child(2)", "thead .worst td", "tbody tr:last-child th"] {
+        for part in ["thead th:nth-child(2)", "tbody tr:last-child th", "tbody tr:last-child td"] {
             assert!(browser.sees(&format!(".scroller {part}")), "{part} at {width} px");
         }
     }
+}
+
+#[test]
+fn on_a_phone_a_whole_card_opens_shows_its_trend_and_moves_up_once_it_is_out_of_sight() {
+    let (crowd, browser) = (Crowd::start(), Browser::start());
+    let slow = Steady { records: 20, every: 200.0, took: 50.0 };
+    slow.write(&crowd.fleet.job("crowd/slow"), 8, &crowd.fleet.at(6900), now());
+    browser.resize(390, 844);
+    browser.open(&crowd.site.url("/"));
+    browser.wait_for(&row("slow", ".trend .warning"), &["falling behind"]);
+    browser.on(&row("slow", ""), "it.scrollIntoView()");
+    browser.screenshot("status-phone");
+
+    browser.click(&row("job-106", ".badge"));
+    browser.wait_for(".open .name", &["job-106"]);
+    browser.click(&row("job-106", NAMES));
+    browser.wait_for(".open", &[""; 0]);
+    assert_eq!(focus(&browser), "job-106");
+    browser.evaluate("scrollTo(0, 0)");
+    crowd.damage("job-106");
+    browser.wait_for("tbody:nth-of-type(-n+2) .name", &[WIDE, "job-106"]);
+    assert_eq!((browser.evaluate("scrollY"), focus(&browser)), (json!(0), json!("job-106")));
+}
+
+#[test]
+fn one_cause_is_one_line_below_the_dead_job_and_looks_less_urgent() {
+    let (crowd, browser) = (Crowd::start(), Browser::start());
+    job_names(0..120).iter().for_each(|name| crowd.damage(name));
+    browser.open(&crowd.site.url("/?limit=50"));
+    browser.wait_for("#causes b", &["120 queries cannot be watched, and their jobs may be fine. "]);
+    assert_eq!(browser.texts(NAMES), [vec![WIDE.into()], job_names(120..127)].concat());
+    assert_eq!(browser.texts("tbody:nth-of-type(2) code"), ["checkpoint_invalid"]);
+    assert_eq!(browser.texts("#rest"), [""; 0]);
+    browser.screenshot("status-folded");
+    let fill = |state: &str| {
+        browser.on(&format!("[data-state={state}] .badge"), "getComputedStyle(it).backgroundColor")
+    };
+    assert_eq!(fill("stalled"), "rgb(179, 32, 44)");
+
+    browser.click("#causes button");
+    browser.wait_for("#shown", &[""; 0]);
+    browser.wait_for(NAMES, &job_names(0..120));
+    assert!(fill("failing").as_str().unwrap().ends_with("/ 0.1)"), "{}", fill("failing"));
 }
