@@ -125,10 +125,11 @@ impl Poller {
     async fn probe(&self, known: &mut Known, hints: Hints) -> Result<Probe, Problem> {
         let Some(finished) = &known.checkpoint.finished else { return Ok(Probe::Unclear) };
         if known.listed_at.elapsed() >= LIST_EVERY {
-            // Two requests show that an idle checkpoint is as it was.
+            // Two requests show that an idle checkpoint is as it was, but not that a flaw is mended.
             let is_idle =
                 known.moved_at <= known.listed_at && !hints.expects_news && !hints.file_arrived;
-            if !is_idle || !self.reader.is_newest(finished).await? {
+            let is_sound = known.checkpoint.flaw.is_none();
+            if !is_idle || !is_sound || !self.reader.is_newest(finished).await? {
                 return Ok(Probe::Unclear);
             }
             known.listed_at = Instant::now();

@@ -196,6 +196,16 @@ async fn a_rewind_an_edit_and_a_deletion_are_found_within_five_minutes() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_idle_checkpoint_loses_its_warning_once_its_metadata_is_restored() {
+    let mut job = Job::with(0..3);
+    job.delete("metadata");
+    assert!(job.poll(Hints::default()).await.unwrap().flaw.is_some());
+    job.write("metadata", r#"{"id":"q"}"#);
+    tokio::time::advance(super::LIST_EVERY).await;
+    assert_eq!(job.poll(Hints::default()).await.unwrap().flaw, None);
+}
+
+#[tokio::test(start_paused = true)]
 async fn whatever_the_pace_of_batches_each_poll_agrees_with_a_fresh_listing() {
     for seed in 0..20 {
         let mut random = fastrand::Rng::with_seed(seed);
