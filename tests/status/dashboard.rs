@@ -130,7 +130,7 @@ impl Board {
 
 fn grafana() -> Browser {
     let browser = Browser::start();
-    browser.resize(1100, 400);
+    browser.resize(1200, 700);
     browser.open(&format!("file://{}", stack::var("GRAFANA_PAGE")));
     browser
 }
@@ -227,7 +227,8 @@ fn the_table_merges_by_query_also_where_a_column_has_no_figure() {
     }
     let drawn = board.draw(&browser, &answers);
     assert_eq!(drawn["rows"], 3000);
-    report(&format!("the table of 3,000 queries took {} ms to transform", drawn["milliseconds"]));
+    let milliseconds = drawn["milliseconds"].as_f64().unwrap();
+    report(&format!("the table of 3,000 queries took {milliseconds:.0} ms to transform"));
 }
 
 #[test]

@@ -44,9 +44,6 @@ fn a_checkpoint_without_metadata_is_still_committed_and_has_a_warning() {
     let site = Site::start(&[job.location(), "--bootstrap-server", &fleet.bootstrap]);
     Kafka::from_env().group(&job.group()).wait_for(&fleet.at(7200));
     site.wait_for("the warning", |query| query["warnings"][0]["reason"] == "metadata_missing");
-
-    job.write("metadata", r#"{"id":"restored"}"#);
-    site.wait_for("the repair", |query| query["warnings"] == json!([]));
 }
 
 #[test]

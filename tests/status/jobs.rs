@@ -157,7 +157,7 @@ impl Fleet {
         let (job, kafka, last) = (self.job(name), Kafka::from_env(), now() - hours_ago * HOUR);
         let topic = kafka.new_topic(1);
         produce_at(&kafka, &topic, 0, &evenly(last - 240.0 * HOUR + 600.0, last + 600.0, 240));
-        produce_at(&kafka, &topic, 0, &[last + 600.0]);
+        produce_at(&kafka, &topic, 0, &evenly(last + 600.0, now(), hours_ago as u32));
         let batches = Steady { records: 24, every: 24.0 * HOUR, took: 60.0 };
         batches.write(&job, 9, &offsets(&topic, &[240]), last + 60.0);
         set_time(&job, "metadata", last - 216.0 * HOUR);

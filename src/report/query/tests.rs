@@ -116,3 +116,31 @@ fn an_overdue_reading_is_never_compared_with_a_log_end() {
     assert_eq!((query.state, query.figures), (QueryState::Failing, Figures::default()));
     assert_eq!(query.problem.unwrap().reason, Reason::ReadingOverdue);
 }
+
+#[test]
+fn a_run_that_is_long_overdue_excuses_no_loss_however_long_the_job_may_wait() {
+    let with = |due_in: i64| {
+        warnings(judged(facts(150, dated(100, 800)), |it| {
+            it.waiting_since = Some(ago(800).as_seconds());
+            it.next_batch_at = ago(-due_in).as_seconds();
+            it.next_run_due_at = Some(it.next_batch_at);
+        }))
+    };
+    assert_eq!(
+        [with(10), with(100), with(-700)],
+        [vec![], vec![Reason::LossNear], vec![Reason::LossNear]]
+    );
+}
+
+#[test]
+fn a_tentative_stall_is_firm_once_a_loss_is_near() {
+    let is_tentative = |age| {
+        let (message, next) = (String::new(), String::new());
+        let diagnosis = Diagnosis { cause: "not_running", message, next, tentative: true };
+        let facts = judged(facts(150, dated(100, age)), |it| {
+            (it.health, it.diagnosis) = (Health::Stalled, Some(diagnosis.into()));
+        });
+        QueryStatus::derive(facts).diagnosis.unwrap().tentative
+    };
+    assert_eq!((is_tentative(600), is_tentative(800)), (true, false));
+}

@@ -4,6 +4,7 @@
 import {
   FieldConfigOptionsRegistry,
   applyFieldOverrides,
+  cacheFieldDisplayNames,
   createTheme,
   standardTransformers,
   standardTransformersRegistry,
@@ -53,6 +54,7 @@ window.drawTable = async ({ transformations, fieldConfig, options }, answers, wi
   const milliseconds = performance.now() - started;
   const fieldConfigRegistry = registryFor(fieldConfig);
   const [data] = applyFieldOverrides({ data: merged, fieldConfig, fieldConfigRegistry, theme, replaceVariables: (text) => text });
+  cacheFieldDisplayNames([data]);
   document.body.style.cssText = `margin: 0; font: 14px sans-serif; color: ${theme.colors.text.primary}; background: #181b1f`;
   document.querySelector("main").style.cssText = `width: ${width}px; height: 600px`;
   const table = createElement(TableNG, { data, width, height: 600, cellHeight: options.cellHeight });
