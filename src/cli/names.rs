@@ -6,7 +6,7 @@ use crate::checkpoint::Reader;
 use crate::config::{Config, Flags, Query, join_topics};
 use crate::offsets::by_topic;
 use crate::problem::{Problem, Reason};
-use crate::report::{QueryStatus, Report};
+use crate::report::Report;
 use crate::store::{self, Location, Match, Store, Stores};
 use crate::text::few;
 
@@ -24,16 +24,17 @@ impl Names {
 
     /// Takes the other queries out of the report. Returns why a name is not in it.
     pub fn keep_in(&self, report: &mut Report) -> Option<Problem> {
-        let is_absent = |name: &&String| !report.queries.iter().any(|it| is_called(it, name));
+        let is_absent =
+            |name: &&String| !report.queries.iter().any(|it| it.identity().is_called(name));
         let unknown = self.0.iter().find(is_absent).map(|name| {
             let of_globs = report.queries.iter().filter(|it| it.identity().group.is_none());
             let mut problems = of_globs.filter_map(|query| query.problem.as_ref());
             let known = report.queries.iter().map(|it| it.identity().name.clone()).collect();
             explain_unknown(name, known, problems.find(|it| it.reason.is_about_checkpoint()))
         });
-        report
-            .queries
-            .retain(|it| self.0.is_empty() || self.0.iter().any(|name| is_called(it, name)));
+        report.queries.retain(|it| {
+            self.0.is_empty() || self.0.iter().any(|name| it.identity().is_called(name))
+        });
         unknown
     }
 }
@@ -48,7 +49,7 @@ pub async fn locate(argument: &str, flags: &Flags, stores: &Stores) -> Result<Lo
         let store = stores.open(query.checkpoint.root())?;
         let mut matches = vec![Match::exactly(query.checkpoint.root().clone())];
         if query.checkpoint.is_glob() {
-            let found = store::discover(&store, &query.checkpoint, &**query, &|_| false).await;
+            let found = store::discover(&store, &query.checkpoint, &**query, &|_, _| false).await;
             failure = failure.or(found.failures.into_iter().next().map(|(_, problem)| problem));
             matches = found.matches;
         }
@@ -95,24 +96,18 @@ fn config_for_names(flags: &Flags) -> Result<Option<Config>, Problem> {
     Ok(Some(config))
 }
 
-fn is_called(query: &QueryStatus, name: &str) -> bool {
-    let it = query.identity();
-    [Some(&*it.name), it.job.as_deref(), it.group.as_deref()].contains(&Some(name))
-}
-
 /// The query's, the job's and the group's. The checkpoint is read only if one needs its topics.
 async fn names_of(query: &Query, found: &Match, store: &Store) -> [Option<String>; 3] {
     let rules = query.rules_for(&found.location);
-    let mut names = query.names_for(found, &rules, None);
-    if (names.job.is_none() || rules.group.needs_topics())
+    let mut names = query.names_for(found, &rules);
+    if (names.is_unnamed || rules.group.needs_topics())
         && let Ok(checkpoint) = Reader::new(store.clone(), found.location.clone()).read().await
     {
         let offsets = rules.selection().merge(checkpoint.position());
-        let topics = join_topics(&by_topic(&offsets).into_keys().collect());
-        names = query.names_for(found, &rules, topics);
+        names.topics = join_topics(&by_topic(&offsets).into_keys().collect());
     }
     let group = rules.group.render_group(&names);
-    [Some(names.name), names.job, group]
+    [Some(names.name.clone()), names.job(), group]
 }
 
 fn explain_unknown(name: &str, mut known: Vec<String>, failed_scan: Option<&Problem>) -> Problem {

@@ -211,7 +211,7 @@ impl Daemon {
             desired.add_reported(reported.clone(), rules, is_blind.then(|| fed.collect()));
         }
         desired.troubles.extend(replica.trouble());
-        let cuts = scans.latest.iter().filter(|it| it.query.checkpoint.is_glob());
+        let cuts = scans.latest.iter().filter(|it| it.too_deep > 0);
         *self.registry.cut_folders.lock() = cuts
             .map(|it| (it.query.name.clone(), it.query.checkpoint.to_string(), it.too_deep))
             .collect();

@@ -62,7 +62,7 @@ impl Assignment {
             cluster: rules.clusters.join(","),
             group: rules.group.render_group(names),
             checkpoint: origin.to_string(),
-            job: names.job.as_deref().map(Into::into),
+            job: names.job().map(Into::into),
             labels: labels.collect(),
             max_lag: rules.max_lag,
             evidence: None,
@@ -143,6 +143,10 @@ impl Assignment {
 }
 
 impl Identity {
+    pub fn is_called(&self, name: &str) -> bool {
+        [Some(&*self.name), self.job.as_deref(), self.group.as_deref()].contains(&Some(name))
+    }
+
     /// At the level of errors, so that no log level hides which query a line is about. A span takes
     /// half a kilobyte, so a task has one only while it works.
     pub fn span(&self) -> Span {

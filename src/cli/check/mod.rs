@@ -17,6 +17,7 @@ use futures::{StreamExt, stream};
 use self::connection::Connection;
 use self::list::{CLUSTER, CONFIGURATION, Checklist, Format};
 use super::flags::QueryFlags;
+use super::names::Names;
 use crate::config::{ClusterSettings, Config, Flags, Replicas};
 use crate::daemon::{Daemon, RealConnector};
 use crate::group::Mode;
@@ -53,7 +54,7 @@ pub async fn run(
     Arguments { queries, offline, take_over, strict, only_problems, format }: Arguments,
 ) -> Result<ExitCode, Problem> {
     let flags = Flags { take_over, ..queries.into() };
-    let config = Config::load(&flags)?;
+    let (config, names) = Names::load_config(&flags)?;
     if offline {
         check_store_files(&config)?;
     }
@@ -69,7 +70,7 @@ pub async fn run(
         list.add_configuration(settings.notes().iter().map(|note| CONFIGURATION.note(note)));
     }
     if !offline {
-        check_queries(&config, flags.checkpoints.is_empty(), &mut list).await?;
+        check_queries(&config, &names, flags.checkpoints.is_empty(), &mut list).await?;
         if let Some(replicas) = &config.replicas {
             check_replicas(replicas, &mut list).await?;
         }
@@ -86,6 +87,7 @@ fn check_store_files(config: &Config) -> Result<(), Problem> {
 /// It looks at the jobs as `lag` does, so that the two agree.
 async fn check_queries(
     config: &Config,
+    names: &Names,
     is_whole: bool,
     list: &mut Checklist,
 ) -> Result<(), Problem> {
@@ -98,6 +100,7 @@ async fn check_queries(
     let daemon = Daemon::new(config.clone(), Mode::Observe, RealConnector { opened })?;
     let pass = daemon.once().await;
     let mut report = Reporter::new(daemon.registry()).report_once(pass.statuses).await;
+    list.add_configuration(names.keep_in(&mut report).map(|unknown| CONFIGURATION.failed(unknown)));
     // Checkpoints from the command line are only some of those that the file is written for.
     let unused = pass.unused.into_iter().filter(|_| is_whole);
     list.add_configuration(

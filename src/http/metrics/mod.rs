@@ -51,6 +51,14 @@ fn about_daemon(report: &Report, tasks: &Registry) -> String {
         let part = share.partitions.len() as f64 / share.of.max(1) as f64;
         sample(&mut text, "replica_share", "", part);
     }
+    text += &heading(
+        "scan_cut_folders",
+        "Folders that a glob fits, and that lie deeper than its max_depth.",
+    );
+    for (query, glob, count) in tasks.cut_folders.lock().iter() {
+        let labels = self::labels(&[("query", query), ("checkpoint", glob)]);
+        sample(&mut text, "scan_cut_folders", &labels, *count as f64);
+    }
     let mut registry = prometheus_client::registry::Registry::with_prefix(PREFIX);
     registry.register("sync_duration_seconds", "How long a round took", tasks.sync_seconds.clone());
     prometheus_text::encode(&mut text, &registry).expect("a string takes any text");
