@@ -15,6 +15,7 @@ mod http;
 mod job;
 mod kafka;
 mod listener;
+mod log_queue;
 mod logged_problem;
 mod offsets;
 mod panics;

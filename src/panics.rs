@@ -19,7 +19,7 @@ pub fn install_hook() {
         tracing::error!("panicked at {place}: {message}");
         let thread = std::thread::current();
         if !thread.name().is_some_and(|name| THREADS_THAT_READ_QUERIES.contains(&name)) {
-            std::process::abort();
+            abort();
         }
     }));
 }
@@ -34,7 +34,12 @@ pub fn contain<T>(
 
 /// For a spawned task that all queries depend on.
 pub fn end_process_on_panic<T>(work: impl Future<Output = T>) -> impl Future<Output = T> {
-    AssertUnwindSafe(work).catch_unwind().map(|end| end.unwrap_or_else(|_| std::process::abort()))
+    AssertUnwindSafe(work).catch_unwind().map(|end| end.unwrap_or_else(|_| abort()))
+}
+
+fn abort() -> ! {
+    crate::log_queue::close();
+    std::process::abort()
 }
 
 pub fn bug() -> Problem {

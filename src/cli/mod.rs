@@ -18,8 +18,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::panics;
 use crate::problem::{Problem, Reason};
+use crate::{log_queue, panics};
 
 /// `EX_CONFIG`, which tells systemd that a restart will not help.
 const BAD_CONFIGURATION: u8 = 78;
@@ -64,6 +64,9 @@ pub fn main() -> ExitCode {
     allocator::share_one_heap();
     let matches = variables::make_lenient(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    if matches!(cli.command, Command::Run(_)) {
+        log_queue::open();
+    }
     // These commands print what the tasks would log.
     cli.logging.start(match &cli.command {
         Command::Lag(arguments) => !arguments.watch,
@@ -96,11 +99,13 @@ pub fn main() -> ExitCode {
     });
     // A thread that is blocked on a hung mount must not keep the process alive.
     runtime.shutdown_background();
-    outcome.unwrap_or_else(|problem: Problem| {
+    let code = outcome.unwrap_or_else(|problem: Problem| {
         cli.logging.fatal(&problem);
         match problem.reason {
             Reason::Configuration => BAD_CONFIGURATION.into(),
             _ => ExitCode::FAILURE,
         }
-    })
+    });
+    log_queue::close();
+    code
 }

@@ -16,7 +16,7 @@ pub fn print(text: &str) {
         if error.kind() == ErrorKind::BrokenPipe {
             std::process::exit(0);
         }
-        eprintln!("error: cannot write the result: {error}");
+        let _ = writeln!(std::io::stderr(), "error: cannot write the result: {error}");
         std::process::exit(1);
     }
 }

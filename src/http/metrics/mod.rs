@@ -50,6 +50,8 @@ fn about_daemon(report: &Report, tasks: &Registry) -> String {
         "",
         tasks.was_reload_refused.load(Ordering::Relaxed).into(),
     );
+    text += &heading("dropped_log_lines_total", "Log lines dropped because stderr was not read.");
+    sample(&mut text, "dropped_log_lines_total", "", crate::log_queue::dropped_lines() as f64);
     let mut registry = prometheus_client::registry::Registry::with_prefix(PREFIX);
     registry.register("sync_duration_seconds", "How long a round took", tasks.sync_seconds.clone());
     prometheus_text::encode(&mut text, &registry).expect("a string takes any text");
