@@ -23,6 +23,10 @@ pub enum Reason {
     KafkaLogin,
     /// An ACL is missing.
     KafkaDenied,
+    /// The cluster has no topic for groups' offsets.
+    NoCoordinator,
+    /// The bootstrap servers lead to another cluster than they did.
+    ClusterChanged,
     /// The cluster lacks a topic or partition that the checkpoint names.
     TopicMissing,
     /// The job's offsets lie past the log end.
@@ -97,6 +101,8 @@ impl Reason {
             Self::KafkaUnavailable => "kafka_unavailable",
             Self::KafkaLogin => "kafka_login",
             Self::KafkaDenied => "kafka_denied",
+            Self::NoCoordinator => "no_coordinator",
+            Self::ClusterChanged => "cluster_changed",
             Self::TopicMissing => "topic_missing",
             Self::PastLogEnd => "past_log_end",
             Self::JobFailed => "job_failed",

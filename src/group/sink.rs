@@ -57,6 +57,11 @@ impl Sink {
         }
     }
 
+    /// A member has a connection of its own.
+    pub fn is_crowded(&self) -> bool {
+        self.member.is_none() && self.group.is_crowded()
+    }
+
     pub async fn offsets(&mut self) -> Result<GroupOffsets, Problem> {
         self.group.offsets().await
     }

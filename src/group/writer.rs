@@ -27,6 +27,7 @@ use crate::problem::{Problem, Reason};
 const AUDIT_SLACK: Duration = Duration::from_secs(10);
 /// Straight after our own commit, an audit could only find that commit.
 const AUDIT_AFTER_COMMIT: Duration = Duration::from_millis(400);
+const REPEAT_PUT_OFF: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -257,6 +258,13 @@ impl Writer {
             return Ok((false, None));
         }
         let is_repeat = urge == Urge::Paced && self.group.holds(&position);
+        // A repeat does not queue, or new batches would wait behind those of every stalled job.
+        if is_repeat && self.sink.is_crowded() {
+            return Ok((
+                false,
+                Some(Instant::now() + REPEAT_PUT_OFF.mul_f64(0.5 + fastrand::f64())),
+            ));
+        }
         let urgency = if is_repeat { Urgency::Repeat } else { Urgency::NewBatch };
         if let Err(until) = self.sink.destination.budget.spend(urgency, urge == Urge::Paced).await {
             return Ok((false, Some(until)));

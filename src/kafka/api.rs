@@ -13,6 +13,9 @@ use crate::problem::Problem;
 /// One consumer group's offsets.
 #[async_trait]
 pub trait Group: Send + Sync {
+    /// Whether its broker has more requests than it can serve at once.
+    fn is_crowded(&self) -> bool;
+
     /// Every offset that the group holds, on any topic that we may describe.
     async fn offsets(&mut self) -> Result<GroupOffsets, Problem>;
 
@@ -144,5 +147,5 @@ pub struct Answers {
     /// A question that got no answer is left out.
     pub found: HashMap<Asked, Answer>,
     /// Why the leader did not answer.
-    pub problem: Option<Problem>,
+    pub problem: Option<Arc<Problem>>,
 }

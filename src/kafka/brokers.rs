@@ -2,51 +2,74 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
-/// Requests in flight to one broker. Each has a window of its own, so a dead one fills no other.
-const WINDOW: usize = 32;
+/// Requests in flight on one connection. A broker serves them one at a time, so with more, the last
+/// would time out on a broker that is only slow. Each broker has its own, so a dead one fills no other.
+const WINDOW: usize = 8;
+/// A broker is slow after this many answers in a row that each took this long. A pause for its
+/// garbage collection delays fewer.
+const SLOW_ANSWERS: usize = 3 * WINDOW;
+const SLOW: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub struct Brokers {
     by_id: BTreeMap<i32, Broker>,
     addresses: BTreeMap<i32, String>,
+    /// Beyond the first. Each client has one connection to each broker.
+    more_clients: usize,
     /// The leader of each partition of `__consumer_offsets`, if we may see them.
     offsets_leaders: Vec<i32>,
+    pub lack_offsets_topic: bool,
 }
 
 struct Broker {
     window: Arc<Semaphore>,
+    /// One for each client. A request holds a clone while it is in flight.
+    loads: Vec<Arc<()>>,
     is_silent: bool,
+    slow_answers: usize,
 }
 
 impl Broker {
-    fn new(is_silent: bool) -> Self {
-        Self { window: Arc::new(Semaphore::new(WINDOW)), is_silent }
+    fn new(clients: usize, is_silent: bool) -> Self {
+        let window = Arc::new(Semaphore::new(clients * WINDOW));
+        let loads = (0..clients).map(|_| Arc::default()).collect();
+        Self { window, loads, is_silent, slow_answers: 0 }
     }
 }
 
 impl Brokers {
     pub fn update(&mut self, addresses: BTreeMap<i32, String>, offsets_leaders: Vec<i32>) {
         self.offsets_leaders = offsets_leaders;
-        self.by_id.retain(|id, broker| {
-            let stays = addresses.contains_key(id);
-            if !stays {
-                broker.window.close();
-            }
-            stays
-        });
+        for (_, departed) in self.by_id.extract_if(.., |id, _| !addresses.contains_key(id)) {
+            departed.window.close();
+        }
         for &id in addresses.keys() {
             self.add(id);
         }
         self.addresses = addresses;
     }
 
+    pub fn add_client(&mut self) {
+        self.more_clients += 1;
+        for broker in self.by_id.values_mut() {
+            broker.window.add_permits(WINDOW);
+            broker.loads.push(Arc::default());
+        }
+    }
+
+    pub fn keep_clients(&mut self, count: usize) {
+        self.more_clients = count - 1;
+        self.by_id.values_mut().for_each(|broker| *broker = Broker::new(count, broker.is_silent));
+    }
+
     /// Whether the broker is new.
     pub fn add(&mut self, id: i32) -> bool {
         let is_new = !self.by_id.contains_key(&id);
-        self.by_id.entry(id).or_insert_with(|| Broker::new(false));
+        self.by_id.entry(id).or_insert_with(|| Broker::new(1 + self.more_clients, false));
         is_new
     }
 
@@ -67,16 +90,29 @@ impl Brokers {
         self.by_id.get(&id).map(|broker| broker.window.clone())
     }
 
-    pub fn answered(&mut self, id: i32) {
+    /// The client with the fewest requests in flight to the broker, and what counts one more.
+    pub fn idlest_client(&self, id: i32) -> Option<(usize, Arc<()>)> {
+        let loads = self.by_id.get(&id)?.loads.iter().enumerate();
+        loads.min_by_key(|(_, load)| Arc::strong_count(load)).map(|(n, load)| (n, load.clone()))
+    }
+
+    /// Whether a further request would have to queue behind slow ones.
+    pub fn is_crowded(&self, id: i32) -> bool {
+        let is_full = |broker: &Broker| broker.window.available_permits() == 0;
+        self.by_id.get(&id).is_some_and(|it| it.slow_answers >= SLOW_ANSWERS && is_full(it))
+    }
+
+    pub fn answered(&mut self, id: i32, after: Duration) {
         if let Some(broker) = self.by_id.get_mut(&id) {
             broker.is_silent = false;
+            broker.slow_answers = if after < SLOW { 0 } else { broker.slow_answers + 1 };
         }
     }
 
     /// Also sends away all that queue for the broker, so that they look for its successor.
     pub fn fell_silent(&mut self, id: i32) {
         if let Some(broker) = self.by_id.get_mut(&id) {
-            std::mem::replace(broker, Broker::new(true)).window.close();
+            std::mem::replace(broker, Broker::new(1 + self.more_clients, true)).window.close();
         }
     }
 
@@ -132,8 +168,33 @@ mod tests {
         assert_eq!(brokers.in_order(&[Some(3), Some(1)]), [3, 1, 2]);
         brokers.fell_silent(3);
         assert_eq!(brokers.in_order(&[Some(3), Some(1)]), [1, 2, 3]);
-        brokers.answered(3);
+        brokers.answered(3, SLOW);
         assert_eq!(brokers.in_order(&[Some(3), Some(1)]), [3, 1, 2]);
+    }
+
+    #[test]
+    fn a_broker_is_crowded_while_it_is_slow_and_every_connection_is_full() {
+        let mut brokers = three();
+        let _in_flight = brokers.window(1).unwrap().try_acquire_many_owned(WINDOW as u32).unwrap();
+        (0..WINDOW).for_each(|_| brokers.answered(1, Duration::from_secs(1)));
+        assert!(!brokers.is_crowded(1), "one pause");
+        (0..SLOW_ANSWERS)
+            .for_each(|_| [1, 2].into_iter().for_each(|id| brokers.answered(id, SLOW)));
+        assert_eq!([1, 2, 3].map(|id| brokers.is_crowded(id)), [true, false, false]);
+        brokers.add_client();
+        assert!(!brokers.is_crowded(1));
+    }
+
+    #[test]
+    fn requests_go_to_the_client_with_the_fewest_in_flight() {
+        let mut brokers = three();
+        let first = brokers.idlest_client(1).unwrap();
+        brokers.add_client();
+        let next = [1, 1, 1, 2].map(|id| brokers.idlest_client(id).unwrap());
+        assert_eq!((first.0, next.each_ref().map(|it| it.0)), (0, [1, 0, 1, 0]));
+        brokers.keep_clients(1);
+        assert_eq!([1, 1].map(|id| brokers.idlest_client(id).unwrap()).map(|it| it.0), [0, 0]);
+        assert_eq!(brokers.window(1).unwrap().available_permits(), WINDOW);
     }
 
     #[test]

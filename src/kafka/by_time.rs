@@ -14,14 +14,13 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::api::{Answer, Asked, Question};
+use super::bootstrap::Bootstrap;
 use super::client::Purpose;
 use super::connection::Connection;
 use super::describe::describe;
 use super::errors;
 use super::lookup::{self, Questions};
-use super::security::ClientSettings;
 use crate::offsets::Partition;
-use crate::panics::end_process_on_panic;
 use crate::problem::Problem;
 
 /// A broker gets one request at a time, so no more questions than this are open there.
@@ -33,8 +32,7 @@ const FIRST_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
 pub struct ByTime {
-    settings: ClientSettings,
-    idle_group: String,
+    bootstrap: Arc<Bootstrap>,
     /// A broker serves nothing else on a connection during a lookup, so they have their own. It
     /// is opened by the first.
     connection: OnceCell<(Arc<Connection>, AbortOnDropHandle<()>)>,
@@ -69,13 +67,8 @@ impl Question {
 }
 
 impl ByTime {
-    pub fn new(settings: &ClientSettings, idle_group: &str) -> Self {
-        Self {
-            settings: settings.clone(),
-            idle_group: idle_group.into(),
-            connection: OnceCell::new(),
-            lanes: Mutex::default(),
-        }
+    pub fn new(bootstrap: Arc<Bootstrap>) -> Self {
+        Self { bootstrap, connection: OnceCell::new(), lanes: Mutex::default() }
     }
 
     /// The questions come sorted. One that fails, or that a pause holds back, is left out.
@@ -89,12 +82,16 @@ impl ByTime {
                 if lane.broker_pause.is_on() {
                     return answers;
                 }
-                let request = lane.next_request(&mut waiting);
-                match self.send(&mut lane, leader, &request).await {
-                    Ok(found) => answers.extend(found),
-                    Err(problem) => {
-                        lane.known.clear();
-                        lane.broker_pause.extend(&format!("at broker {leader}"), &problem);
+                let mut request = lane.next_request(&mut waiting);
+                // After an election, the first try only shows that our idea of the leader is old.
+                for _ in 0..2 {
+                    match self.send(&mut lane, leader, &mut request).await {
+                        Ok(found) => answers.extend(found),
+                        Err(problem) => {
+                            lane.known.clear();
+                            lane.broker_pause.extend(&format!("at broker {leader}"), &problem);
+                            return answers;
+                        }
                     }
                 }
             }
@@ -102,25 +99,32 @@ impl ByTime {
         answers
     }
 
+    /// Leaves in `request` the questions that are worth another try.
     async fn send(
         &self,
         lane: &mut Lane,
         leader: i32,
-        request: &Questions,
+        request: &mut Questions,
     ) -> Result<Vec<(Asked, Answer)>, Problem> {
         if request.is_empty() {
             return Ok(Vec::new());
         }
-        let connection = self.connection().await?;
+        let open = async || Connection::open(&self.bootstrap, Purpose::ByTime);
+        let (connection, _) = self.connection.get_or_try_init(open).await?;
         lane.introduce(connection, leader, request).await?;
-        let outcomes = lookup::send(connection, leader, request).await;
+        let outcomes = lookup::send(connection, leader, &std::mem::take(request)).await;
         let outcomes = outcomes.map_err(|code| connection.explain_about_topics(code))?;
         lane.broker_pause = Backoff::default();
         let mut answers = Vec::new();
         for ((partition, question), outcome) in outcomes {
+            if outcome.is_err() {
+                lane.known.remove(&partition);
+            }
             match outcome {
                 Ok(answer) => answers.push(((partition, question), answer)),
-                Err(code) if errors::is_wrong_leader(code) => _ = lane.known.remove(&partition),
+                Err(code) if errors::is_wrong_leader(code) => {
+                    request.insert(partition, question);
+                }
                 Err(code) => {
                     let Partition { topic, index } = partition;
                     let problem = errors::about_topic(code, &topic, index, connection.context());
@@ -130,15 +134,6 @@ impl ByTime {
             }
         }
         Ok(answers)
-    }
-
-    async fn connection(&self) -> Result<&Connection, Problem> {
-        let open = async || {
-            let connection = Connection::new(&self.settings, Purpose::ByTime, &self.idle_group)?;
-            let upkeep = tokio::spawn(end_process_on_panic(connection.clone().follow_brokers()));
-            Ok::<_, Problem>((connection, AbortOnDropHandle::new(upkeep)))
-        };
-        Ok(&self.connection.get_or_try_init(open).await?.0)
     }
 }
 

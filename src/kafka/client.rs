@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use tokio::sync::oneshot;
 
-use super::code::Code;
+use super::code::{Code, Known, Named};
 use super::ffi::{self, Handle, Metadata, Reply, Request};
 use super::security::{self, ClientSettings, Context};
 use crate::problem::Problem;
@@ -67,6 +68,7 @@ pub fn consumer(
 pub struct Client {
     handle: Arc<Handle<Context>>,
     timeout: Duration,
+    cluster_id: Mutex<String>,
     alive: Arc<()>,
 }
 
@@ -79,9 +81,10 @@ impl Client {
         idle_group: &str,
     ) -> Result<Self, Problem> {
         let handle = Arc::new(Handle::new(consumer(settings, purpose, idle_group, &[])?));
-        let client = Self { handle, timeout: purpose.timeout(settings), alive: Arc::new(()) };
-        client.serve("kafka-replies", |handle| handle.deliver_reply(POLL));
-        client.serve("kafka-events", |handle| _ = security::poll(&handle.consumer, POLL));
+        let timeout = purpose.timeout(settings);
+        let client = Self { handle, timeout, cluster_id: Mutex::default(), alive: Arc::new(()) };
+        client.serve("kafka-replies", |handle| handle.deliver_reply(POLL))?;
+        client.serve("kafka-events", |handle| _ = security::poll(&handle.consumer, POLL))?;
         Ok(client)
     }
 
@@ -89,44 +92,68 @@ impl Client {
         self.handle.consumer.context()
     }
 
-    /// Sends at once; the future only waits.
-    pub fn send(
-        &self,
-        request: &Request,
-        broker: i32,
-    ) -> impl Future<Output = Result<Reply, Code>> + use<> {
-        let reply = self.handle.send(request, broker, self.timeout);
-        async { reply.await.unwrap_or(Err(Code::BROKER_DESTROY)) }
+    pub async fn send(&self, request: &Request<'_>, broker: i32) -> Result<Reply, Code> {
+        self.handle
+            .send(request, broker, self.timeout)
+            .await
+            .unwrap_or(Err(Known(Named::BrokerDestroy)))
     }
 
-    /// Asks any broker. This is also how librdkafka learns that a broker is back.
-    pub async fn metadata(&self, topic: &'static str) -> Option<Metadata> {
-        let (handle, timeout) = (self.handle.clone(), self.timeout);
-        let (sender, answer) = oneshot::channel();
-        let fetch =
-            move || _ = sender.send(ffi::metadata(handle.consumer.client(), topic, timeout));
-        // Not tokio's blocking pool: the program would wait for that call before it exits.
-        thread::Builder::new().name("kafka-metadata".into()).spawn(fetch).ok()?;
-        answer.await.ok()?
+    /// Asks any broker about the brokers and the topic of groups' offsets. This is also how
+    /// librdkafka learns that a broker is back.
+    pub async fn metadata(&self) -> Option<Metadata> {
+        let timeout = self.timeout;
+        self.blocking(move |client| ffi::metadata(client, "__consumer_offsets", timeout)).await?
     }
 
     pub async fn group_names(&self) -> Result<Vec<String>, Code> {
         // Every broker must be reached, and may have thousands of groups.
-        let (handle, timeout) = (self.handle.clone(), self.timeout * 5);
-        let list = move || ffi::group_names(handle.consumer.client(), timeout);
-        tokio::task::spawn_blocking(list).await.unwrap_or(Err(Code::BROKER_DESTROY))
+        let timeout = self.timeout * 5;
+        let names = self.blocking(move |client| ffi::group_names(client, timeout)).await;
+        names.unwrap_or(Err(Known(Named::BrokerDestroy)))
+    }
+
+    /// Unlike `metadata`, this needs no ACL, and so leaves no refusal in a broker's log.
+    pub async fn wait_for_cluster_id(&self) {
+        let timeout = self.timeout.max(CONNECTION_TIMEOUT);
+        self.blocking(move |client| ffi::cluster_id(client, timeout)).await;
+    }
+
+    /// As last heard, and whether that is another than at the last call.
+    pub fn cluster_id(&self) -> Option<(String, bool)> {
+        let id = ffi::cluster_id(self.handle.consumer.client(), Duration::ZERO)?;
+        let is_new = std::mem::replace(&mut *self.cluster_id.lock(), id.clone()) != id;
+        Some((id, is_new))
+    }
+
+    /// Not on tokio's blocking pool: the program would wait for that call before it exits.
+    async fn blocking<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&rdkafka::client::Client<Context>) -> T + Send + 'static,
+    ) -> Option<T> {
+        let (handle, (sender, answer)) = (self.handle.clone(), oneshot::channel());
+        spawn("kafka-call", move || _ = sender.send(call(handle.consumer.client()))).ok()?;
+        answer.await.ok()
     }
 
     /// Closing a client blocks, so that too is left to the last of these threads.
-    fn serve(&self, name: &str, step: fn(&Handle<Context>)) {
+    fn serve(&self, name: &str, step: fn(&Handle<Context>)) -> Result<(), Problem> {
         let (handle, alive) = (self.handle.clone(), Arc::downgrade(&self.alive));
-        let serve = move || {
+        spawn(name, move || {
             while alive.strong_count() > 0 {
                 step(&handle);
             }
-        };
-        thread::Builder::new().name(name.into()).spawn(serve).expect("a thread can be started");
+        })
     }
+}
+
+pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Problem> {
+    thread::Builder::new().name(name.into()).spawn(work).map(drop).map_err(|error| {
+        Problem::configuration(
+            format!("cannot start a thread: {error}"),
+            "Raise this process's limit on threads, or lower max_members",
+        )
+    })
 }
 
 #[cfg(test)]

@@ -3,29 +3,29 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroU8;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
-use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::api::{ByTopic, Group, Groups, Topics};
+use super::bootstrap::Bootstrap;
 use super::by_time::ByTime;
 use super::client::Purpose;
 use super::connection::Connection;
 use super::describe::describe;
+use super::errors::unavailable;
 use super::ffi::Described;
 use super::group::BrokerGroup;
 use super::security::{ClientSettings, Context};
 use super::topics::BrokerTopics;
+use crate::panics::end_process_on_panic;
 use crate::problem::Problem;
 
+/// Groups and topics each have a lane, so that no number of commits keeps a job from being judged.
 pub struct Cluster {
-    settings: Arc<ClientSettings>,
-    /// Groups take turns among these. A broker serves one request at a time on each connection.
-    connections: Vec<Arc<Connection>>,
-    next_turn: AtomicUsize,
+    groups: Arc<Connection>,
     topics: Arc<BrokerTopics>,
-    _upkeep: JoinSet<()>,
+    _upkeep: [AbortOnDropHandle<()>; 3],
 }
 
 impl Cluster {
@@ -35,32 +35,28 @@ impl Cluster {
         idle_group: &str,
         connections: NonZeroU8,
     ) -> Result<Self, Problem> {
-        let connections =
-            (0..connections.get()).map(|_| Connection::new(settings, Purpose::Prompt, idle_group));
-        let connections = connections.collect::<Result<Vec<_>, _>>()?;
-        let by_time = ByTime::new(settings, idle_group);
-        Ok(Self {
-            settings: Arc::new(settings.clone()),
-            next_turn: AtomicUsize::new(0),
-            topics: Arc::new(BrokerTopics::new(connections[0].clone(), by_time)),
-            _upkeep: connections.iter().cloned().map(Connection::follow_brokers).collect(),
-            connections,
-        })
+        let bootstrap = Bootstrap::new(settings, idle_group);
+        let (groups, of_groups) = Connection::open(&bootstrap, Purpose::Prompt)?;
+        let (connection, of_topics) = Connection::open(&bootstrap, Purpose::Prompt)?;
+        let topics = Arc::new(BrokerTopics { connection, by_time: ByTime::new(bootstrap.clone()) });
+        let growing = groups.clone().follow_load(connections.get().into());
+        let own = async { _ = tokio::join!(bootstrap.keep_checking(), growing) };
+        let own = tokio::spawn(end_process_on_panic(own));
+        Ok(Self { groups, topics, _upkeep: [of_groups, of_topics, AbortOnDropHandle::new(own)] })
     }
 
     /// Waits for the first attempt to reach a broker and log in.
     pub async fn reach(&self) -> Result<(), Problem> {
-        self.connections[0].reach().await
+        self.groups.reach().await?;
+        self.topics.connection.reach().await
     }
 
     pub fn group(&self, name: &str) -> BrokerGroup {
-        let turn = self.next_turn.fetch_add(1, Ordering::Relaxed);
-        let connection = self.connections[turn % self.connections.len()].clone();
-        BrokerGroup::new(connection, self.settings.clone(), name)
+        BrokerGroup::new(self.groups.clone(), name)
     }
 
     pub fn context(&self) -> &Context {
-        self.connections[0].context()
+        self.groups.context()
     }
 
     pub fn topics(&self) -> Arc<dyn Topics> {
@@ -69,7 +65,7 @@ impl Cluster {
 
     /// Each topic's partitions, and what the ACLs let us do to it.
     pub async fn describe_topics(&self, names: &[Arc<str>]) -> Result<ByTopic<Described>, Problem> {
-        describe(&self.connections[0], names, None).await
+        describe(&self.topics.connection, names, None).await
     }
 }
 
@@ -80,8 +76,10 @@ impl Groups for Cluster {
     }
 
     async fn names(&self) -> Result<BTreeSet<String>, Problem> {
+        self.groups.reach().await?;
+        let explain = |code| unavailable(&format!("not every broker listed its groups: {code}"));
+        let names = self.groups.first.group_names().await.map_err(explain)?.into_iter();
         // No group of ours has such a name, and it could not be sent back to the broker.
-        let names = self.connections[0].group_names().await?.into_iter();
         Ok(names.filter(|name| !name.contains(char::is_control)).collect())
     }
 }

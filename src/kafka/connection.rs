@@ -1,51 +1,69 @@
-//! One client's connections to a cluster's brokers.
+//! One lane to a cluster's brokers. Its requests wait behind no other lane's.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::{join_all, select_ok};
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::sync::{Notify, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::{info, warn};
 
+use super::bootstrap::Bootstrap;
 use super::brokers::Brokers;
 use super::client::{Client, Purpose};
-use super::code::Code;
+use super::code::{Code, Known, Named};
 use super::errors;
-use super::ffi::{Metadata, Reply};
-use super::security::{ClientSettings, Context};
-use crate::problem::{Problem, Reason};
+use super::ffi::{Metadata, Reply, Request};
+use super::open_files::Reservation;
+use super::security::Context;
+use crate::panics::end_process_on_panic;
+use crate::problem::Problem;
 
 const REFRESH_EVERY: Duration = Duration::from_secs(60);
 const REFRESH_AT_MOST_EVERY: Duration = Duration::from_millis(500);
 /// How long a silent broker's port has to refuse a connection, and the pause if it does.
 const PROBE_TIME: Duration = Duration::from_millis(500);
+const SECOND_BROKER_AFTER: Duration = Duration::from_secs(1);
+/// Unless the user asks for more. Each costs some threads, and open files for every broker.
+const MOST_CLIENTS: usize = 8;
+/// The clients that a crowd called for are closed after this long without one.
+const CALM: Duration = Duration::from_secs(300);
 
 pub struct Connection {
-    client: Client,
-    bootstrap_server: String,
+    pub bootstrap: Arc<Bootstrap>,
+    /// It is the one that learns the brokers, and why they do not answer.
+    pub first: Arc<Client>,
+    /// A broker serves one request at a time on each connection, so a slow one needs several.
+    clients: Mutex<Vec<Arc<Client>>>,
     pub brokers: Mutex<Brokers>,
     /// `None` until the first attempt ends; `true` for good once one has worked.
     was_reached: watch::Sender<Option<bool>>,
     refresh: Notify,
+    crowd: Notify,
 }
 
 impl Connection {
-    /// Does not wait for the network. `idle_group` is any group that the ACLs let us describe.
-    /// The caller must run [`Self::follow_brokers`] for as long as it uses the connection.
-    pub fn new(
-        settings: &ClientSettings,
+    /// Does not wait for the network. It can be used for as long as the handle is kept.
+    pub fn open(
+        bootstrap: &Arc<Bootstrap>,
         purpose: Purpose,
-        idle_group: &str,
-    ) -> Result<Arc<Self>, Problem> {
-        Ok(Arc::new(Self {
-            client: Client::new(settings, purpose, idle_group)?,
-            bootstrap_server: settings.bootstrap_server().into(),
+    ) -> Result<(Arc<Self>, AbortOnDropHandle<()>), Problem> {
+        let first = Arc::new(bootstrap.client(purpose)?);
+        let connection = Arc::new(Self {
+            bootstrap: bootstrap.clone(),
+            clients: Mutex::new(vec![first.clone()]),
+            first,
             brokers: Mutex::default(),
             was_reached: watch::Sender::new(None),
             refresh: Notify::new(),
-        }))
+            crowd: Notify::new(),
+        });
+        let upkeep = tokio::spawn(end_process_on_panic(connection.clone().follow_brokers()));
+        Ok((connection, AbortOnDropHandle::new(upkeep)))
     }
 
     /// Waits for the first attempt to reach a broker and log in.
@@ -53,30 +71,48 @@ impl Connection {
         let mut was_reached = self.was_reached.subscribe();
         let reached =
             was_reached.wait_for(Option::is_some).await.is_ok_and(|state| *state == Some(true));
-        if reached { Ok(()) } else { Err(self.silence()) }
+        if reached { self.bootstrap.check(&self.first) } else { Err(self.silence()) }
     }
 
-    /// Waits for room in the broker's window, then for the reply to what `send` sends.
-    pub async fn ask<F>(&self, broker: i32, send: impl FnOnce(&Client) -> F) -> Result<Reply, Code>
-    where
-        F: Future<Output = Result<Reply, Code>>,
-    {
-        let window = self.brokers.lock().window(broker).ok_or(Code::BROKER_DESTROY)?;
-        let _place = window.acquire().await.map_err(|_| Code::BROKER_DESTROY)?;
+    /// Waits for room in the broker's window, then for the reply.
+    pub async fn ask(&self, broker: i32, request: &Request<'_>) -> Result<Reply, Code> {
+        let window = self.brokers.lock().window(broker).ok_or(Known(Named::BrokerDestroy))?;
+        let _place = window.acquire().await.map_err(|_| Known(Named::BrokerDestroy))?;
+        let (index, _load) = self.brokers.lock().idlest_client(broker).unwrap_or_default();
+        let client = self.clients.lock().get(index).unwrap_or(&self.first).clone();
+        let sent_at = Instant::now();
         let reply = if self.is_still_refusing(broker).await {
             sleep(PROBE_TIME).await;
-            Err(Code::BROKER_TRANSPORT_FAILURE)
+            Err(Known(Named::BrokerTransportFailure))
         } else {
-            send(&self.client).await
+            client.send(request, broker).await
         };
+        let mut brokers = self.brokers.lock();
         if reply.as_ref().is_err_and(|code| errors::is_silence(*code)) {
-            self.brokers.lock().fell_silent(broker);
+            brokers.fell_silent(broker);
             self.refresh_soon();
         } else {
-            self.brokers.lock().answered(broker);
-            self.client.context().connected();
+            brokers.answered(broker, sent_at.elapsed());
+            self.context().connected();
+        }
+        if brokers.is_crowded(broker) {
+            self.crowd.notify_waiters();
         }
         reply
+    }
+
+    /// For a question that every broker can answer. A second one is asked if the first is late, so
+    /// that a frozen broker costs no whole time-out.
+    pub async fn ask_any(&self, request: &Request<'_>, first: Option<i32>) -> Result<Reply, Code> {
+        self.reach().await.map_err(|_| Known(Named::AllBrokersDown))?;
+        let brokers = self.brokers.lock().in_order(&[first]).into_iter();
+        let asks = brokers.zip([Duration::ZERO, SECOND_BROKER_AFTER]).map(|(broker, delay)| {
+            Box::pin(async move {
+                sleep(delay).await;
+                self.ask(broker, request).await
+            })
+        });
+        Ok(select_ok(asks).await?.0)
     }
 
     /// While a request waits for a broker that refuses connections, librdkafka reconnects without
@@ -90,16 +126,8 @@ impl Connection {
         matches!(timeout(PROBE_TIME, TcpStream::connect(address)).await, Ok(Err(_)))
     }
 
-    pub async fn group_names(&self) -> Result<Vec<String>, Problem> {
-        self.reach().await?;
-        let names = self.client.group_names().await;
-        names.map_err(|code| {
-            errors::unavailable(&format!("not every broker listed its groups: {code}"))
-        })
-    }
-
     pub fn context(&self) -> &Context {
-        self.client.context()
+        self.first.context()
     }
 
     pub fn refresh_soon(&self) {
@@ -113,20 +141,12 @@ impl Connection {
         }
     }
 
-    pub fn refuses_login(&self) -> bool {
-        self.client
-            .context()
-            .diagnosis()
-            .is_some_and(|problem| problem.reason == Reason::KafkaLogin)
-    }
-
     /// Why no answer came, as far as the connection attempts tell.
     pub fn silence(&self) -> Problem {
-        self.client.context().diagnosis().unwrap_or_else(|| {
-            errors::unavailable(&format!(
-                "Kafka at {} did not answer in time",
-                self.bootstrap_server
-            ))
+        let known = self.bootstrap.check(&self.first).err().or_else(|| self.context().diagnosis());
+        known.unwrap_or_else(|| {
+            let servers = self.bootstrap.settings.bootstrap_server();
+            errors::unavailable(&format!("Kafka at {servers} did not answer in time"))
         })
     }
 
@@ -138,12 +158,14 @@ impl Connection {
         }
     }
 
-    pub async fn follow_brokers(self: Arc<Self>) {
+    async fn follow_brokers(self: Arc<Self>) {
         loop {
-            let metadata = self.client.metadata("__consumer_offsets").await;
+            let clients = self.clients.lock().clone();
+            let all = join_all(clients.into_iter().map(|it| async move { it.metadata().await }));
+            let metadata = all.await.swap_remove(0);
             // Each refusal is a line in the broker's audit log. So then only a failure, or a leader
             // that is new to us, asks again.
-            let refusal = Err(Code::TOPIC_AUTHORIZATION_FAILED);
+            let refusal = Err(Known(Named::TopicAuthorizationFailed));
             let is_refused = metadata.as_ref().is_some_and(|metadata| metadata.leaders == refusal);
             let reached = metadata.is_some_and(|metadata| self.learn(metadata));
             self.was_reached.send_modify(|was| *was = Some(reached || *was == Some(true)));
@@ -158,12 +180,55 @@ impl Connection {
 
     /// A cluster that is starting lists no broker.
     fn learn(&self, Metadata { brokers, leaders }: Metadata) -> bool {
-        let brokers: BTreeMap<_, _> = brokers.into_iter().filter(|(id, _)| *id >= 0).collect();
-        if brokers.is_empty() {
+        let addresses: BTreeMap<_, _> = brokers.into_iter().filter(|(id, _)| *id >= 0).collect();
+        if addresses.is_empty() {
             return false;
         }
-        self.brokers.lock().update(brokers, leaders.unwrap_or_default());
-        self.client.context().connected();
+        let _ = self.bootstrap.check(&self.first);
+        self.context().connected();
+        let mut brokers = self.brokers.lock();
+        brokers.lack_offsets_topic = leaders == Err(Known(Named::UnknownTopicOrPartition));
+        brokers.update(addresses, leaders.unwrap_or_default());
         true
+    }
+
+    /// Adds a client whenever a broker is crowded. Not for a lane that looks up offsets, since each
+    /// client would have its own idea of the leaders.
+    pub async fn follow_load(self: Arc<Self>, least: usize) {
+        let (mut files, mut has_warned) = (Vec::new(), false);
+        loop {
+            let count = files.len() + 1;
+            if count >= least && timeout(CALM, self.crowd.notified()).await.is_err() {
+                has_warned = false;
+                if count > least {
+                    files.truncate(least - 1);
+                    self.brokers.lock().keep_clients(least);
+                    self.clients.lock().truncate(least);
+                }
+            } else if count < least.max(MOST_CLIENTS)
+                && let Some(reservation) = self.add_client().await
+            {
+                files.push(reservation);
+                info!(connections = count + 1, "opened another connection to each broker");
+            } else {
+                if count >= least && !std::mem::replace(&mut has_warned, true) {
+                    let what = "a broker is too slow for so many groups, so repeats are put off";
+                    warn!(connections = count, "{what}. If this lasts, raise connections");
+                }
+                sleep(REFRESH_EVERY).await;
+            }
+        }
+    }
+
+    async fn add_client(&self) -> Option<Reservation> {
+        self.reach().await.ok()?;
+        let brokers = self.brokers.lock().count();
+        let files = Reservation::for_client(&self.bootstrap.settings, brokers).ok()?;
+        let client = self.bootstrap.client(Purpose::Prompt).ok()?;
+        client.metadata().await?;
+        self.bootstrap.check(&client).and_then(|()| self.bootstrap.check(&self.first)).ok()?;
+        self.clients.lock().push(Arc::new(client));
+        self.brokers.lock().add_client();
+        Some(files)
     }
 }

@@ -1,13 +1,14 @@
-//! Asks for topics' partitions and their leaders.
+//! Asks any broker about topics: their partitions and leaders, and how long they keep records.
 
 use std::ffi::CString;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::api::ByTopic;
-use super::code::Code;
 use super::connection::Connection;
 use super::errors;
 use super::ffi::{Described, Request};
+use super::lookup::PARTITIONS_PER_REQUEST;
 use crate::problem::Problem;
 
 /// Also tells librdkafka the leaders, which it does not look up again by itself.
@@ -16,23 +17,40 @@ pub async fn describe(
     names: &[Arc<str>],
     first_broker: Option<i32>,
 ) -> Result<ByTopic<Described>, Problem> {
-    connection.reach().await?;
+    let topics =
+        ask(connection, names, |names| Request::DescribeTopics(names), first_broker).await?;
+    let leaders = topics.values().flatten().flat_map(|topic| &topic.leaders);
+    leaders.filter_map(|(_, leader)| *leader).for_each(|leader| connection.hear_of(leader));
+    Ok(topics)
+}
+
+/// It takes the DescribeConfigs ACL, which is optional.
+pub async fn retentions(connection: &Connection, names: &[Arc<str>]) -> ByTopic<Option<Duration>> {
+    let topics = ask(connection, names, |names| Request::DescribeTopicConfigs(names), None).await;
+    topics.into_iter().flatten().map(|(name, topic)| (name, topic.map(time_kept))).collect()
+}
+
+async fn ask(
+    connection: &Connection,
+    names: &[Arc<str>],
+    request: fn(&[CString]) -> Request<'_>,
+    first_broker: Option<i32>,
+) -> Result<ByTopic<Described>, Problem> {
     let names: Vec<_> = names.iter().filter_map(|name| CString::new(&**name).ok()).collect();
-    let brokers = connection.brokers.lock().in_order(&[first_broker]);
-    let mut reply = Err(Code::ALL_BROKERS_DOWN);
-    for &broker in brokers.iter().take(2) {
-        let request = Request::DescribeTopics(&names);
-        reply = connection.ask(broker, |client| client.send(&request, broker)).await;
-        if reply.is_ok() || connection.refuses_login() {
-            break;
+    let mut topics = ByTopic::new();
+    for names in names.chunks(PARTITIONS_PER_REQUEST) {
+        let reply = connection.ask_any(&request(names), first_broker).await;
+        for topic in reply.map_err(|code| connection.explain_about_topics(code))?.described {
+            let problem = |code| errors::about_topic(code, &topic.name, 0, connection.context());
+            topics.insert(topic.name.clone(), topic.error.map(problem).map_or(Ok(topic), Err));
         }
     }
-    let topics = reply.map_err(|code| connection.explain_about_topics(code))?.described;
-    let leaders = topics.iter().flat_map(|topic| &topic.leaders).filter_map(|(_, leader)| *leader);
-    leaders.for_each(|leader| connection.hear_of(leader));
-    let checked = topics.into_iter().map(|topic| {
-        let problem = |code| errors::about_topic(code, &topic.name, 0, connection.context());
-        (topic.name.clone(), topic.error.map(problem).map_or(Ok(topic), Err))
-    });
-    Ok(checked.collect())
+    Ok(topics)
+}
+
+fn time_kept(Described { configs, .. }: Described) -> Option<Duration> {
+    let deletes = configs.get("cleanup.policy")?.contains("delete");
+    // -1 means for ever.
+    let millis = configs.get("retention.ms")?.parse().ok()?;
+    deletes.then(|| Duration::from_millis(millis))
 }

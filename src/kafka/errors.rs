@@ -1,95 +1,119 @@
 //! The one place that sorts Kafka's error codes and puts them into words.
 
-use super::code::Code;
+use super::code::Code::{self, Known};
+use super::code::Named::*;
 use super::security::Context;
 use crate::problem::{Problem, Reason};
 
 /// The broker did not answer.
 pub fn is_silence(code: Code) -> bool {
-    matches!(
-        code,
-        Code::TIMED_OUT
-            | Code::TIMED_OUT_QUEUE
-            | Code::BROKER_TRANSPORT_FAILURE
-            | Code::ALL_BROKERS_DOWN
-            | Code::BROKER_DESTROY
-            | Code::DESTROY_BROKER
-            | Code::RESOLVE
-            | Code::SSL
-            | Code::AUTHENTICATION
-    )
+    code.is_any(&[
+        OperationTimedOut,
+        TimedOutQueue,
+        BrokerTransportFailure,
+        AllBrokersDown,
+        BrokerDestroy,
+        DestroyBroker,
+        Resolve,
+        SSL,
+        Authentication,
+    ])
 }
 
 /// The broker answered that the group is elsewhere, or on its way.
 pub fn is_moving(code: Code) -> bool {
-    matches!(
-        code,
-        Code::NOT_COORDINATOR
-            | Code::COORDINATOR_NOT_AVAILABLE
-            | Code::COORDINATOR_LOAD_IN_PROGRESS
-    )
+    code.is_any(&[NotCoordinator, CoordinatorNotAvailable])
+}
+
+/// The group's coordinator answered, and asked to be tried again.
+pub fn is_busy(code: Code) -> bool {
+    code.is_any(&[
+        CoordinatorLoadInProgress,
+        RequestTimedOut,
+        NetworkException,
+        NotEnoughReplicas,
+        UnstableOffsetCommit,
+    ])
 }
 
 /// The group no longer has the member that asked. librdkafka says FATAL once it was replaced.
 pub fn is_lost_member(code: Code) -> bool {
-    matches!(
-        code,
-        Code::UNKNOWN_MEMBER_ID
-            | Code::ILLEGAL_GENERATION
-            | Code::REBALANCE_IN_PROGRESS
-            | Code::STALE_MEMBER_EPOCH
-            | Code::FENCED_INSTANCE_ID
-            | Code::FATAL
-    )
+    code.is_any(&[
+        UnknownMemberId,
+        IllegalGeneration,
+        RebalanceInProgress,
+        StaleMemberEpoch,
+        FencedInstanceId,
+        Fatal,
+    ])
 }
 
 pub fn is_about_topic(code: Code) -> bool {
-    is_missing_topic(code) || code == Code::TOPIC_AUTHORIZATION_FAILED
+    is_missing_topic(code) || code == Known(TopicAuthorizationFailed)
 }
 
-/// The partition has moved or gone, which the next description of its topic will show.
+/// The partition has moved or gone, or has had an election. The next description of its topic
+/// will show that.
 pub fn is_wrong_leader(code: Code) -> bool {
-    matches!(code, Code::NOT_LEADER_FOR_PARTITION | Code::LEADER_NOT_AVAILABLE)
-        || is_missing_topic(code)
+    code.is_any(&[
+        NotLeaderForPartition,
+        LeaderNotAvailable,
+        ReplicaNotAvailable,
+        FencedLeaderEpoch,
+        UnknownLeaderEpoch,
+        OffsetNotAvailable,
+    ]) || is_missing_topic(code)
 }
 
 /// A name that Kafka does not allow, such as `.`, is that of no topic.
 pub fn is_missing_topic(code: Code) -> bool {
-    matches!(
-        code,
-        Code::INVALID_TOPIC
-            | Code::UNKNOWN_TOPIC_OR_PARTITION
-            | Code::UNKNOWN_TOPIC_ID
-            | Code::UNKNOWN_PARTITION
-    )
+    code.is_any(&[InvalidTopic, UnknownTopicOrPartition, UnknownTopicId, UnknownPartition])
 }
 
 pub fn about_group(code: Code, group: &str, operation: &str, client: &Context) -> Problem {
     match code {
-        Code::GROUP_AUTHORIZATION_FAILED => client.access().denied(operation, "group", group),
-        Code::UNKNOWN_MEMBER_ID
-        | Code::ILLEGAL_GENERATION
-        | Code::REBALANCE_IN_PROGRESS
-        | Code::STALE_MEMBER_EPOCH
-        | Code::NON_EMPTY_GROUP
-        | Code::GROUP_SUBSCRIBED_TO_TOPIC => live_members(group),
-        Code::GROUP_ID_NOT_FOUND => Problem::new(
+        Known(GroupAuthorizationFailed) => client.access().denied(operation, "group", group),
+        Known(
+            UnknownMemberId
+            | IllegalGeneration
+            | RebalanceInProgress
+            | StaleMemberEpoch
+            | NonEmptyGroup
+            | GroupSubscribedToTopic,
+        ) => live_members(group),
+        Known(GroupIdNotFound) => Problem::new(
             Reason::GroupConflict,
             format!("group {group} is not a consumer group"),
             "Choose another name with --group",
         ),
-        Code::OFFSET_METADATA_TOO_LARGE => Problem::new(
+        Known(OffsetMetadataTooLarge) => Problem::new(
             Reason::KafkaDenied,
             format!("the broker refused the metadata of a commit to group {group}"),
             "Set the broker's offset.metadata.max.bytes to 126 or more",
         ),
-        Code::INVALID_COMMIT_OFFSET_SIZE => Problem::new(
+        Known(InvalidCommitOffsetSize) => Problem::new(
             Reason::KafkaDenied,
             format!("the broker refused a commit to group {group} as too large"),
             "Set max.message.bytes of the topic __consumer_offsets to Kafka's default or more",
         ),
+        // The ACLs may hide whether the topic exists, so the advice covers both.
+        Known(NotCoordinator | CoordinatorNotAvailable) => Problem::new(
+            Reason::KafkaUnavailable,
+            format!("no broker coordinates group {group}: {code}"),
+            "Check that each partition of __consumer_offsets has a leader and enough replicas in sync. A new cluster creates that topic only once it has offsets.topic.replication.factor brokers",
+        ),
         _ => other(&format!("Kafka cannot serve group {group}"), code),
     }
+}
+
+pub fn no_offsets_topic(brokers: usize) -> Problem {
+    Problem::new(
+        Reason::NoCoordinator,
+        "the cluster has not created its topic __consumer_offsets, so it can keep no group",
+        format!(
+            "Set the brokers' offsets.topic.replication.factor to their number, which is {brokers}, or add brokers"
+        ),
+    )
 }
 
 pub fn live_members(group: &str) -> Problem {
@@ -111,7 +135,7 @@ pub fn taken_place(group: &str) -> Problem {
 
 /// `first_partition` is the lowest that has the error: 0 if it is about the whole topic.
 pub fn about_topic(code: Code, topic: &str, first_partition: i32, client: &Context) -> Problem {
-    if code == Code::TOPIC_AUTHORIZATION_FAILED {
+    if code == Known(TopicAuthorizationFailed) {
         return client.access().denied("Read", "topic", topic);
     }
     if !is_missing_topic(code) {
@@ -133,12 +157,12 @@ pub fn missing_partition(topic: &str, first_partition: i32) -> Problem {
 /// For a code that means nothing special to the caller.
 pub fn other(what: &str, code: Code) -> Problem {
     let (why, next) = match code {
-        Code::UNSUPPORTED_FEATURE | Code::UNSUPPORTED_VERSION => (
+        Known(UnsupportedFeature | UnsupportedVersion) => (
             "the broker is too old for the request".into(),
             "Upgrade the brokers. Deleting a group's offsets takes Kafka 2.4, and all else 2.2",
         ),
-        _ if code.is_known() => return unavailable(&format!("{what}: {code}")),
-        _ => (
+        Known(_) => return unavailable(&format!("{what}: {code}")),
+        Code::Other(_) => (
             code.to_string(),
             "Look for the cause in the broker's log. Kafka's protocol guide lists the codes",
         ),

@@ -1,23 +1,22 @@
 //! One consumer group, and the search for the broker that coordinates it.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::api::{Committed, Group, GroupOffsets, Member, Members, Refused};
-use super::client::Client;
-use super::code::Code;
+use super::code::{Code, Known, Named};
 use super::commit::{self, group_error, refused};
 use super::connection::Connection;
 use super::errors;
 use super::ffi::{Described, Reply, Request, Row, list_of};
 use super::member::BrokerMember;
-use super::security::ClientSettings;
 use crate::offsets::{Offsets, Partition};
-use crate::problem::Problem;
+use crate::problem::{Problem, Reason};
 
 /// Long enough for a coordinator to move or load, which is routine and not worth a warning.
 const SEARCH_FOR: Duration = Duration::from_secs(6);
@@ -26,74 +25,67 @@ const SEARCH_PAUSE: Duration = Duration::from_millis(200);
 /// Everything but `join` is an admin request, which needs no member.
 pub struct BrokerGroup {
     connection: Arc<Connection>,
-    settings: Arc<ClientSettings>,
     name: CString,
-    coordinator: Option<i32>,
+    coordinator: Mutex<Option<i32>>,
 }
 
 impl BrokerGroup {
-    pub(super) fn new(
-        connection: Arc<Connection>,
-        settings: Arc<ClientSettings>,
-        name: &str,
-    ) -> Self {
+    pub(super) fn new(connection: Arc<Connection>, name: &str) -> Self {
         let name = CString::new(name).expect("group names are checked for control characters");
-        Self { connection, settings, name, coordinator: None }
+        Self { connection, name, coordinator: Mutex::default() }
     }
 
     /// Its members, and what the ACLs let us do to it.
     pub async fn describe(&mut self) -> Result<Described, Problem> {
-        let send = |client: &Client, name: &CStr, broker| {
-            client.send(&Request::DescribeGroup(name), broker)
-        };
-        match self.ask(send).await {
+        match self.search(&Request::DescribeGroup(&self.name)).await {
             Ok(mut reply) => Ok(reply.described.pop().unwrap_or_default()),
-            Err(Code::GROUP_ID_NOT_FOUND) => Ok(Described::default()),
+            Err(Known(Named::GroupIdNotFound)) => Ok(Described::default()),
             // This is how librdkafka answers for a group of another protocol, such as Kafka Connect's.
-            Err(Code::INVALID_ARGUMENT) => Err(self.explain(Code::GROUP_ID_NOT_FOUND, "Read")),
+            Err(Known(Named::InvalidArgument)) => {
+                Err(self.explain(Known(Named::GroupIdNotFound), "Read"))
+            }
             Err(code) => Err(self.explain(code, "Read")),
         }
     }
 
+    /// `operation` is the one that the ACLs must allow.
+    async fn ask(&self, request: Request<'_>, operation: &str) -> Result<Vec<Row>, Problem> {
+        Ok(self.search(&request).await.map_err(|code| self.explain(code, operation))?.rows)
+    }
+
     /// Tries broker after broker until one does not send us on.
-    async fn ask<F>(&mut self, send: impl Fn(&Client, &CStr, i32) -> F) -> Result<Reply, Code>
-    where
-        F: Future<Output = Result<Reply, Code>>,
-    {
-        self.connection.reach().await.map_err(|_| Code::ALL_BROKERS_DOWN)?;
-        let deadline = Instant::now() + SEARCH_FOR;
-        let mut failure = Code::ALL_BROKERS_DOWN;
+    async fn search(&self, request: &Request<'_>) -> Result<Reply, Code> {
+        self.connection.reach().await.map_err(|_| Known(Named::AllBrokersDown))?;
+        // It counts from the first failure, which may itself have taken a long time-out.
+        let mut deadline = None;
+        let mut is_late = || Instant::now() > *deadline.get_or_insert(Instant::now() + SEARCH_FOR);
+        let mut failure = Known(Named::AllBrokersDown);
         loop {
             let order = {
                 let brokers = self.connection.brokers.lock();
-                brokers.in_order(&[
-                    self.coordinator,
-                    brokers.usual_coordinator(&self.name.to_string_lossy()),
-                ])
+                let usual = brokers.usual_coordinator(&self.name.to_string_lossy());
+                brokers.in_order(&[*self.coordinator.lock(), usual])
             };
             for broker in order {
-                let reply =
-                    self.connection.ask(broker, |client| send(client, &self.name, broker)).await;
-                match reply.and_then(group_error) {
+                match self.connection.ask(broker, request).await.and_then(group_error) {
                     Err(code) if errors::is_silence(code) || errors::is_moving(code) => {
                         failure = code
                     }
+                    Err(code) if errors::is_busy(code) => {
+                        (failure, *self.coordinator.lock()) = (code, Some(broker));
+                        break;
+                    }
                     answer => {
-                        self.coordinator = Some(broker);
+                        *self.coordinator.lock() = Some(broker);
                         return answer;
                     }
                 }
-                if errors::is_silence(failure)
-                    && (self.connection.refuses_login() || Instant::now() > deadline)
-                {
+                let is_refused = || self.connection.silence().reason == Reason::KafkaLogin;
+                if errors::is_silence(failure) && (is_refused() || is_late()) {
                     return Err(failure);
                 }
-                if failure == Code::COORDINATOR_LOAD_IN_PROGRESS {
-                    self.coordinator = Some(broker);
-                    break;
-                }
             }
-            if Instant::now() > deadline {
+            if is_late() {
                 return Err(failure);
             }
             self.connection.refresh_soon();
@@ -103,37 +95,35 @@ impl BrokerGroup {
 
     fn explain(&self, code: Code, operation: &str) -> Problem {
         if errors::is_silence(code) {
-            self.connection.silence()
-        } else {
-            errors::about_group(
-                code,
-                &self.name.to_string_lossy(),
-                operation,
-                self.connection.context(),
-            )
+            return self.connection.silence();
         }
+        let brokers = self.connection.brokers.lock();
+        if errors::is_moving(code) && brokers.lack_offsets_topic {
+            return errors::no_offsets_topic(brokers.count());
+        }
+        let name = self.name.to_string_lossy();
+        errors::about_group(code, &name, operation, self.connection.context())
     }
 }
 
 #[async_trait]
 impl Group for BrokerGroup {
+    fn is_crowded(&self) -> bool {
+        let coordinator = *self.coordinator.lock();
+        coordinator.is_some_and(|broker| self.connection.brokers.lock().is_crowded(broker))
+    }
+
     async fn commit(&mut self, offsets: &Offsets, metadata: &str) -> Result<Refused, Problem> {
         let mut rows = Vec::new();
         for list in commit::lists(offsets, metadata) {
-            let send = |client: &Client, name: &CStr, broker| {
-                client.send(&Request::Commit(name, &list), broker)
-            };
-            rows.extend(self.ask(send).await.map_err(|code| self.explain(code, "Read"))?.rows);
+            rows.extend(self.ask(Request::Commit(&self.name, &list), "Read").await?);
         }
         Ok(refused(rows, self.connection.context()))
     }
 
     async fn offsets(&mut self) -> Result<GroupOffsets, Problem> {
-        let send = |client: &Client, name: &CStr, broker| {
-            client.send(&Request::FetchOffsets(name), broker)
-        };
-        let reply = self.ask(send).await.map_err(|code| self.explain(code, "Read"))?;
-        let stored = reply.rows.into_iter().filter(|row| row.error.is_none() && row.offset >= 0);
+        let rows = self.ask(Request::FetchOffsets(&self.name), "Read").await?;
+        let stored = rows.into_iter().filter(|row| row.error.is_none() && row.offset >= 0);
         let commits = stored.map(|Row { partition, offset, metadata, .. }| {
             (partition, Committed { offset, metadata: metadata.into() })
         });
@@ -141,19 +131,15 @@ impl Group for BrokerGroup {
     }
 
     async fn delete_offsets(&mut self, partitions: &[Partition]) -> Result<(), Problem> {
-        let send = |client: &Client, name: &CStr, broker| {
-            client.send(&Request::DeleteOffsets(name, &list_of(partitions)), broker)
-        };
-        let mut rows = self.ask(send).await.map_err(|code| self.explain(code, "Delete"))?.rows;
+        let list = list_of(partitions);
+        let mut rows = self.ask(Request::DeleteOffsets(&self.name, &list), "Delete").await?;
         // Kafka deleted these offsets together with their topic.
         rows.retain(|row| !row.error.is_some_and(errors::is_missing_topic));
         refused(rows, self.connection.context()).problems.into_iter().next().map_or(Ok(()), Err)
     }
 
     async fn delete(&mut self) -> Result<(), Problem> {
-        let send =
-            |client: &Client, name: &CStr, broker| client.send(&Request::DeleteGroup(name), broker);
-        self.ask(send).await.map(drop).map_err(|code| self.explain(code, "Delete"))
+        self.ask(Request::DeleteGroup(&self.name), "Delete").await.map(drop)
     }
 
     async fn members(&mut self) -> Result<Members, Problem> {
@@ -162,8 +148,6 @@ impl Group for BrokerGroup {
     }
 
     fn join(&self, topics: &[Arc<str>]) -> Box<dyn Member> {
-        let (connection, name) = (self.connection.clone(), self.name.to_string_lossy());
-        let outside = Box::new(Self::new(connection.clone(), self.settings.clone(), &name));
-        Box::new(BrokerMember::join(connection, self.settings.clone(), &name, outside, topics))
+        Box::new(BrokerMember::join(&self.connection, &self.name.to_string_lossy(), topics))
     }
 }

@@ -37,16 +37,20 @@ impl Logs {
     /// Follows just the topics of these partitions from now on, and waits briefly for the first
     /// sample of new ones.
     pub async fn follow(&mut self, offsets: &Offsets) {
-        let mut names: Vec<_> = offsets.keys().map(|partition| &partition.topic).collect();
-        names.dedup();
-        if !names.iter().copied().eq(self.topics.iter().map(|topic| &topic.name)) {
-            self.topics = names.into_iter().map(|name| self.sampler.follow(name)).collect();
-            return self.wait_for(|sample| sample.tried_at().is_some()).await;
+        let mut highest: Vec<_> = offsets.keys().rev().collect();
+        highest.dedup_by_key(|partition| &partition.topic);
+        let names = || highest.iter().rev().map(|partition| &partition.topic);
+        let is_new = !names().eq(self.topics.iter().map(|topic| &topic.name));
+        if is_new {
+            self.topics = names().map(|name| self.sampler.follow(name)).collect();
         }
-        // The job can find a new partition before we do.
-        let absent = offsets.keys().filter(|partition| self.is_absent(partition));
-        for topic in absent.filter_map(|partition| self.topic(&partition.topic)) {
-            topic.sample.send_modify(|sample| sample.layout_good_until = None);
+        for (topic, partition) in self.topics.iter().zip(highest.iter().rev()) {
+            if topic.sample.send_if_modified(|sample| sample.expect(partition.index)) {
+                self.sampler.sample_soon();
+            }
+        }
+        if is_new {
+            self.wait_for(|sample| sample.tried_at().is_some()).await;
         }
     }
 
@@ -135,15 +139,14 @@ impl Logs {
 
     /// Why `end` has no answer. `None` until the cluster has been asked.
     pub fn why_no_end(&self, partition: &Partition) -> Option<Problem> {
+        self.read(&partition.topic, Sample::tried_at)?;
         if self.is_absent(partition) {
             let count = self.partition_count(&partition.topic)?;
             return Some(errors::missing_partition(&partition.topic, count));
         }
-        self.read(&partition.topic, |sample| {
-            sample.tried_at()?;
-            let unexplained =
-                || errors::unavailable(&format!("no leader tells where {partition} ends"));
-            Some(sample.problem.as_deref().cloned().unwrap_or_else(unexplained))
+        let known = self.read(&partition.topic, |it| it.problem_of(partition.index).cloned());
+        known.or_else(|| {
+            Some(errors::unavailable(&format!("no leader tells where {partition} ends")))
         })
     }
 

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::api::{Answer, Answers, Asked, Question};
-use super::client::Client;
-use super::code::Code;
+use super::code::{Code, Known, Named};
 use super::connection::Connection;
 use super::errors;
 use super::ffi::{Isolation, Request};
@@ -29,7 +28,10 @@ pub async fn ask_leader(connection: &Connection, leader: i32, questions: Vec<Ask
         let outcomes = match send(connection, leader, &request).await {
             Ok(outcomes) => outcomes,
             Err(code) => {
-                answers.problem = Some(connection.explain_about_topics(code));
+                let address =
+                    connection.brokers.lock().address(leader).map(|it| format!(" at {it}"));
+                let broker = format!("broker {leader}{}", address.unwrap_or_default());
+                answers.problem = Some(connection.explain_about_topics(code).within(broker).into());
                 break;
             }
         };
@@ -40,7 +42,7 @@ pub async fn ask_leader(connection: &Connection, leader: i32, questions: Vec<Ask
                 Err(code) => {
                     let (topic, index) = (&asked.0.topic, asked.0.index);
                     let problem = || errors::about_topic(code, topic, index, connection.context());
-                    answers.problem.get_or_insert_with(problem);
+                    answers.problem.get_or_insert_with(|| problem().into());
                 }
             }
         }
@@ -55,13 +57,13 @@ pub async fn send(
     request: &Questions,
 ) -> Result<Vec<(Asked, Result<Answer, Code>)>, Code> {
     let isolation = match request.values().next() {
-        Some(Question::LastStable) => Isolation::ReadCommitted,
-        _ => Isolation::ReadUncommitted,
+        Some(Question::LastStable) => Isolation::RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED,
+        _ => Isolation::RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED,
     };
-    let send = |client: &Client| {
-        client.send(&Request::ListOffsets(&partition_list(request), isolation), leader)
-    };
-    let outcomes = connection.ask(leader, send).await?.rows.into_iter().filter_map(|row| {
+    connection.reach().await.map_err(|_| Known(Named::AllBrokersDown))?;
+    let list = partition_list(request);
+    let reply = connection.ask(leader, &Request::ListOffsets(&list, isolation)).await?;
+    let outcomes = reply.rows.into_iter().filter_map(|row| {
         let question = *request.get(&row.partition)?;
         let answer = Answer { offset: row.offset, timestamp: row.timestamp };
         Some(((row.partition, question), row.error.map_or(Ok(answer), Err)))

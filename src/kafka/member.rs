@@ -6,7 +6,6 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -18,11 +17,12 @@ use tokio::time::timeout;
 
 use super::api::{Group, Member, MemberState, Refused};
 use super::client::{self, Purpose};
-use super::code::Code;
+use super::code::{Code, Known, Named};
 use super::commit::{self, group_error, refused};
 use super::connection::Connection;
 use super::errors;
 use super::ffi::{self, Event, MEMBER_NAME, Reply, Row};
+use super::group::BrokerGroup;
 use super::open_files::Reservation;
 use super::security::{self, ClientSettings, Context};
 use crate::offsets::{Offsets, Partition};
@@ -42,7 +42,7 @@ pub struct BrokerMember {
     /// The cluster's shared client, which knows best why brokers do not answer.
     connection: Arc<Connection>,
     /// The same group, as the shared client reads it.
-    outside: Box<dyn Group>,
+    outside: BrokerGroup,
     /// Of the last commit, in order.
     refused_before: Vec<Partition>,
     commit_within: Duration,
@@ -64,42 +64,38 @@ struct Joined {
 }
 
 impl BrokerMember {
-    pub fn join(
-        connection: Arc<Connection>,
-        settings: Arc<ClientSettings>,
-        group: &str,
-        outside: Box<dyn Group>,
-        topics: &[Arc<str>],
-    ) -> Self {
+    pub fn join(connection: &Arc<Connection>, group: &str, topics: &[Arc<str>]) -> Self {
         let (publisher, state) = watch::channel(MemberState::Joining);
         let (shared, brokers) = (Arc::<Shared>::default(), connection.brokers.lock().count());
-        let commit_within = Purpose::Prompt.timeout(&settings).max(COMMIT_WITHIN);
+        let bootstrap = connection.bootstrap.clone();
+        let commit_within = Purpose::Prompt.timeout(&bootstrap.settings).max(COMMIT_WITHIN);
         let session = Session { group: group.into(), shared: shared.clone(), publisher };
         let (publisher, topics) = (session.publisher.clone(), topics.to_vec());
         let run = move || {
-            let end = session.run(&settings, &topics, brokers).unwrap_or_else(MemberState::Failed);
-            session.publisher.send_replace(end);
+            let end = session.run(&bootstrap.settings, &topics, brokers);
+            session.publisher.send_replace(end.unwrap_or_else(MemberState::Failed));
         };
-        if let Err(error) = thread::Builder::new().name("kafka-member".into()).spawn(run) {
-            publisher.send_replace(MemberState::Failed(Problem::configuration(
-                format!("cannot start a thread: {error}"),
-                "Raise this process's limit on threads, or lower max_members",
-            )));
+        if let Err(problem) = client::spawn("kafka-member", run) {
+            publisher.send_replace(MemberState::Failed(problem));
         }
-        let (group, refused_before) = (group.into(), Vec::new());
+        let outside = BrokerGroup::new(connection.clone(), group);
+        let (group, connection, refused_before) = (group.into(), connection.clone(), Vec::new());
         Self { group, connection, outside, refused_before, commit_within, state, shared }
     }
 
     async fn send(&self, list: TopicPartitionList) -> Result<Reply, Code> {
+        self.connection.reach().await.map_err(|_| Known(Named::AllBrokersDown))?;
         let (sender, reply) = oneshot::channel();
         {
             let mut joined = self.shared.joined.lock();
-            let joined = joined.as_mut().ok_or(Code::UNKNOWN_MEMBER_ID)?;
+            let joined = joined.as_mut().ok_or(Known(Named::UnknownMemberId))?;
             ffi::commit(joined.consumer.client(), &list)?;
             joined.waiting.push_back(sender);
         }
-        let reply = timeout(self.commit_within, reply).await.map_err(|_| Code::TIMED_OUT)?;
-        reply.unwrap_or(Err(Code::UNKNOWN_MEMBER_ID)).and_then(group_error)
+        let reply = timeout(self.commit_within, reply)
+            .await
+            .map_err(|_| Known(Named::OperationTimedOut))?;
+        reply.unwrap_or(Err(Known(Named::UnknownMemberId))).and_then(group_error)
     }
 
     /// librdkafka gives one partition's error to all others in a member's request, though the
@@ -181,8 +177,7 @@ impl Session {
         topics: &[Arc<str>],
         brokers: usize,
     ) -> Result<MemberState, Problem> {
-        let addresses = brokers + settings.bootstrap_server().split(',').count();
-        let _files = Reservation::for_member(addresses)?;
+        let _files = Reservation::for_client(settings, brokers)?;
         let more = [
             ("client.id", MEMBER_NAME),
             ("group.instance.id", MEMBER_NAME),
@@ -212,13 +207,13 @@ impl Session {
                     self.publisher.send_replace(MemberState::Joined(partitions.into()));
                     return Ok(());
                 }
-                Some(Event::Error(Code::INVALID_SESSION_TIMEOUT)) => {
+                Some(Event::Error(Known(Named::InvalidSessionTimeout))) => {
                     return Err(Problem::configuration(
                         format!("the brokers refuse a session.timeout.ms of {SESSION_TIMEOUT_MS}"),
                         "Allow it with their group.min.session.timeout.ms and group.max.session.timeout.ms",
                     ));
                 }
-                Some(Event::Error(Code::FATAL | Code::FENCED_INSTANCE_ID)) => {
+                Some(Event::Error(Known(Named::Fatal | Named::FencedInstanceId))) => {
                     return Err(errors::taken_place(group));
                 }
                 // One broker or topic may be missing, and librdkafka goes on with the others.
@@ -258,7 +253,7 @@ impl Session {
                     security::poll(consumer, Duration::from_millis(100));
                     break;
                 }
-                Some(Event::Error(Code::FATAL | Code::FENCED_INSTANCE_ID)) => {
+                Some(Event::Error(Known(Named::Fatal | Named::FencedInstanceId))) => {
                     return MemberState::Replaced;
                 }
                 _ => {}

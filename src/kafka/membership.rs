@@ -4,7 +4,6 @@
 //! to, and so to whichever replica the coordinator gave that partition.
 
 use std::collections::BTreeSet;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -12,7 +11,7 @@ use tokio::sync::{oneshot, watch};
 
 use super::brokers::partition_for;
 use super::client::{self, Purpose};
-use super::code::Code;
+use super::code::{Code, Known, Named};
 use super::ffi::Event;
 use super::security::{self, ClientSettings, Context};
 use super::{errors, ffi};
@@ -77,10 +76,7 @@ impl Membership {
             drop(member);
             let _ = left.send(());
         };
-        thread::Builder::new()
-            .name("kafka-replica".into())
-            .spawn(run)
-            .expect("a thread can be started");
+        client::spawn("kafka-replica", run)?;
         Ok(Self { share, has_left })
     }
 
@@ -151,10 +147,10 @@ impl Member {
     fn refusal(&self, code: Code) -> Option<Problem> {
         let Self { consumer, group, .. } = self;
         match code {
-            Code::GROUP_AUTHORIZATION_FAILED => {
+            Known(Named::GroupAuthorizationFailed) => {
                 Some(consumer.context().access().denied("Read", "group", group))
             }
-            Code::INCONSISTENT_GROUP_PROTOCOL | Code::INVALID_SESSION_TIMEOUT => {
+            Known(Named::InconsistentGroupProtocol | Named::InvalidSessionTimeout) => {
                 Some(Problem::new(
                     Reason::GroupConflict,
                     format!("the replicas cannot join group {group}: {code}"),

@@ -1,6 +1,7 @@
 //! The only user of rdkafka.
 
 mod api;
+mod bootstrap;
 mod brokers;
 mod by_time;
 mod client;
@@ -13,14 +14,12 @@ mod errors;
 #[allow(unsafe_code)]
 mod ffi;
 mod group;
-mod leader_outages;
 mod logs;
 mod lookup;
 mod member;
 mod membership;
 mod open_files;
 mod replace;
-mod retention;
 mod sample;
 mod sampler;
 pub mod security;

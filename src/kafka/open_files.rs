@@ -1,22 +1,24 @@
-//! Keeps members from using up the process's open files, which would stop every query.
+//! Keeps members and further clients from using up the process's open files, which would stop every query.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::security::ClientSettings;
 use crate::problem::Problem;
 use crate::ulimit;
 
-/// Members leave a quarter of the limit to everything else, and at least this many.
+/// They leave a quarter of the limit to everything else, and at least this many.
 const ALWAYS_SPARED: usize = 128;
 
 static RESERVED: AtomicUsize = AtomicUsize::new(0);
 
-/// One member's share of the limit, until it is dropped.
+/// One client's share of the limit, until it is dropped.
 pub struct Reservation(usize);
 
 impl Reservation {
-    /// `addresses` counts the cluster's brokers and the bootstrap servers. librdkafka opens a pipe
-    /// for each, two more pipes, and up to three connections.
-    pub fn for_member(addresses: usize) -> Result<Self, Problem> {
+    /// librdkafka opens a pipe for each broker and each bootstrap server, two more pipes, and
+    /// usually up to three connections.
+    pub fn for_client(settings: &ClientSettings, brokers: usize) -> Result<Self, Problem> {
+        let addresses = brokers + settings.bootstrap_server().split(',').count();
         let (needed, limit) = (2 * (addresses + 2) + 3, ulimit::open_files().unwrap_or(usize::MAX));
         let before = RESERVED.fetch_add(needed, Ordering::Relaxed);
         let reservation = Self(needed);

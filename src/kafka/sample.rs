@@ -14,15 +14,16 @@ pub const DESCRIBE_EVERY: Duration = Duration::from_secs(29);
 
 #[derive(Default)]
 pub struct Sample {
-    /// When each leader was last asked, whether or not it answered. One that is still being asked
-    /// keeps its earlier time.
-    pub asked_at: Vec<(i32, Instant)>,
+    /// For each leader. One that is still being asked keeps its earlier attempt.
+    attempts: Vec<Attempt>,
     pub described_at: Option<Instant>,
     /// Someone waits for a round that begins at this time or later.
     pub wanted_since: Option<Instant>,
     /// It has no partition if the cluster lacks the topic.
     pub layout: Option<Layout>,
     pub layout_good_until: Option<Instant>,
+    /// The highest partition that a job has named.
+    highest_named: Option<i32>,
     /// Counts how often the topic was seen to be recreated or truncated.
     pub generation: u32,
     pub has_changed: bool,
@@ -31,8 +32,14 @@ pub struct Sample {
     pub is_retention_wanted: bool,
     pub retention: Option<Duration>,
     pub retention_good_until: Option<Instant>,
-    /// Why the topic could not be described the last time, or a leader did not answer.
+    /// Why the topic could not be described the last time.
     pub problem: Option<Arc<Problem>>,
+}
+
+struct Attempt {
+    leader: i32,
+    at: Instant,
+    problem: Option<Arc<Problem>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -77,7 +84,13 @@ impl Sample {
     }
 
     pub fn last_asked(&self, leader: i32) -> Option<Instant> {
-        self.asked_at.iter().find(|(asked, _)| *asked == leader).map(|(_, time)| *time)
+        Some(self.attempts.iter().find(|it| it.leader == leader)?.at)
+    }
+
+    pub fn problem_of(&self, index: i32) -> Option<&Problem> {
+        let leader = self.layout.as_ref().and_then(|layout| *layout.leaders.get(&index)?);
+        let attempt = self.attempts.iter().find(|it| Some(it.leader) == leader);
+        attempt.and_then(|it| it.problem.as_deref()).or(self.problem.as_deref())
     }
 
     /// Every broker that can tell of the topic has been tried since then.
@@ -85,6 +98,16 @@ impl Sample {
         let is_settled = self.layout_good_until.is_some();
         let of_leaders = self.leaders().map(|(_, leader)| self.last_asked(leader));
         of_leaders.chain((!is_settled).then_some(self.described_at)).min().flatten()
+    }
+
+    /// A job names this partition, and may have found it before we did. Only a later description
+    /// shows it to be missing. Returns whether one is now awaited.
+    pub fn expect(&mut self, index: i32) -> bool {
+        let is_absent = self.layout.as_ref().is_some_and(|it| !it.leaders.contains_key(&index));
+        let is_news = is_absent && Some(index) > self.highest_named;
+        self.highest_named = self.highest_named.max(Some(index));
+        self.layout_good_until.take_if(|_| is_absent);
+        self.described_at.take_if(|_| is_news).is_some()
     }
 
     pub fn learn_layout(&mut self, layout: Layout, now: Instant) {
@@ -95,6 +118,11 @@ impl Sample {
         let is_settled = !leaders.is_empty() && leaders.values().all(Option::is_some);
         self.layout_good_until = is_settled.then_some(now + DESCRIBE_EVERY);
         self.has_changed |= self.layout.as_ref().is_none_or(|it| it.leaders.len() != leaders.len());
+        // A broker that has gained a partition is asked again at once.
+        let before = self.layout.take().unwrap_or_default().leaders;
+        for (_, gainer) in leaders.iter().filter(|(index, now)| before.get(index) != Some(now)) {
+            self.attempts.retain(|attempt| Some(attempt.leader) != *gainer);
+        }
         self.ends.retain(|index, _| leaders.contains_key(index));
         self.starts.retain(|index, _| leaders.contains_key(index));
         self.layout = Some(layout);
@@ -102,8 +130,8 @@ impl Sample {
     }
 
     pub fn hear(&mut self, leader: i32, questions: &[Asked], answers: &Answers, asked_at: Instant) {
-        self.asked_at.retain(|(asked, _)| *asked != leader);
-        self.asked_at.push((leader, asked_at));
+        self.attempts.retain(|attempt| attempt.leader != leader);
+        self.attempts.push(Attempt { leader, at: asked_at, problem: answers.problem.clone() });
         let offset = |asked| Some(answers.found.get(asked)?.offset).filter(|offset| *offset >= 0);
         let has_shrunk = questions.iter().filter(|asked| asked.1 == Question::End).any(|asked| {
             let known = self.ends.get(&asked.0.index);
@@ -126,10 +154,7 @@ impl Sample {
                     let since = before.map_or(asked_at, |before| before.since);
                     self.ends.insert(partition.index, LogEnd { offset, asked_at, since });
                 }
-                (None, _) => {
-                    self.layout_good_until = None;
-                    self.problem = answers.problem.clone().map(Arc::new).or(self.problem.take());
-                }
+                (None, _) => self.layout_good_until = None,
             }
         }
     }

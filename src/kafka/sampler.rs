@@ -27,6 +27,7 @@ pub struct Sampler {
     has_request: Notify,
 }
 
+#[derive(Default)]
 pub struct Topic {
     pub name: Arc<str>,
     pub sample: watch::Sender<Sample>,
@@ -51,11 +52,7 @@ impl Sampler {
     pub(super) fn follow(&self, name: &Arc<str>) -> Arc<Topic> {
         let mut followed = self.followed.lock();
         followed.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let topic = Arc::new(Topic {
-                name: name.clone(),
-                sample: watch::Sender::default(),
-                version: watch::Sender::default(),
-            });
+            let topic = Arc::new(Topic { name: name.clone(), ..Topic::default() });
             followed.insert(name.clone(), Arc::downgrade(&topic));
             self.sample_soon();
             topic
@@ -182,7 +179,9 @@ impl Sampler {
     async fn learn_retention(&self, topics: &[Arc<Topic>], names: &[Arc<str>], now: Instant) {
         let mut retentions = self.cluster.retentions(names).await;
         for topic in topics {
+            // An error that passes must not end a warning that rests on the retention.
             let answer = retentions.remove(&*topic.name);
+            let answer = answer.filter(|it| !it.as_ref().is_err_and(|why| why.reason.is_outage()));
             let is_refused = matches!(&answer, Some(Err(why)) if why.reason == Reason::KafkaDenied);
             let pause = if is_refused { RETENTION_AFTER_REFUSAL } else { DESCRIBE_EVERY };
             topic.update(|sample| {

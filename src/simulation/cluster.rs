@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
@@ -17,6 +18,9 @@ use crate::kafka::{
 };
 use crate::offsets::{Offsets, Partition};
 use crate::problem::{Problem, Reason};
+
+/// With this many requests under way, a client is crowded.
+const WINDOW: usize = 8;
 
 #[derive(Clone, Default)]
 pub struct FakeCluster(pub Arc<Mutex<Contents>>);
@@ -164,7 +168,8 @@ impl FakeCluster {
     }
 
     pub fn client(&self, daemon: usize) -> Arc<Client> {
-        Arc::new(Client { cluster: self.clone(), daemon, connection: Arc::default() })
+        let (connection, under_way) = Default::default();
+        Arc::new(Client { cluster: self.clone(), daemon, connection, under_way })
     }
 }
 
@@ -179,6 +184,7 @@ pub struct Client {
     daemon: usize,
     /// A connection serves its requests in order.
     connection: Arc<tokio::sync::Mutex<()>>,
+    under_way: Arc<AtomicUsize>,
 }
 
 impl Client {
@@ -188,10 +194,12 @@ impl Client {
         delay: Duration,
         serve: impl FnOnce(&mut Contents) -> T + Send + 'static,
     ) -> Result<T, Problem> {
-        let Self { cluster, connection, .. } = self.clone();
+        let Self { cluster, connection, under_way, .. } = self.clone();
+        under_way.fetch_add(1, Ordering::Relaxed);
         let served = tokio::spawn(async move {
             let _turn = connection.lock().await;
             sleep(delay + Duration::from_millis(fastrand::u64(1..20))).await;
+            under_way.fetch_sub(1, Ordering::Relaxed);
             let mut contents = cluster.0.lock();
             (!contents.is_down).then(|| serve(&mut contents))
         });
@@ -279,6 +287,10 @@ impl FakeGroup {
 
 #[async_trait]
 impl Group for FakeGroup {
+    fn is_crowded(&self) -> bool {
+        self.client.under_way.load(Ordering::Relaxed) >= WINDOW
+    }
+
     async fn offsets(&mut self) -> Result<GroupOffsets, Problem> {
         if self.client.cluster.0.lock().denies_groups {
             return Err(Problem::new(Reason::KafkaDenied, "no Describe on the group", "Grant it"));
@@ -354,7 +366,7 @@ impl Topics for Client {
         if self.cluster.0.lock().frozen.contains(&leader) {
             sleep(Duration::from_secs(60)).await;
             let problem = Problem::new(Reason::KafkaUnavailable, "the broker is frozen", "Wait");
-            return Answers { problem: Some(problem), ..Answers::default() };
+            return Answers { problem: Some(problem.into()), ..Answers::default() };
         }
         let serve = move |contents: &mut Contents| {
             questions.retain(|it| {
@@ -374,7 +386,7 @@ impl Topics for Client {
         };
         match self.cluster.client(self.daemon).ask(Duration::ZERO, serve).await {
             Ok(found) => Answers { found, problem: None },
-            Err(problem) => Answers { problem: Some(problem), ..Answers::default() },
+            Err(problem) => Answers { problem: Some(problem.into()), ..Answers::default() },
         }
     }
 

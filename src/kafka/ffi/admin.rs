@@ -31,11 +31,7 @@ pub enum Request<'a> {
 }
 
 /// Whether a log ends where its oldest open transaction begins.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Isolation {
-    ReadUncommitted,
-    ReadCommitted,
-}
+pub type Isolation = rd_kafka_IsolationLevel_t;
 
 /// A consumer that never subscribes, with a queue for the replies to its admin requests.
 /// An `AdminClient` would crash on NOT_COORDINATOR, and creates topics by default.
@@ -69,7 +65,7 @@ impl<C: ConsumerContext> Handle<C> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         self.waiting.lock().insert(id, sender);
         let (client, queue) = (self.consumer.client().native_ptr(), self.queue);
-        let mut text = [0; 128];
+        let (mut text, millis) = ([0; 128], timeout.as_millis() as i32);
         // SAFETY: all pointers outlive the call that takes them, and each `_new` has its `_destroy`.
         // The opaque value is a plain number that nothing dereferences.
         unsafe {
@@ -81,16 +77,10 @@ impl<C: ConsumerContext> Handle<C> {
                 pinned == rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR,
                 "broker id {broker} is out of range"
             );
-            rd_kafka_AdminOptions_set_request_timeout(
-                options,
-                timeout.as_millis() as i32,
-                error,
-                length,
-            );
+            rd_kafka_AdminOptions_set_request_timeout(options, millis, error, length);
             rd_kafka_AdminOptions_set_opaque(options, ptr::without_provenance_mut::<c_void>(id));
-            rd_kafka_error_destroy(rd_kafka_AdminOptions_set_include_authorized_operations(
-                options, 1,
-            ));
+            let error = rd_kafka_AdminOptions_set_include_authorized_operations(options, 1);
+            rd_kafka_error_destroy(error);
             match *request {
                 Request::Commit(group, list) => {
                     let mut commit =
@@ -135,13 +125,8 @@ impl<C: ConsumerContext> Handle<C> {
                     rd_kafka_ConfigResource_destroy_array(start, count);
                 }
                 Request::ListOffsets(list, isolation) => {
-                    if isolation == Isolation::ReadCommitted {
-                        let level =
-                            rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED;
-                        rd_kafka_error_destroy(rd_kafka_AdminOptions_set_isolation_level(
-                            options, level,
-                        ));
-                    }
+                    let error = rd_kafka_AdminOptions_set_isolation_level(options, isolation);
+                    rd_kafka_error_destroy(error);
                     rd_kafka_ListOffsets(client, list.ptr(), options, queue)
                 }
             }

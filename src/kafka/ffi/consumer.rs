@@ -10,7 +10,7 @@ use rdkafka::client::Client;
 use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::raw::{self, items, text};
-use crate::kafka::code::Code;
+use crate::kafka::code::{Code, Known, Named};
 
 /// The brokers, and one topic.
 pub struct Metadata {
@@ -42,11 +42,22 @@ pub fn metadata<C: ClientContext>(
         let brokers = items((*found).brokers, (*found).broker_cnt as usize).iter();
         let brokers = brokers.map(|it| (it.id, format!("{}:{}", text(it.host), it.port))).collect();
         let leaders = match (*found).topic_cnt {
-            0 => Err(Code::BAD_MESSAGE),
+            0 => Err(Known(Named::BadMessage)),
             _ => leaders((*found).topics),
         };
         rd_kafka_metadata_destroy(found);
         Some(Metadata { brokers, leaders })
+    }
+}
+
+/// Blocks until a broker has told it. rdkafka's own `fetch_cluster_id` leaks the string.
+pub fn cluster_id<C: ClientContext>(client: &Client<C>, timeout: Duration) -> Option<String> {
+    // SAFETY: the client is alive. The string is ours, and is freed after it has been copied.
+    unsafe {
+        let found = rd_kafka_clusterid(client.native_ptr(), timeout.as_millis() as i32);
+        let id = text(found);
+        rd_kafka_mem_free(client.native_ptr(), found.cast());
+        Some(id).filter(|id| !id.is_empty())
     }
 }
 

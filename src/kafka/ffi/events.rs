@@ -11,7 +11,7 @@ use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::raw::{self, text};
 use super::reply::{Reply, rows};
-use crate::kafka::code::Code;
+use crate::kafka::code::{Code, Known, Named};
 use crate::offsets::Partition;
 
 /// After `Assigned` and `Revoked`, librdkafka waits for [`assign`] or [`unassign`].
@@ -108,7 +108,7 @@ unsafe fn read<C: ClientContext>(
                 let rows = rows(rd_kafka_event_topic_partition_list(event));
                 let partitions = rows.into_iter().map(|row| row.partition).collect();
                 Some(match error {
-                    Some(Code::ASSIGN_PARTITIONS) => Event::Assigned(partitions),
+                    Some(Known(Named::AssignPartitions)) => Event::Assigned(partitions),
                     _ => Event::Revoked(partitions),
                 })
             }

@@ -7,6 +7,6 @@ mod raw;
 mod reply;
 
 pub use admin::{Handle, Isolation, Request};
-pub use consumer::{Metadata, close, commit, group_names, metadata, set_oauth_token};
+pub use consumer::{Metadata, close, cluster_id, commit, group_names, metadata, set_oauth_token};
 pub use events::{Event, assign, list_of, next_event, unassign};
 pub use reply::{Described, MEMBER_NAME, Reply, Row};

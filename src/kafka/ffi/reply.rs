@@ -6,7 +6,7 @@ use rdkafka::bindings::rd_kafka_AclOperation_t as Operation;
 use rdkafka::bindings::*;
 
 use super::raw::{self, items, text};
-use crate::kafka::code::Code;
+use crate::kafka::code::{Code, Known, Named};
 use crate::offsets::Partition;
 
 /// The instance id of our members, and their client id unless the user sets another. Every
@@ -118,11 +118,11 @@ pub unsafe fn read(event: *mut rd_kafka_event_t) -> Result<Reply, Code> {
                     row.error.is_none() && row.offset == i64::from(RD_KAFKA_OFFSET_INVALID)
                 };
                 if reply.rows.iter().any(is_blank) {
-                    return Err(Code::TIMED_OUT);
+                    return Err(Known(Named::OperationTimedOut));
                 }
                 &[]
             }
-            _ => return Err(Code::BAD_MESSAGE),
+            _ => return Err(Known(Named::BadMessage)),
         };
         for &group in groups {
             raw::error_code(rd_kafka_group_result_error(group)).map_or(Ok(()), Err)?;
