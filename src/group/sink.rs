@@ -174,6 +174,8 @@ impl Sink {
     ) -> Result<Settled, Problem> {
         if self.place.is_none() {
             self.place = self.destination.member_places.clone().try_acquire_owned().ok();
+            // A member that only came for a commit is checked, and announced, as a new one.
+            self.is_alone = false;
         }
         if self.place.is_none() {
             self.leave().await;
