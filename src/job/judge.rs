@@ -222,8 +222,10 @@ impl Judge {
             batch_limit,
         };
         let busy_since = self.planned.map(|(_, since)| since);
+        let seen_at = now - (snapshot.now.instant - snapshot.read_from).as_secs_f64();
         let look = Look {
             now,
+            seen_at,
             progress,
             counted: &counted,
             ends: &ends,
@@ -240,7 +242,7 @@ impl Judge {
             // Without a log, only the user can say how long is too long.
             (Some(NoOffsets::NoKafkaSource), Some(since), Some(_)) => {
                 let due = Due::at(since + batch_limit, None);
-                Some(Oldest { since, due, is_in_batch: true, is_stalled: now >= due.stalls_at })
+                Some(Oldest { since, due, is_in_batch: true, is_stalled: seen_at >= due.stalls_at })
             }
             _ => self.waits.review(&look, &clocks, probe),
         };

@@ -14,6 +14,8 @@ use crate::problem::Problem;
 pub struct Snapshot<'a, L> {
     pub now: Now,
     pub progress: &'a Arc<Progress>,
+    /// When the reading began and ended. A batch may have finished unseen in between.
+    pub read_from: Instant,
     pub read_at: Instant,
     pub logs: &'a L,
     pub rules: &'a Rules,

@@ -118,6 +118,7 @@ impl Case {
             let snapshot = Snapshot {
                 now,
                 progress: &progress,
+                read_from: instant,
                 read_at: instant,
                 logs: &(self, instant),
                 rules,

@@ -74,6 +74,8 @@ struct Wait {
 /// One look at the job and its logs.
 pub(super) struct Look<'a> {
     pub now: f64,
+    /// The job is only known to have stood still until then, which with a slow store is long ago.
+    pub seen_at: f64,
     pub progress: &'a Progress,
     pub counted: &'a Offsets,
     /// The log ends that are known now, and those that were at the look before.
@@ -250,7 +252,7 @@ impl Waits {
         let dues = dues.into_iter().map(|(wait, oldest, is_known)| {
             // While a broker is silent or has yet to answer, there may still be an excuse.
             wait.is_stalled |=
-                is_known && probe.open.is_empty() && look.now >= oldest.due.stalls_at;
+                is_known && probe.open.is_empty() && look.seen_at >= oldest.due.stalls_at;
             Oldest { is_stalled: wait.is_stalled, ..oldest }
         });
         let key = |it: &Oldest| if it.is_stalled { it.due.firm_at } else { it.due.stalls_at };

@@ -11,6 +11,7 @@ mod incidents;
 mod job;
 mod members;
 mod one_writer;
+mod overload;
 mod pacing;
 mod promises;
 mod roster;

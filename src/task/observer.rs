@@ -74,6 +74,7 @@ impl Observer {
             let snapshot = Snapshot {
                 now: clock::now(),
                 progress,
+                read_from: reading.began_at,
                 read_at: reading.at,
                 logs: &self.logs,
                 rules,

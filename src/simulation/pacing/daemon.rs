@@ -142,6 +142,7 @@ impl<'a> Daemon<'a> {
         let snapshot = Snapshot {
             now: at,
             progress: &progress,
+            read_from: at.instant,
             read_at: at.instant,
             logs: &logs,
             rules: &rules,

@@ -88,6 +88,7 @@ impl CheckpointSource {
         hints: Hints,
         selection: &Selection,
     ) -> Result<Option<Reading>, Problem> {
+        let began_at = Instant::now();
         // Taken first, so that the checkpoint is at least as new as it.
         let mut snapshot = self.reports.newest();
         let Hints { expects_news, file_arrived, .. } = std::mem::take(&mut self.hints);
@@ -111,7 +112,8 @@ impl CheckpointSource {
             snapshot = self.reports.newest();
         }
         let job_failure = self.reports.job_failure(snapshot, progress.position.batch);
-        Ok(Some(Reading { progress, at: Instant::now(), job_failure, may_be_outdated: false }))
+        let at = Instant::now();
+        Ok(Some(Reading { progress, began_at, at, job_failure, may_be_outdated: false }))
     }
 
     pub async fn history(&mut self, selection: &Selection) -> Result<Vec<PastBatch>, Problem> {

@@ -29,6 +29,7 @@ impl ListenerSource {
                 is_reported: true,
                 ..Progress::new(&checkpoint, selection, clock::wall())
             }),
+            began_at: Instant::now(),
             at: Instant::now(),
             may_be_outdated: snapshot.state != RunState::Running,
             job_failure: self.reports.job_failure(Some(snapshot), checkpoint.finished_id()),

@@ -28,6 +28,7 @@ const IDLE_POLL_ON_DISK: Duration = Duration::from_secs(29);
 #[derive(Clone)]
 pub struct Reading {
     pub progress: Arc<Progress>,
+    pub began_at: Instant,
     /// When it ended.
     pub at: Instant,
     /// What the listener said the job died of, until a batch shows that it runs again.
