@@ -12,6 +12,7 @@ mod job;
 mod life;
 mod members;
 mod one_writer;
+mod overload;
 mod pacing;
 mod promises;
 mod roster;
