@@ -53,6 +53,7 @@ pub struct ReplicasTable {
     pub topic: String,
     pub group: Option<String>,
     pub cluster: Option<String>,
+    pub advertise: Option<std::net::SocketAddr>,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -120,6 +120,7 @@ impl Config {
         query::refuse_shared_groups(&queries)?;
         let listener =
             file.listener.as_ref().map(|table| listener::resolve(table, flags, file, &shared));
+        let replicas = file.replicas.as_ref().map(|table| replicas::resolve(table, file, &queries));
         Ok(Self {
             clusters: BTreeMap::new(),
             stores: file.stores.clone(),
@@ -127,11 +128,7 @@ impl Config {
             listen: flags.listen.or(file.listen.map(|listen| listen.0)),
             partition_metrics: file.partition_metrics,
             listener: listener.transpose()?,
-            replicas: file
-                .replicas
-                .as_ref()
-                .map(|table| replicas::resolve(table, file))
-                .transpose()?,
+            replicas: replicas.transpose()?,
         })
     }
 

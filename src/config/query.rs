@@ -44,6 +44,12 @@ pub struct Override {
     layer: Layer,
 }
 
+impl Override {
+    pub fn keys_as_text(&self) -> String {
+        keys_as_text(&[&self.layer])
+    }
+}
+
 impl SharedLayers {
     pub fn new(flags: &Flags, file: &File) -> Result<Arc<Self>, Problem> {
         if file.defaults.contains_key("checkpoint") {

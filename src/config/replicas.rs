@@ -1,7 +1,13 @@
 //! The `[replicas]` table.
 
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
 use super::file::{File, ReplicasTable};
+use super::query::Query;
 use super::template::Template;
+use crate::checkpoint::QueryTag;
 use crate::kafka::security::ClientSettings;
 use crate::offsets::is_topic_name;
 use crate::problem::Problem;
@@ -15,9 +21,17 @@ pub struct Replicas {
     pub client: ClientSettings,
     pub topic: String,
     pub group: String,
+    /// Where the peers reach this replica, if not at its own address.
+    pub advertise: Option<SocketAddr>,
+    /// The same for replicas that have the same queries.
+    pub fingerprint: String,
 }
 
-pub fn resolve(table: &ReplicasTable, file: &File) -> Result<Replicas, Problem> {
+pub fn resolve(
+    table: &ReplicasTable,
+    file: &File,
+    queries: &[Arc<Query>],
+) -> Result<Replicas, Problem> {
     if !is_topic_name(&table.topic) {
         let problem = Problem::configuration(
             "is missing, or is no topic's name",
@@ -37,5 +51,15 @@ pub fn resolve(table: &ReplicasTable, file: &File) -> Result<Replicas, Problem> 
         cluster,
         topic: table.topic.clone(),
         group: group.into(),
+        advertise: table.advertise,
+        fingerprint: format!("{}-{}", env!("CARGO_PKG_NAME"), QueryTag::hash_of(&as_text(queries))),
     })
+}
+
+fn as_text(queries: &[Arc<Query>]) -> String {
+    let overrides = queries.iter().take(1).flat_map(|query| query.overrides());
+    let overrides = overrides.map(|it| format!("{} {}\n", it.checkpoint, it.keys_as_text()));
+    let queries =
+        queries.iter().map(|it| format!("{} {} {}\n", it.name, it.checkpoint, it.rules.as_text));
+    BTreeSet::from_iter(queries.chain(overrides)).into_iter().collect()
 }

@@ -16,7 +16,8 @@ pub trait Connector: Send + Sync {
 
     fn destination(&self, config: &Config, cluster: &str) -> Result<Destination, Problem>;
 
-    fn join(&self, replicas: &Replicas) -> Result<Box<dyn Seat>, Problem>;
+    /// The other members see `name`.
+    fn join(&self, replicas: &Replicas, name: &str) -> Result<Box<dyn Seat>, Problem>;
 }
 
 #[derive(Default)]
@@ -46,7 +47,8 @@ impl Connector for RealConnector {
     fn join(
         &self,
         Replicas { client, group, topic, .. }: &Replicas,
+        name: &str,
     ) -> Result<Box<dyn Seat>, Problem> {
-        Ok(Box::new(Membership::join(client, group, topic)?))
+        Ok(Box::new(Membership::join(client, group, topic, name)?))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, interval, sleep};
 use tracing::{error, info, warn};
@@ -57,7 +57,8 @@ struct Parts {
     plan: Plan,
     surveys: Surveys,
     strays: Strays,
-    replica: Replica,
+    /// Without one, every group is ours.
+    replica: Option<Replica>,
     permits: Permits,
     tasks: Tasks,
     /// Queries that only a listener tells of.
@@ -124,7 +125,7 @@ impl Daemon {
             plan: Plan::default(),
             surveys: Surveys::new(),
             strays: Strays::default(),
-            replica: Replica::default(),
+            replica: None,
             permits: Permits::default(),
             tasks: Tasks::new(self.mode, Life::UntilStopped, self.registry()),
             reported: Vec::new(),
@@ -148,7 +149,7 @@ impl Daemon {
             has_news = tokio::select! {
                 biased;
                 () = &mut stop => break,
-                () = parts.replica.changed() => true,
+                Some(()) = OptionFuture::from(parts.replica.as_mut().map(Replica::changed)) => true,
                 Some(config) = reloads.recv() => {
                     if self.reload(config) {
                         parts.scans = Scans::start(&self.services, &inbox, &parts.scans.latest);
@@ -165,7 +166,7 @@ impl Daemon {
         }
         // In this order, or the next owner of a group could commit before our last commit lands.
         parts.tasks.close().await;
-        parts.replica.leave().await;
+        OptionFuture::from(parts.replica.map(Replica::leave)).await;
     }
 
     fn pass(&self, parts: &mut Parts) {
@@ -183,12 +184,13 @@ impl Daemon {
         let config = &self.services.config;
         // A replica that did not commit would leave its share of the groups without commits.
         let replicas = config.replicas.as_ref().filter(|_| self.mode == Mode::Commit);
-        replica.configure(replicas, |replicas| self.connector.join(replicas));
-        let share = replica.share();
-        self.registry.share.lock().clone_from(&share);
-        let is_mine = |group: &str| share.as_ref().is_none_or(|share| share.has(group));
-
-        let owner_of = |group: &str| if is_mine(group) { Owner::Us } else { Owner::Peer };
+        let (before, listening) = (replica.take(), *self.registry.listening.lock());
+        *replica = replicas
+            .map(|it| Replica::update(before, it, listening, |name| self.connector.join(it, name)));
+        *self.registry.share.lock() = replica.as_ref().map(|it| it.share.clone());
+        *self.registry.peers.lock() = replica.iter().flat_map(Replica::peers).collect();
+        let owners = replica.as_ref().map(Replica::owners);
+        let owner_of = |group: &str| owners.as_ref().map_or(Owner::Us, |owner_of| owner_of(group));
 
         *plan = Plan::of(&scans.latest, strays, owner_of);
         log_notices(&plan.notices, logged_notices);
@@ -210,14 +212,14 @@ impl Daemon {
                 tasks.assignments().filter(|it| it.role.duty == Duty::Feed).map(|it| it.group());
             desired.add_reported(reported.clone(), rules, is_blind.then(|| fed.collect()));
         }
-        desired.troubles.extend(replica.trouble());
+        desired.troubles.extend(replica.as_ref().and_then(Replica::trouble));
         let cuts = scans.latest.iter().filter(|it| it.too_deep > 0);
         *self.registry.cut_folders.lock() = cuts
             .map(|it| (it.query.name.clone(), it.query.checkpoint.to_string(), it.too_deep))
             .collect();
         let only_reported = desired.tasks.values().filter(|it| it.location().is_none());
         let all = present.iter().map(|it| &it.assignment).chain(only_reported);
-        permits.review(all.map(|it| &**it), is_mine, Instant::now());
+        permits.review(all.map(|it| &**it), |group| owner_of(group) == Owner::Us, Instant::now());
         tasks.reconcile(desired, &self.services, permits);
     }
 

@@ -241,7 +241,8 @@ impl Tasks {
             let (registration, logged) = self.troubles.entry(identity.clone()).or_insert_with(new);
             identity.span().in_scope(|| logged.fail(problem.clone()));
             let (identity, problem) = (Arc::new(identity), Some(Box::new(problem)));
-            *registration.status.lock() = Status { identity, problem, ..Status::default() };
+            *registration.status.lock() =
+                Status { identity, problem, is_of_daemon: true, ..Status::default() };
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What `--listen` serves. No request waits on Kafka or a store.
 
 mod events;
+mod fleet;
 mod metrics;
 mod page;
 mod queries;

@@ -11,6 +11,7 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::map_response;
 use axum::response::Response;
 use axum::routing::{get, post};
+use tokio::sync::Semaphore;
 
 use super::reports::Reports;
 use super::{events, metrics, page, queries};
@@ -26,6 +27,8 @@ pub struct Shared {
     pub registry: Arc<Registry>,
     pub reports: Reports,
     pub partition_metrics: bool,
+    /// An answer for a whole fleet is held in memory, so only a few are made at once.
+    pub fleet_turns: Semaphore,
 }
 
 pub fn router(registry: Arc<Registry>, reporter: Arc<Reporter>, partition_metrics: bool) -> Router {
@@ -42,6 +45,7 @@ pub fn router(registry: Arc<Registry>, reporter: Arc<Reporter>, partition_metric
             registry,
             reports: Reports::new(reporter),
             partition_metrics,
+            fleet_turns: Semaphore::new(8),
         }))
 }
 

@@ -53,6 +53,7 @@ impl Server {
 
     /// Serves until the result is dropped.
     pub fn serve(self, registry: Arc<Registry>, reporter: Arc<Reporter>) -> AbortOnDropHandle<()> {
+        *registry.listening.lock() = self.listener.local_addr().ok();
         let router = routes::router(registry, reporter, self.partition_metrics);
         AbortOnDropHandle::new(tokio::spawn(end_process_on_panic(accept(self.listener, router))))
     }

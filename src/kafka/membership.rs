@@ -4,17 +4,21 @@
 //! to, and so to whichever replica the coordinator gave that partition.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU8;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use tokio::sync::{oneshot, watch};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::brokers::partition_for;
 use super::client::{self, Purpose};
+use super::cluster::Cluster;
 use super::code::{Code, Known, Named};
-use super::ffi::Event;
+use super::ffi::{Described, Event};
 use super::security::{self, ClientSettings, Context};
 use super::{errors, ffi};
+use crate::panics::end_process_on_panic;
 use crate::problem::{Problem, Reason};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -29,6 +33,8 @@ const RECOUNT_EVERY: Duration = Duration::from_secs(10);
 pub struct Share {
     pub partitions: BTreeSet<i32>,
     pub of: usize,
+    /// The client ids of the other members, as last seen.
+    pub others: BTreeSet<String>,
     /// Why the replica may be getting no work.
     pub problem: Option<Problem>,
 }
@@ -43,16 +49,25 @@ impl Share {
 /// Leaves the group when it is dropped.
 pub struct Membership {
     share: watch::Receiver<Share>,
+    others: watch::Receiver<BTreeSet<String>>,
     has_left: oneshot::Receiver<()>,
+    _roll_call: AbortOnDropHandle<()>,
 }
 
 impl Membership {
-    pub fn join(settings: &ClientSettings, group: &str, topic: &str) -> Result<Self, Problem> {
+    pub fn join(
+        settings: &ClientSettings,
+        group: &str,
+        topic: &str,
+        name: &str,
+    ) -> Result<Self, Problem> {
+        let cluster = Cluster::new(settings, group, NonZeroU8::MIN)?;
         let consumer = client::consumer(
-            settings,
+            &settings.without_client_id(),
             Purpose::Prompt,
             group,
             &[
+                ("client.id", name),
                 // Moves only the partitions that must move.
                 ("partition.assignment.strategy", "cooperative-sticky"),
                 // librdkafka also gives up its partitions after this long without the coordinator.
@@ -77,20 +92,45 @@ impl Membership {
             let _ = left.send(());
         };
         client::spawn("kafka-replica", run)?;
-        Ok(Self { share, has_left })
+        let (roll, others) = watch::channel(BTreeSet::new());
+        let call = keep_calling_roll(cluster, [group, name].map(Into::into), share.clone(), roll);
+        let _roll_call = AbortOnDropHandle::new(tokio::spawn(end_process_on_panic(call)));
+        Ok(Self { share, others, has_left, _roll_call })
     }
 
     pub fn share(&self) -> Share {
-        self.share.borrow().clone()
+        Share { others: self.others.borrow().clone(), ..self.share.borrow().clone() }
     }
 
     pub async fn changed(&mut self) {
-        self.share.changed().await.expect("the member runs for as long as it is watched");
+        let changed = tokio::select! {
+            changed = self.share.changed() => changed,
+            changed = self.others.changed() => changed,
+        };
+        changed.expect("the member runs for as long as it is watched");
     }
 
     pub async fn leave(self) {
-        drop(self.share);
+        drop((self.share, self._roll_call));
         let _ = tokio::time::timeout(LEAVE_WITHIN, self.has_left).await;
+    }
+}
+
+async fn keep_calling_roll(
+    cluster: Cluster,
+    [group, name]: [String; 2],
+    mut share: watch::Receiver<Share>,
+    roll: watch::Sender<BTreeSet<String>>,
+) {
+    let mut group = cluster.group(&group);
+    loop {
+        // A broker logs each request that it denies.
+        let may_ask = share.borrow_and_update().problem.is_none();
+        if may_ask && let Ok(Described { client_ids: mut others, .. }) = group.describe().await {
+            others.remove(&name);
+            roll.send_if_modified(|known| std::mem::replace(known, others) != *known);
+        }
+        let _ = tokio::time::timeout(RECOUNT_EVERY, share.changed()).await;
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::batches::BatchStatus;
 use super::history::History;
-use super::overview::{Choice, Chosen, Report};
+use super::overview::{Choice, Chosen, Report, count_states};
 use super::partition::{Figures, PartitionStatus};
 use super::query::{QueryState, QueryStatus};
 use super::time::Millis;
@@ -22,8 +22,10 @@ impl Report {
     /// One document on one line, in pieces, so that it is never in memory as a whole.
     pub fn json(self: Arc<Self>, choice: Choice) -> impl Iterator<Item = String> + Send {
         let Chosen { mut listed, folded, states } = self.choose(&choice);
-        let replica =
-            self.share.as_ref().map(|it| json!({ "partitions": it.partitions, "of": it.of }));
+        let replica = self
+            .share
+            .as_ref()
+            .map(|it| json!({ "partitions": it.partitions, "of": it.of, "peers": [] }));
         let causes = folded.iter().map(|alike| {
             let problem = self.queries[alike[0]].problem.as_ref().map(Problem::to_json);
             json!({ "count": alike.len(), "problem": problem })
@@ -33,7 +35,7 @@ impl Report {
             to_json(&self.taken_at),
             self.is_complete,
             to_json(&replica),
-            to_json(&self.counts()),
+            to_json(&count_states(self.queries.iter().filter(|it| choice.has_in_view(it)))),
             to_json(&states),
             listed.len() + folded.concat().len(),
             to_json(&Vec::from_iter(causes)),
@@ -48,7 +50,7 @@ impl Report {
 }
 
 /// serde_json leaves DEL, the C1 controls and marks of direction as they are, which a terminal obeys.
-fn to_json(value: &impl Serialize) -> String {
+pub fn to_json(value: &impl Serialize) -> String {
     let json = serde_json::to_string(value).expect("every key is text");
     let mut safe = String::with_capacity(json.len());
     for c in json.chars() {

@@ -13,7 +13,8 @@ mod time;
 mod trend;
 
 pub use batches::RecentBatches;
-pub use overview::{Choice, Report};
+pub use json::to_json;
+pub use overview::{Choice, Order, Report};
 pub use partition::{Figures, PartitionStatus};
 pub use query::{QueryState, QueryStatus};
 pub use reporter::Reporter;

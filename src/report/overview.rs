@@ -42,6 +42,8 @@ pub struct Choice {
     pub partitions: Option<bool>,
     /// Whether many queries that fail for one reason are counted, and not listed.
     pub fold: bool,
+    /// With `false`, a replica gives only the jobs that it follows itself.
+    pub peers: Option<bool>,
 }
 
 /// What a choice comes to. Queries are given by their places in the report.
@@ -69,9 +71,15 @@ impl Choice {
         self.state.is_none_or(|state| state == query.state) && self.admits_in_any_state(query)
     }
 
+    /// Trouble with a glob has no task, and every replica has it.
+    pub(super) fn has_in_view(&self, query: &QueryStatus) -> bool {
+        self.peers != Some(false) || !query.facts.published.is_of_daemon
+    }
+
     fn admits_in_any_state(&self, query: &QueryStatus) -> bool {
         let it = query.identity();
-        self.name.as_ref().is_none_or(|name| *name == it.name)
+        self.has_in_view(query)
+            && self.name.as_ref().is_none_or(|name| *name == it.name)
             && (self.group.is_none() || self.group == it.group)
             && (self.filter.is_empty() || query.matches(&self.filter))
     }
@@ -112,7 +120,9 @@ impl Report {
     }
 }
 
-fn count_states<'a>(queries: impl Iterator<Item = &'a QueryStatus>) -> BTreeMap<QueryState, usize> {
+pub(super) fn count_states<'a>(
+    queries: impl Iterator<Item = &'a QueryStatus>,
+) -> BTreeMap<QueryState, usize> {
     let mut counts = BTreeMap::from_iter(QueryState::value_variants().iter().map(|it| (*it, 0)));
     queries.for_each(|query| *counts.entry(query.state).or_default() += 1);
     counts

@@ -24,12 +24,15 @@ pub struct Coordinator(pub Arc<Mutex<Members>>);
 #[derive(Default)]
 pub struct Members {
     seats: BTreeMap<usize, watch::Sender<Share>>,
+    names: BTreeMap<usize, String>,
+    /// Nobody has a share.
+    pub is_down: bool,
     generation: usize,
     pub joins_to_refuse: usize,
 }
 
 impl Coordinator {
-    pub fn join(&self, daemon: usize) -> Result<Box<dyn Seat>, Problem> {
+    pub fn join(&self, daemon: usize, name: &str) -> Result<Box<dyn Seat>, Problem> {
         let (seat, share) = watch::channel(Share::default());
         {
             let mut members = self.0.lock();
@@ -38,6 +41,7 @@ impl Coordinator {
                 return Err(Problem::configuration("cannot create a client", "Wait"));
             }
             members.seats.insert(daemon, seat);
+            members.names.insert(daemon, name.into());
         }
         self.rebalance(REBALANCE);
         Ok(Box::new(FakeSeat { coordinator: self.clone(), daemon, share, has_left: false }))
@@ -69,13 +73,20 @@ impl Coordinator {
 
 impl Members {
     fn deal(&self, may_add: bool) {
-        for (place, seat) in self.seats.values().enumerate() {
+        for (place, (daemon, seat)) in self.seats.iter().enumerate() {
+            let others =
+                self.seats.keys().filter(|it| *it != daemon).map(|it| self.names[it].clone());
             let own =
                 (0..PARTITIONS).filter(|it| (it + self.generation) % self.seats.len() == place);
             seat.send_modify(|share| {
                 let own =
                     own.map(|it| it as i32).filter(|it| may_add || share.partitions.contains(it));
-                *share = Share { partitions: own.collect(), of: PARTITIONS, problem: None };
+                *share = Share {
+                    partitions: own.filter(|_| !self.is_down).collect(),
+                    of: PARTITIONS,
+                    others: others.collect(),
+                    problem: None,
+                };
             });
         }
     }

@@ -15,6 +15,7 @@ mod one_writer;
 mod overload;
 mod pacing;
 mod promises;
+mod replicas;
 mod roster;
 mod seeded;
 mod verdicts;

@@ -171,8 +171,8 @@ impl Connector for World {
         Ok(Destination::new(cluster, &config.clusters[cluster], client.clone(), client))
     }
 
-    fn join(&self, _: &Replicas) -> Result<Box<dyn Seat>, Problem> {
-        self.coordinator.join(self.daemons)
+    fn join(&self, _: &Replicas, name: &str) -> Result<Box<dyn Seat>, Problem> {
+        self.coordinator.join(self.daemons, name)
     }
 }
 

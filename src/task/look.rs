@@ -61,19 +61,14 @@ impl Task {
             return recalled;
         }
         let before = std::mem::replace(&mut self.reading, read?);
-        match self.reading.clone() {
-            Some(reading) if role.duty.is_judging() => {
-                let (writer, is_first) =
-                    (&mut self.writer, before.is_none() && !self.has_announced);
-                let verdict = self.observer.judge(&reading, rules, urge, writer, is_first).await?;
-                let verdict = self.tell_of(&reading.progress, verdict);
+        if let Some(reading) = self.reading.clone() {
+            let (writer, is_first) = (&mut self.writer, before.is_none() && !self.has_announced);
+            let verdict =
+                self.observer.judge(&reading, &assignment, urge, writer, is_first).await?;
+            let verdict = self.tell_of(&reading.progress, verdict);
+            if role.duty.is_judging() {
                 self.conclude(&reading.progress, verdict);
             }
-            Some(reading) => {
-                let verdict = self.observer.watch(&reading, rules).await?;
-                self.tell_of(&reading.progress, verdict);
-            }
-            None => {}
         }
         let interval = self.observer.source.time_to_next_look(self.activity());
         // A user who sets the interval wants no other looks.

@@ -6,9 +6,9 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::assignment::Assignment;
 use super::source::{Reading, Source};
 use crate::clock::{self, seconds};
-use crate::config::Rules;
 use crate::group::{Urge, Writer};
 use crate::job::{Health, Judge, Probe, Snapshot, Verdict};
 use crate::kafka::{Answer, Asked, Logs};
@@ -46,22 +46,10 @@ impl Observer {
         self.lookup.is_some()
     }
 
-    /// Keeps up with the job's batches, and asks the brokers nothing.
-    pub async fn watch(&mut self, reading: &Reading, rules: &Rules) -> Result<Verdict, Problem> {
-        let Reading { progress, at: read_at, .. } = reading;
-        if self.judge.wants_history(progress, seconds(clock::wall())) {
-            self.judge.learn(&self.source.history(progress).await?, progress, *read_at);
-        }
-        let snapshot =
-            Snapshot { now: clock::now(), progress, read_at: *read_at, logs: &self.logs, rules };
-        let batches = self.judge.judge(&snapshot, &mut Probe::default()).batches;
-        Ok(Verdict { batches, ..Verdict::default() })
-    }
-
     pub async fn judge(
         &mut self,
         reading: &Reading,
-        rules: &Rules,
+        Assignment { rules, role, .. }: &Assignment,
         urge: Urge,
         writer: &mut Writer,
         is_first: bool,
@@ -75,7 +63,10 @@ impl Observer {
         if self.judge.wants_start(progress, now) {
             self.judge.note_start(&self.source.start(progress).await?, progress);
         }
-        self.logs.follow(&progress.named_offsets()).await;
+        // One that is only watched keeps up with its batches, and asks the brokers nothing.
+        if role.duty.is_judging() {
+            self.logs.follow(&progress.named_offsets()).await;
+        }
         // There will be no later round to judge the offsets by a later sample.
         if urge == Urge::Now {
             self.logs.refresh(reading.at).await;
@@ -92,7 +83,7 @@ impl Observer {
                 rules,
             };
             let verdict = self.judge.judge(&snapshot, &mut self.probe);
-            if self.probe.open.is_empty() || urge == Urge::IfNew {
+            if self.probe.open.is_empty() || urge == Urge::IfNew || !role.duty.is_judging() {
                 return Ok(verdict);
             }
             self.lookup.get_or_insert_with(|| {

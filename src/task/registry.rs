@@ -1,6 +1,7 @@
 //! Where tasks publish their statuses. Reading it never waits on Kafka or a store.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
@@ -22,6 +23,9 @@ pub struct Registry {
     pub was_reload_refused: AtomicBool,
     /// `None` unless this daemon is a replica.
     pub share: Mutex<Option<Share>>,
+    /// The replicas that have the other queries. One without `--listen` has no address.
+    pub peers: Mutex<Vec<Option<SocketAddr>>>,
+    pub listening: Mutex<Option<SocketAddr>>,
     /// Tells the daemon's loop that a trace has changed in a way that may change a role.
     pub news: Notify,
     /// Each glob's name and text, with the number of folders that lie deeper than its `max_depth`.
@@ -46,6 +50,8 @@ impl Registry {
             heartbeat: Mutex::new((Instant::now(), false)),
             was_reload_refused: AtomicBool::new(false),
             share: Mutex::default(),
+            peers: Mutex::default(),
+            listening: Mutex::default(),
             news: Notify::new(),
             cut_folders: Mutex::default(),
             inbox: Arc::default(),

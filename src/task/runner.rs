@@ -136,7 +136,12 @@ impl Task {
         self.writer.guard().stop();
         let job = (std::mem::take(&mut self.observer.judge), self.verdict.clone(), self.mark);
         let job = self.assignment.role.duty.is_judging().then(|| Box::new(job));
-        Handover { guard: std::mem::take(self.writer.guard()), job }
+        // Another replica may have written to the group since.
+        let is_writer = self.assignment.role.duty == Duty::Feed;
+        Handover {
+            guard: if is_writer { std::mem::take(self.writer.guard()) } else { Guard::default() },
+            job,
+        }
     }
 
     /// Never returns. Hints only shorten the wait; the timer alone would be enough.

@@ -16,6 +16,8 @@ use crate::problem::{Problem, Reason};
 pub struct Status {
     pub identity: Arc<Identity>,
     pub standing: Standing,
+    /// It stands for a glob or for the replicas, and not for a job.
+    pub is_of_daemon: bool,
     /// The last good reading, which outlives a problem.
     pub progress: Option<Arc<Progress>>,
     /// The verdict on that reading.

@@ -95,7 +95,7 @@ function drawFrame() {
   if (!shown) return;
   say("shown", `The first ${count(countShown(shown))} of ${count(shown.matched)} queries.`);
   say("updated", `Updated ${time}`);
-  say("replica", shown.replica ? describeShare(shown.replica) : "");
+  say("replica", shown.replica ? describePeers(shown.replica) : "");
 }
 
 function drawStates(report, choice) {
@@ -113,9 +113,10 @@ function whyEmpty(report) {
   return sum(report.states) ? "No query matches." : "This daemon has no queries now. They appear here as it finds them.";
 }
 
-function describeShare({ partitions, of }) {
-  const share = partitions.length ? `only its own share of the queries (${partitions.length} of ${of} parts)` : "no share of the queries now";
-  return `This daemon is a replica, and has ${share}. A job that is not here may be on another replica.`;
+function describePeers({ peers }) {
+  const troubled = peers.filter(({ problem }) => problem);
+  const told = troubled.map(({ address, problem }) => `${address ? `The replica at ${address}` : "A replica"} ${problem}.`);
+  return told.length ? `${told.join(" ")} Jobs are missing from this page.` : "";
 }
 
 function scrollToOpenRow() {

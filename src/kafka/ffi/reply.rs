@@ -1,6 +1,6 @@
 //! Copies the reply to an admin request out of librdkafka's memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rdkafka::bindings::rd_kafka_AclOperation_t as Operation;
 use rdkafka::bindings::*;
@@ -38,6 +38,7 @@ pub struct Described {
     /// A group's members, without ours.
     pub members: usize,
     pub our_members: usize,
+    pub client_ids: BTreeSet<String>,
     /// False for a group that does not exist, or is of another kind.
     pub is_consumer_group: bool,
     /// A topic's id, or zero.
@@ -80,12 +81,15 @@ pub unsafe fn read(event: *mut rd_kafka_event_t) -> Result<Reply, Code> {
                     let all = rd_kafka_ConsumerGroupDescription_member_count(group);
                     let members =
                         (0..all).map(|n| rd_kafka_ConsumerGroupDescription_member(group, n));
-                    let our_members = members.filter(|&member| is_ours(member)).count();
+                    let our_members = members.clone().filter(|&member| is_ours(member)).count();
+                    let client_ids =
+                        members.map(|it| text(rd_kafka_MemberDescription_client_id(it)).into());
                     reply.described.push(Described {
                         is_consumer_group: rd_kafka_ConsumerGroupDescription_state(group)
                             != rd_kafka_consumer_group_state_t::RD_KAFKA_CONSUMER_GROUP_STATE_DEAD,
                         members: all - our_members,
                         our_members,
+                        client_ids: client_ids.collect(),
                         allowed: allowed(
                             rd_kafka_ConsumerGroupDescription_authorized_operations,
                             group,

@@ -75,6 +75,12 @@ impl ClientSettings {
         &self.notes
     }
 
+    pub fn without_client_id(&self) -> Self {
+        let mut settings = self.clone();
+        settings.tuning.remove("client.id");
+        settings
+    }
+
     pub fn bootstrap_server(&self) -> &str {
         &self.bootstrap_server
     }
