@@ -174,7 +174,11 @@ impl Task {
             }
             Ok(due) => {
                 self.next_attempt = None;
-                self.failure.clear();
+                // Log ends can be missing before commits fail, and after. That is one outage.
+                match self.verdict.problem.as_deref().filter(|it| it.reason.is_outage()) {
+                    Some(outage) if urge == Urge::Paced => self.failure.fail(outage.clone()),
+                    _ => self.failure.clear(),
+                }
                 self.status.lock().last_success = Some(clock::wall());
                 due
             }
