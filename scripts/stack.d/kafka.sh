@@ -13,6 +13,7 @@ kafka_fetch() {
 #
 # Arguments are server properties, and beat the defaults. These variables are optional:
 #   KAFKA_NAME          the process's name, for a second node; the export is then NAME_BOOTSTRAP in capitals
+#   KAFKA_CLUSTER_ID    the id of its cluster, where that must differ from the others'
 #   KAFKA_LISTENERS     more listeners, such as TLS://localhost:1234,SCRAM://localhost:1235
 #   KAFKA_PROTOCOLS     their protocols, such as TLS:SSL,SCRAM:SASL_PLAINTEXT
 #   KAFKA_FORMAT_FLAGS  an array of flags for `kafka-storage format`, such as --add-scram

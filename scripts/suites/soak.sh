@@ -1,5 +1,12 @@
 # shellcheck shell=bash
 # Half an hour of the faults suite's faults, on one daemon.
 
-# shellcheck source=scripts/suites/faults.sh
-. "$ROOT/scripts/suites/faults.sh"
+suite_fetch() {
+  kafka_fetch
+  minio_fetch
+}
+
+suite_start() {
+  minio_start
+  kafka_cluster_start
+}

@@ -1,9 +1,14 @@
-//! Error codes that the Rust binding lacks, and requests that a broker lacks. The proxy injects both.
+//! Errors that pass, codes that the Rust binding lacks, and requests that a broker lacks. The proxy
+//! injects them all.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI16, AtomicUsize, Ordering::Relaxed};
+use std::thread::sleep;
+use std::time::Duration;
 
-use crate::job::{Job, PATIENT};
+use parking_lot::Mutex;
+
+use crate::job::{Job, PATIENT, RECORDS};
 use crate::support::daemon::{self, Daemon};
 use crate::support::stack;
 use crate::support::wait::eventually;
@@ -32,6 +37,67 @@ impl Spoiler {
         });
         Self { bootstrap, code, spoiled }
     }
+}
+
+/// Gives each code in turn to every other answer that is chosen. Also returns the codes that are left.
+fn spoil_in_turn(
+    codes: &[i16],
+    is_chosen: impl Fn(&Exchange) -> bool + Send + Sync + 'static,
+) -> (String, Arc<Mutex<Vec<i16>>>) {
+    let left = Arc::new(Mutex::new(Vec::from_iter(codes.iter().flat_map(|code| [0, *code]))));
+    let shared = left.clone();
+    let bootstrap = wire::proxy(&stack::var("KAFKA_BOOTSTRAP"), move |exchange| {
+        if is_chosen(exchange)
+            && let Some(code) = shared.lock().pop().filter(|code| *code != 0)
+        {
+            exchange.set_error(code);
+        }
+    });
+    (bootstrap, left)
+}
+
+#[test]
+fn a_coordinator_that_asks_to_be_tried_again_fails_nothing() {
+    // Those of Kafka's retriable errors that are about a group.
+    for code in [7, 13, 14, 15, 16, 19, 88] {
+        for api in [OFFSET_COMMIT, OFFSET_FETCH] {
+            let (job, (bootstrap, left)) =
+                (Job::new(1), spoil_in_turn(&[code], move |it| it.api == api));
+            let mut command = job.command(&bootstrap, &[PATIENT]);
+            let log = Daemon::spawn(command.arg("--once")).wait().expect_code(0).stderr;
+            assert!(
+                !log.contains("WARN") && left.lock().is_empty(),
+                "request {api}, code {code}: {log}"
+            );
+            assert_eq!(job.group.offsets(&job.after(0)), job.after(0));
+        }
+    }
+}
+
+#[test]
+fn an_election_neither_pauses_the_lookups_by_time_nor_costs_the_lag() {
+    // Those of Kafka's retriable errors that a leader gives while it changes.
+    const CODES: [i16; 7] = [5, 6, 9, 74, 75, 78, 100];
+    let watch = |is_by_time: bool| {
+        let (job, (bootstrap, left)) = (
+            Job::new(1),
+            spoil_in_turn(&CODES, move |it| {
+                it.api == LIST_OFFSETS && (it.questions_by_time() > 0) == is_by_time
+            }),
+        );
+        let site = job.watch(&bootstrap, &[PATIENT]);
+        // Each batch calls for another search.
+        for batch in (1..RECORDS as u64 - 1).take_while(|_| !left.lock().is_empty()) {
+            job.finish(batch);
+            site.wait_for("both lags", |query| {
+                query["lag_records"] == RECORDS - 1 - batch as i64
+                    && query["lag_seconds"].is_number()
+            });
+            sleep(Duration::from_secs(5));
+        }
+        assert_eq!((&*left.lock(), site.daemon.lines_with(&["WARN"])), (&vec![], vec![]));
+    };
+    std::thread::scope(|scope| drop([true, false].map(|it| scope.spawn(move || watch(it)))));
 }
 
 #[test]

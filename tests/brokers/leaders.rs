@@ -73,7 +73,7 @@ fn a_leader_that_refuses_connections_is_one_warning_and_is_not_hammered() {
     job.group.wait_for(&job.after(1));
 
     // The first request finds out the hard way.
-    site.daemon.wait_for_log(&["WARN", &format!("broker 2 at {closed} does not answer")]);
+    site.daemon.wait_for_log(&["WARN", "partitions_unknown", &format!("broker 2 at {closed}")]);
     let attempts = || site.daemon.lines_with(&["Connecting to", &closed]).len();
     let before = (cpu_seconds(site.daemon.pid()), attempts());
     sleep(WATCHED);
@@ -87,14 +87,14 @@ fn a_leader_that_refuses_connections_is_one_warning_and_is_not_hammered() {
 
     let query = site.wait_for("the cause", |query| query.to_string().contains("broker 2 at"));
     assert!(
-        query["partitions"][0]["latest"] == RECORDS && query["lag_records"].is_null(),
+        query["lag_records"] == RECORDS - 2 && query["partitions"][1]["lag_records"].is_null(),
         "{query}"
     );
     job.group.wait_for(&job.finish(2));
 
     let _open = Proxy::start(&closed, &stack::var("PAIR_2_BOOTSTRAP"));
-    site.daemon.wait_for_log(&["INFO", "broker 2", "answers again"]);
+    site.daemon.wait_for_log(&["INFO", "recovered", "partitions_unknown"]);
     site.wait_for("the lag", |query| query["lag_records"] == 2 * (RECORDS - 3));
-    let warnings = site.daemon.lines_with(&["WARN", "broker 2"]);
+    let warnings = site.daemon.lines_with(&["WARN"]);
     assert_eq!(warnings.len(), 1, "{warnings:?}");
 }

@@ -4,11 +4,12 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use crate::rig::Rig;
+use crate::support::kafka::Kafka;
 use crate::support::proxy::Mode;
 use crate::support::stack;
 use crate::support::wait::eventually;
 
-const BROKERS: [&str; 3] = ["broker-1", "broker-2", "broker-3"];
+pub const BROKERS: [&str; 3] = ["broker-1", "broker-2", "broker-3"];
 
 pub fn kill_a_broker(rig: &Rig) {
     let broker = take_down_a_leader(rig, |broker| stack::call(&["stack_stop", broker]));
@@ -20,7 +21,7 @@ pub fn freeze_a_broker(rig: &Rig) {
     let broker = take_down_a_leader(rig, |broker| stack::call(&["stack_signal", broker, "STOP"]));
     rig.catches_up("a frozen broker's groups moved");
     stack::call(&["stack_signal", broker, "CONT"]);
-    wait_until_whole(rig);
+    wait_until_whole(&rig.kafka);
     rig.catches_up("the broker woke");
 }
 
@@ -79,13 +80,13 @@ fn restart(rig: &Rig, brokers: &[&str]) {
         brokers.iter().for_each(|broker| drop(stack::call(&[step, broker])));
     }
     rig.catches_up(&format!("{} started", brokers.join(", ")));
-    wait_until_whole(rig);
+    wait_until_whole(&rig.kafka);
 }
 
 /// Until every replica is in sync, and each broker leads its share again.
-fn wait_until_whole(rig: &Rig) {
+pub fn wait_until_whole(kafka: &Kafka) {
     eventually("the cluster to be whole", || {
-        let partitions = rig.kafka.offsets_leaders()?;
+        let partitions = kafka.offsets_leaders()?;
         let leads = |id| partitions.iter().filter(|partition| **partition == (id, 3)).count();
         (1..=3).all(|id| leads(id) == 2).then_some(())
     });

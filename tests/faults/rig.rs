@@ -27,23 +27,32 @@ pub struct Rig {
     config: String,
 }
 
+/// One in front of each broker, in order.
+pub fn broker_proxies() -> Vec<Proxy> {
+    let proxy = |id| {
+        let [front, back] = ["PROXY", "BEHIND_PROXY"].map(|side| format!("KAFKA_{side}_{id}"));
+        Proxy::start(&stack::var(&front), &stack::var(&back))
+    };
+    (1..=3).map(proxy).collect()
+}
+
+pub fn store_proxy() -> Proxy {
+    Proxy::start("127.0.0.1:0", &stack::var("MINIO_ENDPOINT")["http://".len()..])
+}
+
 impl Rig {
     pub fn direct() -> Self {
         Self::start(Vec::new())
     }
 
     pub fn proxied() -> Self {
-        let proxy = |id| {
-            let [front, back] = ["PROXY", "BEHIND_PROXY"].map(|side| format!("KAFKA_{side}_{id}"));
-            Proxy::start(&stack::var(&front), &stack::var(&back))
-        };
-        Self::start((1..=3).map(proxy).collect())
+        Self::start(broker_proxies())
     }
 
     fn start(brokers: Vec<Proxy>) -> Self {
         let kafka = Kafka::from_env();
         let jobs = Jobs::start(&kafka);
-        let store = Proxy::start("127.0.0.1:0", &stack::var("MINIO_ENDPOINT")["http://".len()..]);
+        let store = store_proxy();
         let proxies: Vec<_> = brokers.iter().map(|proxy| proxy.address.to_string()).collect();
         let bootstrap =
             if brokers.is_empty() { kafka.bootstrap.clone() } else { proxies.join(",") };

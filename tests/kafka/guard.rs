@@ -60,7 +60,7 @@ fn every_partition_bears_the_mark_and_a_redeployed_job_keeps_its_group() {
     let (job, daemon) = Job::in_sync();
     drop(daemon);
     let marks = job.group.marks(&job.at(&[0, 0]));
-    assert!(marks[0].starts_with("spark-offset-sync/1 ") && marks[0].len() <= 126, "{marks:?}");
+    assert!(marks[0].starts_with("spark-offset-sync/2 ") && marks[0].len() <= 126, "{marks:?}");
     assert_eq!(marks[0], marks[1]);
 
     job.checkpoint.delete();

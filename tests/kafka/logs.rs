@@ -1,8 +1,13 @@
 //! What the daemon says while it runs.
 
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::net::UnixStream;
+
 use serde_json::Value;
 
 use crate::job::Job;
+use crate::support::daemon::{self, Daemon};
 
 #[test]
 fn it_is_quiet_while_all_is_well() {
@@ -39,4 +44,20 @@ fn every_line_of_a_json_log_is_an_object_with_the_facts_as_fields() {
     let commit = line_with("message", "committed");
     assert_eq!(commit["span"]["group"], *job.group.name);
     assert_eq!(commit["batch"], 0);
+}
+
+#[test]
+fn a_bad_configuration_exits_with_78_though_the_message_cannot_be_written() {
+    let command = |name| daemon::command(&[name, "--config", "/nonexistent.toml"]);
+    let full_disk = File::options().write(true).open("/dev/full").unwrap();
+    for name in ["run", "lag", "check"] {
+        Daemon::spawn_into(&mut command(name), &full_disk).wait().expect_code(78);
+    }
+
+    // As journald's socket is when it has stopped reading.
+    let (_unread, mut full) = UnixStream::pair().unwrap();
+    full.set_nonblocking(true).unwrap();
+    while full.write(b".").is_ok() {}
+    full.set_nonblocking(false).unwrap();
+    Daemon::spawn_into(&mut command("run"), full).wait().expect_code(78);
 }

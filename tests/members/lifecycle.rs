@@ -41,7 +41,7 @@ fn the_group_is_stable_with_exactly_the_committed_partitions_and_nothing_is_fetc
         job.expect(&Seen::stable(&job.finished));
         job.expect_for(20, &Seen::stable(&job.finished));
         let marks = job.kafka.group(&job.group).marks(&job.finished);
-        assert!(marks.iter().all(|mark| mark.starts_with("spark-offset-sync/1")), "{marks:?}");
+        assert!(marks.iter().all(|mark| mark.starts_with("spark-offset-sync/2")), "{marks:?}");
 
         // Kafka's own tool names the owner of each partition.
         let table = job

@@ -121,9 +121,15 @@ impl Checkpoint {
 
     /// The same as if it had happened this long ago, by Spark's timestamp and by the files' times.
     pub fn finish_ago(&self, batch: u64, offsets: &Offsets, ago: Duration) {
+        let time = self.plan_ago(batch, offsets, ago);
+        self.write_dated(&format!("commits/{batch}"), COMMIT_FILE, time);
+    }
+
+    /// Returns when that was.
+    pub fn plan_ago(&self, batch: u64, offsets: &Offsets, ago: Duration) -> SystemTime {
         let time = SystemTime::now() - ago;
         self.write_dated(&format!("offsets/{batch}"), offsets_file_at(time, &[offsets]), time);
-        self.write_dated(&format!("commits/{batch}"), COMMIT_FILE, time);
+        time
     }
 
     /// Removes a batch from both logs, as Spark's purge or a user's rewind does.

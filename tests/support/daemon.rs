@@ -1,6 +1,7 @@
 //! The program under test, as a child process that can reach no cloud account.
 
 use std::fs::File;
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
@@ -78,6 +79,13 @@ impl Daemon {
         let file = |name| File::create(output.path().join(name)).unwrap();
         command.stdin(Stdio::null()).stdout(file("stdout")).stderr(file("stderr"));
         Self { child: command.spawn().expect("the program starts"), output }
+    }
+
+    /// Both stdout and stderr go to `sink`, so there is no log to read.
+    pub fn spawn_into(command: &mut Command, sink: impl AsFd) -> Self {
+        let sink = || sink.as_fd().try_clone_to_owned().unwrap();
+        let child = command.stdin(Stdio::null()).stdout(sink()).stderr(sink()).spawn();
+        Self { child: child.expect("the program starts"), output: TempDir::new().unwrap() }
     }
 
     pub fn pid(&self) -> u32 {

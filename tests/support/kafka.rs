@@ -1,7 +1,7 @@
 //! A real cluster, seen through clients that share no code with the daemon's commit path.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures::executor::block_on;
 use rdkafka::admin::{
@@ -115,6 +115,21 @@ impl Kafka {
             }
             producer.flush(PATIENCE).unwrap();
         }
+    }
+
+    /// Gives each partition `count` records, dated one a second up to now. Returns the first's date.
+    pub fn produce_history(&self, topic: &str, partitions: i32, count: i64) -> SystemTime {
+        let producer: BaseProducer = self.client_config().create().unwrap();
+        let first = SystemTime::now() - Duration::from_secs(count as u64);
+        let millis = first.duration_since(UNIX_EPOCH).unwrap().as_millis() as i64;
+        for partition in 0..partitions {
+            for offset in 0..count {
+                let record = BaseRecord::<(), _>::to(topic).partition(partition).payload("record");
+                producer.send(record.timestamp(millis + offset * 1000)).map_err(|it| it.0).unwrap();
+            }
+            producer.flush(PATIENCE).unwrap();
+        }
+        first
     }
 
     pub fn group(&self, name: &str) -> Group {

@@ -4,6 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -26,6 +27,8 @@ pub enum Mode {
     /// Never answered, even after the mode changes, as when a firewall has forgotten the connection.
     Swallow,
     Reset,
+    /// Passed on after this long.
+    Slow(Duration),
 }
 
 pub struct Proxy {
@@ -37,6 +40,7 @@ pub struct Proxy {
 type Hook = Box<dyn FnMut(&[u8]) -> Option<Vec<u8>> + Send>;
 
 struct State {
+    server: Mutex<SocketAddr>,
     hook: Mutex<Hook>,
     replacement: OnceLock<[&'static str; 2]>,
     mode: watch::Sender<Mode>,
@@ -46,11 +50,11 @@ struct State {
 impl Proxy {
     /// `listen` may have port 0.
     pub fn start(listen: &str, server: &str) -> Self {
-        let runtime = Builder::new_multi_thread().worker_threads(1).enable_io().build().unwrap();
+        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(TcpListener::bind(listen)).unwrap();
         let address = listener.local_addr().unwrap();
-        let server: SocketAddr = server.parse().unwrap();
         let state = Arc::new(State {
+            server: Mutex::new(server.parse().unwrap()),
             hook: Mutex::new(Box::new(|_| None)),
             replacement: OnceLock::new(),
             mode: watch::Sender::new(Mode::Pass),
@@ -59,7 +63,7 @@ impl Proxy {
         let shared = state.clone();
         runtime.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(relay(client, server, shared.clone()));
+                tokio::spawn(relay(client, shared.clone()));
             }
         });
         Self { address, state, _runtime: runtime }
@@ -68,6 +72,11 @@ impl Proxy {
     pub fn set(&self, mode: Mode) {
         self.state.spoiled.store(0, Ordering::Relaxed);
         self.state.mode.send_replace(mode);
+    }
+
+    /// For new connections, as when a name is pointed at another server.
+    pub fn lead_to(&self, server: &str) {
+        *self.state.server.lock() = server.parse().unwrap();
     }
 
     /// Shows `hook` each chunk that a client sends, whatever the mode. If it returns bytes, they
@@ -87,7 +96,8 @@ impl Proxy {
     }
 }
 
-async fn relay(mut client: TcpStream, server: SocketAddr, state: Arc<State>) -> io::Result<()> {
+async fn relay(mut client: TcpStream, state: Arc<State>) -> io::Result<()> {
+    let server = *state.server.lock();
     let mut server = TcpStream::connect(server).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
@@ -127,6 +137,7 @@ async fn relay(mut client: TcpStream, server: SocketAddr, state: Arc<State>) -> 
             }
             Mode::Swallow => return ignore(client).await,
             Mode::Reset => return client.set_zero_linger(),
+            Mode::Slow(delay) => tokio::time::sleep(delay).await,
         }
         server.write_all(&request).await?;
         request.clear();
