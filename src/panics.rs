@@ -4,6 +4,7 @@
 use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::problem::{Problem, Reason};
 
@@ -35,6 +36,11 @@ pub fn contain<T>(
 /// For a spawned task that all queries depend on.
 pub fn end_process_on_panic<T>(work: impl Future<Output = T>) -> impl Future<Output = T> {
     AssertUnwindSafe(work).catch_unwind().map(|end| end.unwrap_or_else(|_| abort()))
+}
+
+/// Starts such a task. It runs for as long as the result is kept.
+pub fn spawn_vital(work: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(end_process_on_panic(work)))
 }
 
 fn abort() -> ! {

@@ -7,7 +7,6 @@ use std::process::ExitCode;
 use clap::Args;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
-use tokio_util::task::AbortOnDropHandle;
 use tracing::info;
 
 use super::flags::QueryFlags;
@@ -61,9 +60,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
     let server = Server::bind(&config).await?;
     let daemon = Daemon::new(config, mode, RealConnector::default())?;
     let reporter = Reporter::new(daemon.registry());
-    let _reporting = AbortOnDropHandle::new(tokio::spawn(panics::end_process_on_panic(
-        reporter.clone().run(server.is_some()),
-    )));
+    let _reporting = panics::spawn_vital(reporter.clone().run(server.is_some()));
     let _serving = server.map(|server| server.serve(daemon.registry(), reporter));
     info!(version = env!("CARGO_PKG_VERSION"), "started");
     systemd::ready(daemon.registry());

@@ -31,14 +31,8 @@ struct Bucket {
 impl Budget {
     pub fn new(per_second: u32, now: Instant) -> Self {
         let per_second = f64::from(per_second);
-        Self {
-            per_second,
-            bucket: Mutex::new(Bucket {
-                tokens: per_second * BURST_SECONDS,
-                filled_at: now,
-                warned_at: None,
-            }),
-        }
+        let bucket = Bucket { tokens: per_second * BURST_SECONDS, filled_at: now, warned_at: None };
+        Self { per_second, bucket: Mutex::new(bucket) }
     }
 
     /// Nothing queues. A caller that can come back later, with whatever is newest by then, is told

@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::budget::Budget;
 use crate::config::ClusterSettings;
 use crate::kafka::{Groups, Logs, Sampler, Topics};
-use crate::panics::end_process_on_panic;
+use crate::panics::spawn_vital;
 
 pub struct Destination {
     pub name: String,
@@ -38,7 +38,7 @@ impl Destination {
             logs: Logs::new(sampler.clone(), settings.searches_by_time),
             budget: Budget::new(settings.max_commits_per_second, Instant::now()),
             member_places: Arc::new(Semaphore::new(settings.max_members.into())),
-            _sampling: AbortOnDropHandle::new(tokio::spawn(end_process_on_panic(sampler.run()))),
+            _sampling: spawn_vital(sampler.run()),
         }
     }
 }

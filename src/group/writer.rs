@@ -260,10 +260,8 @@ impl Writer {
         let is_repeat = urge == Urge::Paced && self.group.holds(&position);
         // A repeat does not queue, or new batches would wait behind those of every stalled job.
         if is_repeat && self.sink.is_crowded() {
-            return Ok((
-                false,
-                Some(Instant::now() + REPEAT_PUT_OFF.mul_f64(0.5 + fastrand::f64())),
-            ));
+            let pause = REPEAT_PUT_OFF.mul_f64(0.5 + fastrand::f64());
+            return Ok((false, Some(Instant::now() + pause)));
         }
         let urgency = if is_repeat { Urgency::Repeat } else { Urgency::NewBatch };
         if let Err(until) = self.sink.destination.budget.spend(urgency, urge == Urge::Paced).await {
@@ -286,13 +284,11 @@ impl Writer {
         let answer = self.sink.commit(&commit.offsets, &mark).await;
         self.group.committed(&commit, answer)?;
         cadence.committed(clock::now().steady, &position, pace);
-        Ok((
-            true,
-            match self.decide(Urge::Paced, verdict, pace) {
-                Decision::Commit(_) => Some(Instant::now()),
-                Decision::Wait(wait) => Instant::now().checked_add(wait),
-            },
-        ))
+        let wait = match self.decide(Urge::Paced, verdict, pace) {
+            Decision::Commit(_) => Duration::ZERO,
+            Decision::Wait(wait) => wait,
+        };
+        Ok((true, Instant::now().checked_add(wait)))
     }
 
     fn decide(&mut self, urge: Urge, verdict: &Verdict, pace: Pace) -> Decision {

@@ -41,8 +41,6 @@ pub fn refused(mut rows: Vec<Row>, client: &Context) -> Refused {
         let Row { partition, error, .. } = rows.first()?;
         Some(errors::about_topic((*error)?, &partition.topic, partition.index, client))
     });
-    Refused {
-        problems: problems.collect(),
-        partitions: rows.into_iter().map(|row| row.partition).collect(),
-    }
+    let problems = problems.collect();
+    Refused { problems, partitions: rows.into_iter().map(|row| row.partition).collect() }
 }

@@ -20,7 +20,7 @@ use super::errors;
 use super::ffi::{Metadata, Reply, Request};
 use super::open_files::Reservation;
 use super::security::Context;
-use crate::panics::end_process_on_panic;
+use crate::panics::spawn_vital;
 use crate::problem::Problem;
 
 const REFRESH_EVERY: Duration = Duration::from_secs(60);
@@ -62,8 +62,7 @@ impl Connection {
             refresh: Notify::new(),
             crowd: Notify::new(),
         });
-        let upkeep = tokio::spawn(end_process_on_panic(connection.clone().follow_brokers()));
-        Ok((connection, AbortOnDropHandle::new(upkeep)))
+        Ok((connection.clone(), spawn_vital(connection.follow_brokers())))
     }
 
     /// Waits for the first attempt to reach a broker and log in.

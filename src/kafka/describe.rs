@@ -19,8 +19,8 @@ pub async fn describe(
 ) -> Result<ByTopic<Described>, Problem> {
     let topics =
         ask(connection, names, |names| Request::DescribeTopics(names), first_broker).await?;
-    let leaders = topics.values().flatten().flat_map(|topic| &topic.leaders);
-    leaders.filter_map(|(_, leader)| *leader).for_each(|leader| connection.hear_of(leader));
+    let leaders = topics.values().flatten().flat_map(|topic| topic.leaders.values());
+    leaders.flatten().for_each(|leader| connection.hear_of(*leader));
     Ok(topics)
 }
 

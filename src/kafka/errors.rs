@@ -110,9 +110,7 @@ pub fn no_offsets_topic(brokers: usize) -> Problem {
     Problem::new(
         Reason::NoCoordinator,
         "the cluster has not created its topic __consumer_offsets, so it can keep no group",
-        format!(
-            "Set the brokers' offsets.topic.replication.factor to their number, which is {brokers}, or add brokers"
-        ),
+        format!("Add brokers, or set their offsets.topic.replication.factor to {brokers}"),
     )
 }
 
@@ -135,13 +133,11 @@ pub fn taken_place(group: &str) -> Problem {
 
 /// `first_partition` is the lowest that has the error: 0 if it is about the whole topic.
 pub fn about_topic(code: Code, topic: &str, first_partition: i32, client: &Context) -> Problem {
-    if code == Known(TopicAuthorizationFailed) {
-        return client.access().denied("Read", "topic", topic);
+    match code {
+        Known(TopicAuthorizationFailed) => client.access().denied("Read", "topic", topic),
+        _ if is_missing_topic(code) => missing_partition(topic, first_partition),
+        _ => other(&format!("Kafka cannot serve topic {topic}"), code),
     }
-    if !is_missing_topic(code) {
-        return other(&format!("Kafka cannot serve topic {topic}"), code);
-    }
-    missing_partition(topic, first_partition)
 }
 
 pub fn missing_partition(topic: &str, first_partition: i32) -> Problem {

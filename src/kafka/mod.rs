@@ -23,7 +23,6 @@ mod replace;
 mod sample;
 mod sampler;
 pub mod security;
-mod topics;
 
 pub use api::{
     Answer, Asked, Committed, Group, GroupOffsets, Groups, Member, MemberState, Question, Refused,

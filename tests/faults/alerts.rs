@@ -196,7 +196,7 @@ fn a_cluster_that_cannot_create_its_offsets_topic_is_told_so() {
 
     let query = watched.query("dead-0");
     assert_eq!(query["lag_records"], i64::from(PARTITIONS) * (RECORDS - DEAD_AT));
-    let advice = "offsets.topic.replication.factor to their number, which is 1";
+    let advice = "offsets.topic.replication.factor to 1";
     assert!(query["problem"]["next"].as_str().unwrap().contains(advice), "{query}");
 }
 

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZeroU8;
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use clap::ValueEnum;
@@ -72,7 +73,7 @@ impl StartingOffsets {
     ) -> Result<(), Problem> {
         let cluster = Cluster::new(settings, env!("CARGO_PKG_NAME"), NonZeroU8::MIN)?;
         cluster.reach().await?;
-        let sampler = Sampler::new(cluster.topics());
+        let sampler = Sampler::new(Arc::new(cluster).topics());
         let _sampling = AbortOnDropHandle::new(tokio::spawn(sampler.clone().run()));
         let (mut logs, asked_at) = (Logs::new(sampler, true), Instant::now());
         logs.follow(&self.offsets).await;

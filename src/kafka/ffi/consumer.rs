@@ -66,16 +66,11 @@ pub fn group_names<C: ClientContext>(
     client: &Client<C>,
     timeout: Duration,
 ) -> Result<Vec<String>, Code> {
-    let mut found = ptr::null();
+    let (mut found, millis) = (ptr::null(), timeout.as_millis() as i32);
     // SAFETY: the list is checked for null, and destroyed after its last use. No reference is made
     // to a group, which holds an error code.
     unsafe {
-        let error = raw::list_groups(
-            client.native_ptr(),
-            ptr::null(),
-            &mut found,
-            timeout.as_millis() as i32,
-        );
+        let error = raw::list_groups(client.native_ptr(), ptr::null(), &mut found, millis);
         let mut names = Vec::new();
         if !found.is_null() {
             let groups = (0..(*found).group_cnt as usize).map(|n| (*found).groups.add(n));

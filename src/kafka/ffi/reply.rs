@@ -43,7 +43,7 @@ pub struct Described {
     /// A topic's id, or zero.
     pub id: u128,
     /// Each partition, with its leader.
-    pub leaders: Vec<(i32, Option<i32>)>,
+    pub leaders: BTreeMap<i32, Option<i32>>,
     /// `None` if the broker does not say.
     pub allowed: Option<Allowed>,
     pub configs: BTreeMap<String, String>,
