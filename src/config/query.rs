@@ -44,12 +44,6 @@ pub struct Override {
     layer: Layer,
 }
 
-impl Override {
-    pub fn keys_as_text(&self) -> String {
-        keys_as_text(&[&self.layer])
-    }
-}
-
 impl SharedLayers {
     pub fn new(flags: &Flags, file: &File) -> Result<Arc<Self>, Problem> {
         if file.defaults.contains_key("checkpoint") {
@@ -123,6 +117,30 @@ impl Query {
         keys_as_text(&[&self.own])
     }
 
+    /// Whatever decides which checkpoints it finds, and which groups they get.
+    pub fn naming_as_text(&self) -> String {
+        let naming = |layer: &Layer| {
+            let values = ["group", "cluster", "exclude", "max_depth", "newest_wins"]
+                .map(|key| layer.keys.get(key));
+            values
+                .map(|value| value.map(ToString::to_string).unwrap_or_default())
+                .join(" ")
+                .trim_end()
+                .to_owned()
+        };
+        let overrides = self
+            .overrides()
+            .iter()
+            .map(|it| (&it.checkpoint, naming(&it.layer)))
+            .filter(|it| !it.1.is_empty());
+        let own = [&self.shared.flags, &self.own, &self.shared.defaults]
+            .map(|layer| (&*self.checkpoint, naming(layer)));
+        own.into_iter()
+            .chain(overrides)
+            .map(|(place, keys)| format!("{} {place} {keys}\n", self.name))
+            .collect()
+    }
+
     /// Without the topics.
     pub fn names_for(&self, found: &Match, rules: &Rules) -> Names {
         if self.checkpoint.is_glob() {
@@ -133,7 +151,7 @@ impl Query {
 
     /// What this query's placeholders stood for, if it may have named the group.
     pub fn stem_of<'a>(&self, group: &'a str) -> Option<&'a str> {
-        let overridden = self.overrides().iter().filter(|it| it.layer.has("group"));
+        let overridden = self.overrides().iter().filter(|it| it.layer.keys.contains_key("group"));
         let mut templates = overridden.map(|it| &it.layer.rules.group).chain([&self.rules.group]);
         templates.find_map(|template| template.stem_of(group))
     }

@@ -23,7 +23,7 @@ pub struct Replicas {
     pub group: String,
     /// Where the peers reach this replica, if not at its own address.
     pub advertise: Option<SocketAddr>,
-    /// The same for replicas that have the same queries.
+    /// The same for replicas that find the same checkpoints, and give them the same groups.
     pub fingerprint: String,
 }
 
@@ -46,20 +46,17 @@ pub fn resolve(
         .as_deref()
         .map_or_else(|| file.default_cluster(), |name| file.cluster_named(Some(name)));
     let cluster = cluster.map_err(|problem| file.locate(problem, "replicas.cluster"))?;
+    let naming = BTreeSet::from_iter(queries.iter().map(|query| query.naming_as_text()));
     Ok(Replicas {
         client: file.client_settings(&cluster)?,
         cluster,
         topic: table.topic.clone(),
         group: group.into(),
         advertise: table.advertise,
-        fingerprint: format!("{}-{}", env!("CARGO_PKG_NAME"), QueryTag::hash_of(&as_text(queries))),
+        fingerprint: format!(
+            "{}-{}",
+            env!("CARGO_PKG_NAME"),
+            QueryTag::hash_of(&String::from_iter(naming))
+        ),
     })
-}
-
-fn as_text(queries: &[Arc<Query>]) -> String {
-    let overrides = queries.iter().take(1).flat_map(|query| query.overrides());
-    let overrides = overrides.map(|it| format!("{} {}\n", it.checkpoint, it.keys_as_text()));
-    let queries =
-        queries.iter().map(|it| format!("{} {} {}\n", it.name, it.checkpoint, it.rules.as_text));
-    BTreeSet::from_iter(queries.chain(overrides)).into_iter().collect()
 }

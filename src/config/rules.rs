@@ -111,7 +111,7 @@ impl Rules {
 #[derive(Clone, Debug, Default)]
 pub struct Layer {
     /// As they were written, without `checkpoint`.
-    keys: Map<String, Value>,
+    pub keys: Map<String, Value>,
     /// What those keys alone come to.
     pub rules: std::sync::Arc<Rules>,
 }
@@ -147,10 +147,6 @@ impl Layer {
         }
         keys.remove("checkpoint");
         Ok(Self { keys, rules: rules.into() })
-    }
-
-    pub fn has(&self, key: &str) -> bool {
-        self.keys.contains_key(key)
     }
 
     pub fn wildcards_needed(&self) -> usize {
