@@ -1,7 +1,10 @@
 # shellcheck shell=bash
 # Several daemons that share queries through a real broker's group coordinator.
 
-suite_fetch() { kafka_fetch; }
+suite_fetch() {
+  kafka_fetch
+  prometheus_fetch
+}
 
 # The second listener advertises a port where a test puts a proxy, to cut a replica off.
 # Creation is on, so that a coordination topic made by accident would show.
@@ -13,7 +16,10 @@ suite_start() {
     "controller.quorum.voters=1@$controller" auto.create.topics.enable=true \
     "listeners=PLAINTEXT://$plain,PROXIED://$behind,CONTROLLER://$controller" \
     "advertised.listeners=PLAINTEXT://$plain,PROXIED://$proxy"
+  prometheus_start
   kafka_wait kafka
+  # Most of the time is spent waiting for alerts.
+  stack_export RUST_TEST_THREADS 8
   stack_export KAFKA_BOOTSTRAP "$plain"
   stack_export KAFKA_BEHIND_PROXY "$behind"
   stack_export KAFKA_PROXY "$proxy"

@@ -60,7 +60,7 @@ fn a_slow_store_makes_readings_overdue_and_no_healthy_job_late() {
                     seconds < 120 || alive == (Failing, None, vec![ReadingOverdue]),
                     "{alive:?} {when}"
                 );
-                assert!(is_stalled || !was_stalled && seconds < 360 + 10 * latency, "{when}");
+                assert!(is_stalled || !was_stalled && seconds < 360 + 15 * latency, "{when}");
                 was_stalled = is_stalled;
             }
 

@@ -1,7 +1,14 @@
 //! Several daemons that share queries through Kafka's group coordinator. Gaps are printed, not
 //! asserted.
 
+mod alerts;
 mod fleet;
+#[allow(dead_code)]
+#[path = "../status/prometheus.rs"]
+mod prometheus;
+#[allow(dead_code)]
+#[path = "../faults/scene.rs"]
+mod scene;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -13,6 +20,9 @@ use rdkafka::{Offset, TopicPartitionList};
 use fleet::{Fleet, QUERIES};
 use support::report;
 use support::wait::eventually;
+
+/// The broker advertises one port for a proxy.
+static PROXY: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
 
 #[test]
 fn three_replicas_share_the_queries_and_carry_on_through_a_kill_a_newcomer_and_a_stop() {
@@ -51,7 +61,7 @@ fn a_spare_takes_over_from_a_frozen_replica_whose_late_commit_is_repaired() {
     fleet.replicas[0].signal("STOP");
     assert_eq!(fleet.settle(1), [0, QUERIES]);
     fleet.replicas[0].signal("CONT");
-    fleet.replicas[0].wait_for_nth_log(QUERIES, &["no longer synced"]);
+    fleet.replicas[0].wait_for_nth_log(2, &["share changed"]);
     fleet.settle(1);
     fleet.assert_groups_hold_the_newest_batch();
 
@@ -71,11 +81,12 @@ fn a_spare_takes_over_from_a_frozen_replica_whose_late_commit_is_repaired() {
 
 #[test]
 fn a_replica_that_cannot_reach_the_coordinator_stops_committing() {
+    let _alone = PROXY.lock();
     let mut fleet = Fleet::new(2);
     let proxy = fleet.add_replica_with_coordinator_behind_proxy();
     assert_eq!(fleet.settle(1), [QUERIES]);
     drop(proxy);
-    fleet.replicas[0].wait_for_nth_log(QUERIES, &["no longer synced"]);
+    fleet.replicas[0].wait_for_log(&["judges every job, but commits nothing"]);
     assert_eq!(fleet.run_batches(3), [0]);
 }
 
