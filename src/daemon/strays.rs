@@ -201,6 +201,9 @@ impl Searcher {
                 ..Trace::default()
             };
         }
-        Some(Stray { found: found.behind(key), is_left_alone: mark.is_left_alone(now) })
+        Some(Stray {
+            found: found.behind(key),
+            is_left_alone: now - stored.at > mark.longest_silence().as_secs_f64(),
+        })
     }
 }

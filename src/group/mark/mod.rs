@@ -3,7 +3,6 @@
 //! `spark-offset-sync/2 q=5f3a9c1e b=42 STORED`. Later versions must keep the first three words.
 
 use std::fmt;
-use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -17,7 +16,6 @@ use crate::offsets::Offsets;
 const PREFIX: &str = "spark-offset-sync/";
 /// Burrow 1.9.5 loses a group whose metadata is longer than 126 bytes.
 const LONGEST: usize = 125;
-const LEAST_SILENCE: Duration = Duration::from_mins(5);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mark {
@@ -43,12 +41,6 @@ impl Mark {
     /// When the commit was made, by its writer's clock.
     pub fn written_at(&self) -> Option<f64> {
         Some(self.stored.as_ref()?.at)
-    }
-
-    /// Whether Burrow would read STOP by `now`, which no running daemon lets happen.
-    pub fn is_left_alone(&self, now: f64) -> bool {
-        let patience = |stored: &Stored| stored.window.span().max(LEAST_SILENCE).as_secs_f64();
-        self.stored.as_ref().is_some_and(|stored| now - stored.at > patience(stored))
     }
 
     /// Partitions that the job dropped, or that the broker refuses, keep an older mark.
