@@ -27,8 +27,12 @@ pub use selection::{Selection, TopicPatterns};
 pub use source_offset::SourceOffset;
 pub use timing::Timing;
 
+use crate::clock::between;
 use crate::offsets::Offsets;
 use crate::problem::Problem;
+
+/// Between a store and this machine, if nothing is wrong with either clock.
+const MOST_CLOCK_SKEW: Duration = Duration::from_secs(5);
 
 /// What a checkpoint says at one moment.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -107,12 +111,15 @@ impl Checkpoint {
     /// When the newest finished batch finished. A file's time changes with every copy, so it counts
     /// only between the batch's own timestamp and the next batch's, or the present.
     pub fn finished_at(&self, now: SystemTime) -> Option<SystemTime> {
-        // Cut off at the present, a date far ahead would make a dead job seem to have just finished.
-        const MOST_CLOCK_SKEW: Duration = Duration::from_mins(15);
-        let Batch { planned_at, finished_at, .. } = *self.finished.as_ref()?;
-        let file_time = Some(finished_at?).filter(|time| *time <= now + MOST_CLOCK_SKEW);
+        let Batch { planned_at, written_at, finished_at, .. } = *self.finished.as_ref()?;
+        // Cut off at the present, a date that is ahead would make a dead job seem to have just
+        // finished. The two files' dates still tell how long the batch took.
+        let took = between(written_at, finished_at?);
+        let by_length = if written_at > now { planned_at + took } else { planned_at };
+        let file_time =
+            finished_at.filter(|time| *time <= now + MOST_CLOCK_SKEW).unwrap_or(by_length);
         let next = self.planned.as_ref().map_or(now, |next| next.planned_at);
-        Some(file_time.unwrap_or(planned_at).min(next).max(planned_at).min(now))
+        Some(file_time.min(next).max(planned_at).min(now))
     }
 }
 

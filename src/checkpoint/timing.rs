@@ -29,7 +29,7 @@ impl Timing {
     pub fn is_real_time(&self, before: &Self) -> bool {
         let batches = self.id.saturating_sub(before.id).max(1) as f64;
         let spacing = between(before.planned_at, self.planned_at).as_secs_f64() / batches;
-        let is_at_end = |it: &Self| (0.8 * spacing..1.2 * spacing).contains(&it.lead());
+        let is_at_end = |it: &Self| (it.lead() - spacing).abs() <= (0.2 * spacing).min(3.0);
         let is_quick = self.between_files().is_some_and(|time| time < 0.2 * spacing);
         spacing >= 2.0 && is_at_end(self) && is_at_end(before) && is_quick
     }

@@ -20,6 +20,8 @@ const MIN_SILENCE: Duration = Duration::from_secs(1);
 const MAX_SILENCE: [Duration; 2] = [Duration::from_hours(24), Duration::from_hours(5 * 24)];
 /// A caught-up job's repeats start at the first, and double up to the second.
 const IDLE_SILENCE: [Duration; 2] = [Duration::from_secs(60), Duration::from_mins(10)];
+/// A repeat comes a quarter of the span before STOP would, but no sooner than this.
+const TIME_TO_RESTART: Duration = Duration::from_mins(5);
 const STALLED_SILENCE: Duration = Duration::from_secs(30);
 /// A stall begins with enough quick repeats to fill a window of up to 20.
 const QUICK_REPEATS: u8 = 20;
@@ -168,7 +170,7 @@ impl Cadence {
         let after = |longest: Duration| longest.clamp(MIN_SILENCE, most).saturating_sub(silence);
         // The shortest window that this allows takes over 700 steps to fill with repeats.
         let step = (allowed / 600).clamp(MIN_SILENCE, most);
-        let before_stop = after(window.span() / 4 * 3);
+        let before_stop = after(window.span() - (window.span() / 4).min(TIME_TO_RESTART));
 
         if let Some(seed) = &self.seed {
             return before_stop.min(seed.time_left(allowed));

@@ -296,7 +296,7 @@ proptest! {
         task.run(10 * MINUTE);
         for commits in task.commits[20..].windows(11) {
             let (span, silence) = (between(commits[0].0, commits[9].0), between(commits[9].0, commits[10].0));
-            prop_assert!(silence <= span / 4 * 3, "{silence:?} after a span of {span:?}");
+            prop_assert!(silence <= span - (span / 4).min(5 * MINUTE), "{silence:?} after a span of {span:?}");
         }
     }
 

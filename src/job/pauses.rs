@@ -162,12 +162,11 @@ impl Pauses {
         };
         self.allow_for_sleep(rhythm, due.run_at.unwrap_or(since), &mut due);
         // Once traffic has faded under `minOffsetsPerTrigger`, every batch follows such a wait.
-        let last = self.known.last().map(Pause::length);
-        if last.is_some_and(|length| length <= MIN_OFFSETS_PATIENCE) && self.run < SHORTEST {
-            due.firm_at = due.firm_at.max(since + MIN_OFFSETS_PATIENCE);
-            if rhythm == Rhythm::AlwaysOn {
-                due.stalls_at = due.stalls_at.max(since + MIN_OFFSETS_PATIENCE);
-            }
+        let is_off_beat =
+            |pause: &Pause| !matches!(rhythm, Rhythm::Beat { last, .. } if last == pause.ended);
+        let may_wait = |pause: &Pause| pause.length() <= MIN_OFFSETS_PATIENCE && is_off_beat(pause);
+        if self.known.last().is_some_and(may_wait) && self.run < SHORTEST {
+            due.stalls_at = due.stalls_at.max(since + MIN_OFFSETS_PATIENCE);
         }
         // The job may be in its first pause, or its pauses may all lie before the kept batches.
         let unseen = if self.run < HOUR { WEEKEND } else { unexplained.min(WEEKEND) };

@@ -131,7 +131,7 @@ impl Waits {
 
     /// Whether this batch has finished without reading a partition on which records waited.
     pub fn is_passed_over_by(&self, batch: Option<u64>) -> bool {
-        self.open.values().any(|wait| wait.last_batch < batch && !wait.is_excused)
+        self.open.values().any(|wait| wait.last_batch < batch)
     }
 
     /// Each partition on which an open transaction holds the job back, with the job's offset.

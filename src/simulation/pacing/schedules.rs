@@ -74,7 +74,12 @@ impl Kind {
                 continue;
             }
             outcome.missed.push(world.stalls_after(Death::Before(at)) - batch.planned);
-            outcome.hung.push(world.stalls_after(Death::InBatch(at)) - batch.planned - 2 * slow);
+            // The first batch after a night is far larger than the others, and gets hours.
+            let at = at + usize::from(self.is_always_on());
+            reached = job.batches[at].planned - 1;
+            let [score, _] = world.run_until(reached);
+            (error, watched) = (error + score.error, watched + score.watched);
+            outcome.hung.push(world.stalls_after(Death::InBatch(at)) - reached - 2 * slow);
         }
         let [rest, _] = world.run_until(end);
         (error, watched) = (error + rest.error, watched + rest.watched);
@@ -116,9 +121,12 @@ impl Kind {
             "{name}: {outcomes:?}"
         );
         assert!(outcomes.iter().all(|it| it.most_lookups <= 60), "{name}: {outcomes:?}");
+        // When the clocks change, a night begins an hour before Burrow's window has been widened for it.
+        let most_error =
+            if matches!(self.runs, Runs::While(_) | Runs::StoppedAfter(_)) { 0.025 } else { 0.001 };
         let is_quiet = allowed_later > 0
             || name.contains("outages")
-            || outcomes.iter().all(|it| it.burrow < 0.001);
+            || outcomes.iter().all(|it| it.burrow < most_error);
         assert!(is_quiet, "{name}: {outcomes:?}");
     }
 }
