@@ -17,7 +17,7 @@ create_offsets_topic() {
 }
 
 # A cluster of two brokers, pair and pair-2, whose groups are all on the first. A test may stop the second.
-# The user `documented` logs in at PAIR_LOGIN_BOOTSTRAP, and has the ACLs of docs/security.md and no others.
+# The user `documented` logs in at PAIR_LOGIN_BOOTSTRAP, and has the ACLs of docs/kafka.md and no others.
 start_pair() {
   local login second voters protocols=LOGIN:SASL_PLAINTEXT
   local module=org.apache.kafka.common.security.plain.PlainLoginModule

@@ -21,7 +21,7 @@ suite_start() {
   # For the test that restarts its broker.
   start_broker spare
 
-  # The user `documented` logs in at LOGIN_BOOTSTRAP, and has the ACLs of docs/security.md and no others.
+  # The user `documented` logs in at LOGIN_BOOTSTRAP, and has the ACLs of docs/kafka.md and no others.
   local login module=org.apache.kafka.common.security.plain.PlainLoginModule
   login=127.0.0.1:$(free_port)
   stack_export LOGIN_BOOTSTRAP "$login"

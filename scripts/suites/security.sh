@@ -10,7 +10,7 @@ suite_start() {
   side_by_side allow_what_the_docs_list allow_the_exceptions
 }
 
-# These users have the ACLs of docs/security.md and no others.
+# These users have the ACLs of docs/kafka.md and no others.
 allow_what_the_docs_list() {
   local user principals=()
   for user in ANONYMOUS CN=client,O=tests plain audited awkward scram rotated oauth iam kerberos restricted; do

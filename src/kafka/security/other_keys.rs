@@ -144,7 +144,7 @@ pub fn take(keys: &mut Keys) -> Result<BTreeMap<String, Secret>, Problem> {
         } else if starts_with_any(&setting.key, SECURITY) {
             return Err(setting.problem(
                 "is a security setting that cannot be honoured",
-                "Remove it if the connection is safe without it; docs/security.md lists what is read",
+                "Remove it if the connection is safe without it; docs/kafka.md lists what is read",
             ));
         } else if starts_with_any(&setting.key, CONNECTION) {
             native.extend(native_value(&setting, keys)?.map(|value| (setting.key, value)));
