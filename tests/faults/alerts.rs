@@ -151,6 +151,7 @@ fn three_hundred_dead_jobs_all_page_though_a_commit_takes_100_ms() {
     }
     watched.expect_lasting_pages(300, stalled_at);
     watched.expect_none(PROBLEM, "reason!=''", stalled_at);
+    assert_eq!(watched.site.daemon.lines_with(&["the job is stalled"]).len(), 300);
     watched.expect_figures(&scene, "dead-299", "stalled", DEAD_AT);
 
     let [commits, lookups] = [OFFSET_COMMIT, LIST_OFFSETS]
@@ -217,7 +218,9 @@ fn a_store_that_takes_five_seconds_for_a_thousand_jobs_makes_their_readings_over
     watched.expect_lasting_pages(1, stalled_at);
 
     store.set(Mode::Pass);
-    watched.wait_for(PROBLEM, "reason!=''", 0);
+    eventually("every reading", || {
+        watched.site.queries().iter().all(|query| query["problem"].is_null()).then_some(())
+    });
 }
 
 #[test]

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use futures::{StreamExt, stream};
 use object_store::ObjectStoreExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::prometheus::{ask_prometheus, scrape_as};
+use crate::prometheus::ask_prometheus;
 use crate::support::checkpoint::{Checkpoint, snapshot};
 use crate::support::daemon::{self, Daemon};
 use crate::support::kafka::Kafka;
@@ -114,7 +114,13 @@ impl Scene {
     }
 
     pub fn scrape(&self, site: Site) -> Watched {
-        let _target = scrape_as(&site, &self.name);
+        // The stack's own second is too short for a debug build with a thousand queries.
+        let labels =
+            json!({ "job": self.name, "__scrape_interval__": "10s", "__scrape_timeout__": "10s" });
+        let _target =
+            NamedTempFile::with_suffix_in(".json", stack::var("PROMETHEUS_TARGETS")).unwrap();
+        let targets = json!([{ "targets": [site.address], "labels": labels }]);
+        std::fs::write(&_target, targets.to_string()).unwrap();
         Watched { site, job: self.name.clone(), started: Instant::now(), _target }
     }
 }
@@ -147,8 +153,9 @@ impl Watched {
         self.expect_none("spark_offset_sync_query_state", other_state, stalled_at);
         // Its value is the time at which the alert began.
         let began = self.series("ALERTS_FOR_STATE", "alertname='SparkJobStalled'");
-        let restarts = ask_prometheus(&format!("changes({began}[1h]) > 0"));
-        assert!(restarts.is_empty(), "{restarts:?}");
+        let firing = format!("{began} and ignoring (alertstate) {}", self.series("ALERTS", page));
+        let ended = ask_prometheus(&format!("changes(({firing})[30m:5s]) > 0"));
+        assert!(ended.is_empty(), "{} pages ended, such as {}", ended.len(), ended[0]);
         self.expect_none("ALERTS", "alertname=~'SparkJob.*', query!~'dead-.*'", self.started);
     }
 
