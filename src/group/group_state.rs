@@ -17,7 +17,7 @@ use crate::job::Position;
 use crate::kafka::{GroupOffsets, Refused};
 use crate::logged_problem::LoggedProblem;
 use crate::offsets::{Offsets, Partition};
-use crate::problem::{Problem, Reason};
+use crate::problem::Problem;
 
 /// A clash of names shows soon after a start, so audits begin close together.
 const FIRST_AUDIT_GAP: Duration = Duration::from_secs(10);
@@ -28,7 +28,7 @@ const AUDIT_GAP_PER_GROUP: Duration = Duration::from_millis(12);
 #[derive(Default)]
 pub struct GroupState {
     pub guard: Guard,
-    /// `None` until the group has passed an audit, and again after a conflict.
+    /// `None` until the group has passed an audit, and again after a commit has failed.
     pub next_audit: Option<Instant>,
     audit_gap: Duration,
     /// What the group holds, as far as we know.
@@ -106,12 +106,8 @@ impl GroupState {
     ) -> Result<(), Problem> {
         let Position { offsets, query, batch } = commit;
         self.guard.answered();
-        let refused = answer.inspect_err(|problem| {
-            if problem.reason == Reason::GroupConflict {
-                // The members may leave offsets behind.
-                self.next_audit = None;
-            }
-        })?;
+        // Whoever was in the way may leave offsets behind.
+        let refused = answer.inspect_err(|_| self.next_audit = None)?;
         match worst(refused.problems) {
             Some(problem) if refused.partitions.len() == offsets.len() => return Err(problem),
             problem => self.skipped.warn(problem),

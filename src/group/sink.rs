@@ -75,7 +75,10 @@ impl Sink {
             answer => return answer,
         };
         if !self.get_inside(&topics_of(offsets.keys())).await? {
-            return Err(refusal);
+            // The member in the way may have been an earlier one of ours, which has since timed out.
+            let is_empty =
+                refusal == live_members(&self.name) && self.group.members().await?.strangers == 0;
+            return Err(if is_empty { taken_place(&self.name) } else { refusal });
         }
         let answer = self.commit_as_member(offsets, mark).await;
         answer.unwrap_or_else(|| Err(taken_place(&self.name)))

@@ -126,7 +126,7 @@ pub fn live_members(group: &str) -> Problem {
 pub fn taken_place(group: &str) -> Problem {
     Problem::new(
         Reason::KafkaUnavailable,
-        format!("our member of group {group} lost its place as soon as it had joined"),
+        format!("a member of group {group} has just lost its place"),
         "If this lasts, look for a second daemon or a consumer that uses the group",
     )
 }

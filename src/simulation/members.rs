@@ -48,6 +48,24 @@ async fn expect_a_batch_to_arrive(world: &World, job: &mut Job, topics: &[&str])
 }
 
 #[test]
+fn an_earlier_member_that_times_out_just_after_a_refusal_is_no_conflict() {
+    for millis_left in (0..400).step_by(5) {
+        story(async |mut world, mut job| {
+            let killed = world.start(ON);
+            pass(20).await;
+            drop(killed);
+            world.run_batch(&mut job, &["t"]);
+            tokio::time::sleep(std::time::Duration::from_millis(30_000 - millis_left)).await;
+            let daemon = world.start(ON);
+            pass(20).await;
+            let failures = daemon.query("job").facts.published.failures;
+            assert!(!failures.contains_key(&Reason::GroupConflict), "{millis_left} ms");
+            assert_eq!(world.kafka.held(GROUP), world.kafka.ends(&["t"]));
+        });
+    }
+}
+
+#[test]
 fn a_member_changes_no_commit_and_stays_while_the_job_is_stalled() {
     let [without, with] = [(OFF, "", 0), (ON, "t-0, t-1", 1)].map(|(text, partitions, count)| {
         let mut commits = Vec::new();

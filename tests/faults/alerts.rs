@@ -207,7 +207,7 @@ fn a_store_that_takes_five_seconds_for_a_thousand_jobs_makes_their_readings_over
     scene.dead_jobs(1);
     (1..1000).for_each(|job| drop(scene.job(&format!("idle-{job}"), &scene.at(RECORDS))));
     let mut watched = scene.watch(scene.command_on_s3(&store));
-    watched.site.daemon.wait_for_nth_log(1000, &["syncing"]);
+    watched.wait_for("spark_offset_sync_committed_batch_id", "query!=''", 1000);
     let stalled_at = watched.wait_for_stalls(1);
 
     store.set(Mode::Slow(Duration::from_secs(5)));
