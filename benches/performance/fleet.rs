@@ -142,11 +142,15 @@ impl Observed {
         Self { daemon: Daemon::spawn(command), started, acknowledged: HashMap::new(), log_read: 0 }
     }
 
+    /// Where it listens. It ends in a slash.
+    pub fn url(&mut self) -> String {
+        let line: Value = serde_json::from_str(&self.daemon.wait_for_log(&["listening"])).unwrap();
+        line["url"].as_str().unwrap().into()
+    }
+
     /// Scrapes the metrics every 15 s, as Prometheus does, until the result is dropped.
     pub fn scrape(&mut self) -> mpsc::Sender<()> {
-        let line: Value = serde_json::from_str(&self.daemon.wait_for_log(&["listening"])).unwrap();
-        let (url, (alive, dropped)) =
-            (format!("{}metrics", line["url"].as_str().unwrap()), mpsc::channel());
+        let (url, (alive, dropped)) = (format!("{}metrics", self.url()), mpsc::channel());
         std::thread::spawn(move || {
             while dropped.recv_timeout(Duration::from_secs(15))
                 == Err(mpsc::RecvTimeoutError::Timeout)

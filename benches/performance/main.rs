@@ -8,6 +8,7 @@ mod footprint;
 mod large;
 mod latency;
 mod measure;
+mod outage;
 mod s3;
 mod spark;
 #[path = "../../tests/support/mod.rs"]
@@ -53,6 +54,7 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "fleet", run: footprint::many_queries, is_quiet: false },
     Benchmark { name: "busy", run: busy::every_ten_seconds, is_quiet: false },
     Benchmark { name: "slow-broker", run: busy::slow_broker, is_quiet: false },
+    Benchmark { name: "outage", run: outage::run, is_quiet: false },
     Benchmark { name: "s3", run: s3::run, is_quiet: true },
     Benchmark { name: "no-match", run: s3::glob_without_match, is_quiet: false },
     Benchmark { name: "globs", run: large::many_globs, is_quiet: false },
