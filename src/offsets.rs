@@ -1,11 +1,14 @@
 //! Kafka offsets, as both a checkpoint and a consumer group hold them.
 
 use std::collections::{BTreeMap, btree_map};
-use std::fmt;
-use std::ops::{Deref, DerefMut};
+use std::ops::DerefMut;
 use std::sync::{Arc, LazyLock};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+use derive_more::{Deref, Display};
+
+/// It is shown as Kafka spells it, `orders-0`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
+#[display("{topic}-{index}")]
 pub struct Partition {
     pub topic: Arc<str>,
     pub index: i32,
@@ -17,16 +20,10 @@ impl Partition {
     }
 }
 
-/// Kafka's own spelling, `orders-0`.
-impl fmt::Display for Partition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.topic, self.index)
-    }
-}
-
 /// For each partition, the next offset to read. Copies share their memory until one is changed,
 /// since a checkpoint, its position and its group mostly hold the same.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deref)]
+#[deref(forward)]
 pub struct Offsets(Arc<Map>);
 
 type Map = BTreeMap<Partition, i64>;
@@ -36,14 +33,6 @@ impl Default for Offsets {
     fn default() -> Self {
         static EMPTY: LazyLock<Arc<Map>> = LazyLock::new(Arc::default);
         Self(EMPTY.clone())
-    }
-}
-
-impl Deref for Offsets {
-    type Target = Map;
-
-    fn deref(&self) -> &Map {
-        &self.0
     }
 }
 

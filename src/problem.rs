@@ -2,10 +2,14 @@
 
 use std::fmt;
 
+use derive_more::{Display, Error};
+use strum::IntoStaticStr;
+
 use crate::text::printable;
 
 /// Why something failed. A closed set, since it is also a metric label.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Reason {
     /// A flag, a configuration key or a file that one of them names is wrong.
     Configuration,
@@ -92,45 +96,13 @@ impl Reason {
     }
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Configuration => "configuration",
-            Self::StoreUnavailable => "store_unavailable",
-            Self::StoreDenied => "store_denied",
-            Self::CheckpointMissing => "checkpoint_missing",
-            Self::CheckpointInvalid => "checkpoint_invalid",
-            Self::KafkaUnavailable => "kafka_unavailable",
-            Self::KafkaLogin => "kafka_login",
-            Self::KafkaDenied => "kafka_denied",
-            Self::NoCoordinator => "no_coordinator",
-            Self::ClusterChanged => "cluster_changed",
-            Self::TopicMissing => "topic_missing",
-            Self::PastLogEnd => "past_log_end",
-            Self::JobFailed => "job_failed",
-            Self::GroupConflict => "group_conflict",
-            Self::RecordsLost => "records_lost",
-            Self::LossNear => "loss_near",
-            Self::PartitionsAdded => "partitions_added",
-            Self::OpenTransaction => "open_transaction",
-            Self::MaxLagExceeded => "max_lag_exceeded",
-            Self::RetiredWithLag => "retired_with_lag",
-            Self::SecondDaemon => "second_daemon",
-            Self::NoMember => "no_member",
-            Self::Challenger => "challenger",
-            Self::ClusterUnknown => "cluster_unknown",
-            Self::RecordsSkipped => "records_skipped",
-            Self::PartitionsUnknown => "partitions_unknown",
-            Self::ReadingOverdue => "reading_overdue",
-            Self::CheckpointDamaged => "checkpoint_damaged",
-            Self::MetadataMissing => "metadata_missing",
-            Self::WatermarkAhead => "watermark_ahead",
-            Self::LeftoverGroup => "leftover_group",
-            Self::Internal => "internal",
-        }
+        self.into()
     }
 }
 
 /// Both texts are one line without control characters, and must hold no secret.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Display, Error)]
+#[display("{what}. {next}")]
 pub struct Problem {
     pub reason: Reason,
     /// What failed, where and why; lower case, with no full stop.
@@ -153,14 +125,6 @@ impl Problem {
         Self { what: format!("{}: {}", printable(&place.to_string()), self.what), ..self }
     }
 }
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}. {}", self.what, self.next)
-    }
-}
-
-impl std::error::Error for Problem {}
 
 #[cfg(test)]
 mod tests {

@@ -117,18 +117,17 @@ impl Checkpoint {
 }
 
 /// Why a file cannot be read as Spark wrote it.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Damage {
-    #[error("the file is empty")]
+    #[display("the file is empty")]
     Empty,
-    #[error("the file is not UTF-8 text")]
+    #[display("the file is not UTF-8 text")]
     NotText,
-    #[error("the file is cut short: {0}")]
+    #[display("the file is cut short: {_0}")]
     Cut(String),
-    #[error("the first line is not a version such as v1")]
+    #[display("the first line is not a version such as v1")]
     NoVersion,
-    #[error("format version {0} is unknown")]
+    #[display("format version {_0} is unknown")]
     UnknownVersion(String),
-    #[error("{0}")]
     Invalid(String),
 }

@@ -1,9 +1,10 @@
 //! A short stand-in for a query's id. The mark stores it, so its rules never change.
 
-use std::fmt;
-
 /// Tells one query from another: the first eight digits of the id that Spark gave it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display,
+)]
+#[display("{_0:08x}")]
 pub struct QueryTag(pub u32);
 
 impl QueryTag {
@@ -25,12 +26,6 @@ impl QueryTag {
             .ok()
             .filter(|_| digits.len() == 8 && !digits.starts_with('+'))
             .map(Self)
-    }
-}
-
-impl fmt::Display for QueryTag {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:08x}", self.0)
     }
 }
 

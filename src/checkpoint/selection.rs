@@ -46,9 +46,10 @@ impl Selection {
 }
 
 /// Topic names, which may hold wildcards.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, derive_more::PartialEq)]
 pub struct TopicPatterns {
     patterns: Vec<String>,
+    #[partial_eq(skip)]
     set: Option<Arc<GlobSet>>,
 }
 
@@ -61,12 +62,6 @@ impl TryFrom<Vec<String>> for TopicPatterns {
             Problem::configuration(error.to_string(), "Give topic names, with * for any text")
         })?;
         Ok(Self { patterns, set: Some(Arc::new(set)).filter(|set| !set.is_empty()) })
-    }
-}
-
-impl PartialEq for TopicPatterns {
-    fn eq(&self, other: &Self) -> bool {
-        self.patterns == other.patterns
     }
 }
 

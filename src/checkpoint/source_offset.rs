@@ -15,7 +15,8 @@ use crate::offsets::{Offsets, Partition, is_topic_name};
 const MOST_SOURCES: usize = 1_000;
 const MOST_PARTITIONS: usize = 100_000;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum SourceOffset {
     /// The source has no offset yet, or subscribes to no partition.
     None,

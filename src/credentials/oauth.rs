@@ -17,13 +17,13 @@ pub struct Issued {
 }
 
 /// Each text continues a sentence that starts with the endpoint, and holds no secret.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, derive_more::Display)]
 pub enum Refusal {
-    #[error("cannot be reached: {0}")]
+    #[display("cannot be reached: {_0}")]
     Unreachable(String),
-    #[error("answered without an access_token")]
+    #[display("answered without an access_token")]
     NoToken,
-    #[error("answered {status}{}", code.as_ref().map(|code| format!(" ({code})")).unwrap_or_default())]
+    #[display("answered {status}{}", code.as_ref().map(|code| format!(" ({code})")).unwrap_or_default())]
     Status { status: StatusCode, code: Option<String> },
 }
 

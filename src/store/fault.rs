@@ -6,8 +6,8 @@ use super::Location;
 use crate::problem::{Problem, Reason};
 
 /// A `Problem` that does not know its location yet.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{why}")]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display, derive_more::Error)]
+#[display("{why}")]
 pub struct Fault {
     pub reason: Reason,
     pub why: String,

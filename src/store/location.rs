@@ -1,6 +1,5 @@
 //! A folder or file in any store, in one normal form.
 
-use std::fmt;
 use std::path::PathBuf;
 
 use object_store::path::{Path, PathPart};
@@ -10,7 +9,8 @@ use super::unsupported;
 use crate::problem::Problem;
 
 /// Absolute and free of secrets. Two spellings of one place are equal.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
+#[display("{file_system}/{path}")]
 pub struct Location {
     file_system: FileSystem,
     path: Path,
@@ -128,12 +128,6 @@ fn working_folder() -> Result<Path, Problem> {
             "Give an absolute path",
         )
     })
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.file_system, self.path)
-    }
 }
 
 #[cfg(test)]

@@ -31,12 +31,15 @@ pub enum FileSystem {
     Databricks,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Kind {
+    #[display("local")]
     Local,
     S3,
+    #[display("GCS")]
     Gcs,
     Azure,
+    #[display("HDFS")]
     Hdfs,
     Databricks,
 }
@@ -52,19 +55,6 @@ impl Kind {
             "dbfs" => Some(Self::Databricks),
             _ => None,
         }
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Local => "local",
-            Self::S3 => "S3",
-            Self::Gcs => "GCS",
-            Self::Azure => "Azure",
-            Self::Hdfs => "HDFS",
-            Self::Databricks => "Databricks",
-        })
     }
 }
 

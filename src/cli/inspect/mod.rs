@@ -193,17 +193,12 @@ fn starting_offsets(
     Ok(starts)
 }
 
-fn kind(offset: &SourceOffset) -> &'static str {
-    match offset {
-        SourceOffset::Kafka(_) => "kafka",
-        SourceOffset::Other => "other",
-        SourceOffset::None => "none",
-    }
-}
-
 fn to_json(location: &Location, checkpoint: &Checkpoint) -> Value {
     let sources = |sources: &[Source]| -> Value {
-        let source = |Source { name, offset }: &Source| json!({"name": name, "kind": kind(offset), "offsets": offset.kafka().map(by_topic)});
+        let source = |Source { name, offset }: &Source| {
+            let kind: &str = offset.into();
+            json!({"name": name, "kind": kind, "offsets": offset.kafka().map(by_topic)})
+        };
         sources.iter().map(source).collect()
     };
     let batch = |batch: &Batch| {

@@ -11,8 +11,8 @@ use crate::store::settings::is_region;
 
 /// Keeps only what is the same at every poll. Bodies also hold request ids, times, and for a
 /// wrong signature the whole signed request with its token.
-#[derive(Debug, thiserror::Error)]
-#[error("{}", self.summary())]
+#[derive(Debug, derive_more::Display, derive_more::Error)]
+#[display("{}", self.summary())]
 pub struct Refusal {
     status: u16,
     code: Option<String>,
