@@ -1,18 +1,23 @@
 //! A configuration value that may be secret, and may come from a variable or a file.
 
-use std::collections::BTreeMap;
-use std::fmt;
-
-use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
+use config::{Value, ValueKind};
+use serde::Deserialize;
 
 /// Written as `"text"`, `{ env = "NAME" }` or `{ file = "/path" }`, and read when the
 /// configuration is loaded, so that a reload sees a rotated value.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Deserialize, derive_more::Debug)]
+#[serde(try_from = "Value")]
+#[debug("[hidden]")]
 pub struct Secret(String);
 
 impl Secret {
     pub fn new(value: impl Into<String>) -> Self {
         Self(value.into())
+    }
+
+    /// Editors and `echo` add a byte order mark or a final newline.
+    pub fn of_file(text: &str) -> Self {
+        Self::new(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']))
     }
 
     pub fn expose(&self) -> &str {
@@ -28,10 +33,7 @@ impl Secret {
                 None => Err(format!("the variable {name} is not set")),
             },
             "file" => std::fs::read_to_string(name)
-                // Editors and `echo` add a byte order mark or a final newline.
-                .map(|text| {
-                    Self::new(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']))
-                })
+                .map(|text| Self::of_file(&text))
                 .map_err(|error| format!("cannot read the file {name}: {error}")),
             _ => Err(format!("expected {FORMS}")),
         }
@@ -40,51 +42,18 @@ impl Secret {
 
 const FORMS: &str = r#"a string, { env = "NAME" } or { file = "/path" }"#;
 
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("[hidden]")
-    }
-}
+/// No error quotes the value.
+impl TryFrom<Value> for Secret {
+    type Error = String;
 
-impl<'de> Deserialize<'de> for Secret {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(SecretVisitor)
-    }
-}
-
-struct SecretVisitor;
-
-impl<'de> Visitor<'de> for SecretVisitor {
-    type Value = Secret;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(FORMS)
-    }
-
-    fn visit_str<E>(self, value: &str) -> Result<Secret, E> {
-        Ok(Secret::new(value))
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Secret, E> {
-        Ok(Secret(value.to_string()))
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Secret, E> {
-        Ok(Secret(value.to_string()))
-    }
-
-    /// Serde's own message would quote the value.
-    fn visit_f64<E: de::Error>(self, _: f64) -> Result<Secret, E> {
-        Err(E::custom("a number with a fraction must be in quotes"))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Secret, A::Error> {
-        let table =
-            BTreeMap::<String, Secret>::deserialize(de::value::MapAccessDeserializer::new(map))?;
-        match table.first_key_value() {
-            Some((from, name)) if table.len() == 1 => Secret::fetch(from, name.expose()),
-            _ => Err(format!("expected {FORMS}")),
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value.kind {
+            ValueKind::Float(_) => Err("a number with a fraction must be in quotes".into()),
+            ValueKind::Table(table) => match Vec::from_iter(table).as_slice() {
+                [(from, name)] => Self::fetch(from, Self::try_from(name.clone())?.expose()),
+                _ => Err(format!("expected {FORMS}")),
+            },
+            _ => value.into_string().map(Self).map_err(|_| format!("expected {FORMS}")),
         }
-        .map_err(de::Error::custom)
     }
 }

@@ -104,21 +104,17 @@ impl TryFrom<BTreeMap<String, Value>> for Properties {
 
 impl Properties {
     fn add(&mut self, key: String, value: Value) -> Result<(), String> {
-        match value.kind {
-            ValueKind::Table(table)
-                if !table.contains_key("env") && !table.contains_key("file") =>
-            {
-                table
-                    .into_iter()
-                    .try_for_each(|(part, value)| self.add(format!("{key}.{part}"), value))
-            }
-            _ => {
-                let secret =
-                    Secret::deserialize(value).map_err(|error| format!("{key}: {error}"))?;
-                self.0.insert(key, secret);
-                Ok(())
-            }
+        if let ValueKind::Table(table) = &value.kind
+            && !table.contains_key("env")
+            && !table.contains_key("file")
+        {
+            return table
+                .iter()
+                .try_for_each(|(part, it)| self.add(format!("{key}.{part}"), it.clone()));
         }
+        let secret = Secret::try_from(value).map_err(|why| format!("{key}: {why}"))?;
+        self.0.insert(key, secret);
+        Ok(())
     }
 }
 

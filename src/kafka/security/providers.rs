@@ -175,8 +175,7 @@ impl Provider {
 fn text_of_file(path: &str) -> Result<Secret, String> {
     let bytes =
         keys::read(path.as_ref()).map_err(|error| format!("cannot read {path}: {error}"))?;
-    let text = String::from_utf8(bytes).map_err(|_| format!("{path} is not UTF-8"))?;
-    Ok(Secret::new(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n'])))
+    str::from_utf8(&bytes).map(Secret::of_file).map_err(|_| format!("{path} is not UTF-8"))
 }
 
 /// Unlike the client's own file, this one is UTF-8 to Kafka. The last line with the key wins.
