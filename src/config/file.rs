@@ -1,6 +1,7 @@
 //! The configuration file's tables, with the variables that override them.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::num::{NonZeroU8, NonZeroU32};
 use std::path::{Path, PathBuf};
 
@@ -10,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::errors::{Origins, VARIABLE_PREFIX};
 use super::rules::Layer;
-use super::values::{List, Listen, Properties};
+use super::values::{Properties, list, listen};
 use crate::kafka::security::ClientSettings;
 use crate::problem::Problem;
 use crate::secret::Secret;
@@ -19,7 +20,8 @@ use crate::store::{Pattern, StoreSettings, Stores};
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct File {
-    pub listen: Option<Listen>,
+    #[serde(deserialize_with = "listen")]
+    pub listen: Option<SocketAddr>,
     pub partition_metrics: bool,
     pub defaults: QueryTable,
     pub clusters: BTreeMap<String, ClusterTable>,
@@ -53,7 +55,7 @@ pub struct ReplicasTable {
     pub topic: String,
     pub group: Option<String>,
     pub cluster: Option<String>,
-    pub advertise: Option<std::net::SocketAddr>,
+    pub advertise: Option<SocketAddr>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -152,8 +154,8 @@ impl File {
 
     /// For what needs exactly one cluster, and has no evidence to go by.
     pub fn default_cluster(&self) -> Result<String, Problem> {
-        let names = self.defaults.get("cluster").and_then(|it| List::try_from(it.clone()).ok());
-        let names = names.map(|names| self.clusters_named(names.0)).transpose()?;
+        let names = self.defaults.get("cluster").and_then(|it| list(it.clone()).ok());
+        let names = names.map(|names| self.clusters_named(names)).transpose()?;
         self.cluster_named(names.filter(|names| names.len() == 1).as_ref().map(|names| &*names[0]))
     }
 

@@ -125,7 +125,7 @@ impl Config {
             clusters: BTreeMap::new(),
             stores: file.stores.clone(),
             queries,
-            listen: flags.listen.or(file.listen.map(|listen| listen.0)),
+            listen: flags.listen.or(file.listen),
             partition_metrics: file.partition_metrics,
             listener: listener.transpose()?,
             replicas: replicas.transpose()?,

@@ -37,8 +37,21 @@ pub fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, 
     parse_duration(&String::deserialize(from)?).map(Some).map_err(Error::custom)
 }
 
+pub fn listen<'de, D: Deserializer<'de>>(from: D) -> Result<Option<SocketAddr>, D::Error> {
+    parse_listen(&String::deserialize(from)?).map(Some).map_err(Error::custom)
+}
+
+/// An array, or one string with commas.
 pub fn list<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
-    Ok(List::deserialize(from)?.0)
+    let split = |text: String| {
+        text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(Into::into).collect()
+    };
+    let value = Value::deserialize(from)?;
+    let items = match value.kind {
+        ValueKind::Array(items) => items.into_iter().map(Value::into_string).collect(),
+        _ => value.into_string().map(split),
+    };
+    items.map_err(|_| Error::custom("expected a list of strings"))
 }
 
 pub fn made_of_list<'de, D: Deserializer<'de>, T>(from: D) -> Result<Option<T>, D::Error>
@@ -46,41 +59,6 @@ where
     T: TryFrom<Vec<String>, Error = Problem>,
 {
     list(from)?.try_into().map(Some).map_err(Error::custom)
-}
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Listen(pub SocketAddr);
-
-impl TryFrom<String> for Listen {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        parse_listen(&text).map(Self)
-    }
-}
-
-/// An array, or one string with commas.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(try_from = "Value")]
-pub struct List(pub Vec<String>);
-
-impl TryFrom<Value> for List {
-    type Error = &'static str;
-
-    fn try_from(value: Value) -> Result<Self, Self::Error> {
-        let items = match value.kind {
-            ValueKind::Array(items) => items.into_iter().map(Value::into_string).collect(),
-            _ => value.into_string().map(|text| {
-                text.split(',')
-                    .map(str::trim)
-                    .filter(|item| !item.is_empty())
-                    .map(Into::into)
-                    .collect()
-            }),
-        };
-        items.map(Self).map_err(|_| "expected a list of strings")
-    }
 }
 
 /// Kafka client properties. TOML nests a dotted key that has no quotes, and a variable's name has
