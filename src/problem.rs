@@ -120,6 +120,10 @@ impl Problem {
         Self::new(Reason::Configuration, what, next)
     }
 
+    pub fn login(what: impl AsRef<str>, next: impl AsRef<str>) -> Self {
+        Self::new(Reason::KafkaLogin, what, next)
+    }
+
     /// Puts a place, such as a file or key, in front of the description.
     pub fn within(self, place: impl fmt::Display) -> Self {
         Self { what: format!("{}: {}", printable(&place.to_string()), self.what), ..self }

@@ -173,7 +173,7 @@ impl Context {
         ffi::set_oauth_token(client.client(), value.expose(), millis, user, &extensions).map_err(
             |why| {
                 let what = format!("the token cannot be used: {why}");
-                Problem::new(Reason::KafkaLogin, what, "Check its source, and this machine's clock")
+                Problem::login(what, "Check its source, and this machine's clock")
             },
         )
     }

@@ -120,34 +120,34 @@ impl<'a> Failure<'a> {
                 broker_certificate(broker, probe::rejected_certificate(broker, tls))
             }
             (Symptom::ClientCertificate, Some(tls), _) => client_certificate(broker, tls),
-            (Symptom::NoSharedCipher, ..) => refusal(
+            (Symptom::NoSharedCipher, ..) => Problem::login(
                 format!("{broker} refused the TLS handshake"),
                 "Check that both sides share a TLS version and a cipher suite, and whether it needs a client certificate",
             ),
-            (Symptom::NoTlsAnswer, ..) if probe::speaks_plaintext(broker) => refusal(
+            (Symptom::NoTlsAnswer, ..) if probe::speaks_plaintext(broker) => Problem::login(
                 format!("{broker} speaks plaintext, but security.protocol asks for TLS"),
                 "Use the broker's TLS port, or set security.protocol to PLAINTEXT or SASL_PLAINTEXT",
             ),
-            (Symptom::NoKafkaAnswer, None, _) if probe::speaks_tls(broker) => refusal(
+            (Symptom::NoKafkaAnswer, None, _) if probe::speaks_tls(broker) => Problem::login(
                 format!("{broker} speaks TLS, but security.protocol asks for plaintext"),
                 "Set security.protocol to SSL or SASL_SSL, in the file that --command-config names",
             ),
-            (Symptom::HungUp, _, None) if !has_worked => refusal(
+            (Symptom::HungUp, _, None) if !has_worked => Problem::login(
                 format!("{broker} hung up on a client that had not logged in, so it expects SASL"),
                 "Set security.protocol to SASL_SSL or SASL_PLAINTEXT, with sasl.mechanism and sasl.jaas.config",
             ),
             (Symptom::Mechanism, _, Some(login)) => mechanism(broker, login, &detail),
-            (Symptom::NoTicket, ..) => refusal(
+            (Symptom::NoTicket, ..) => Problem::login(
                 format!("there is no valid Kerberos ticket to log in to {broker} with"),
                 "Run kinit, or name a keytab and a principal in sasl.jaas.config",
             ),
-            (Symptom::Credentials, ..) if detail.contains("No worthy mechs") => refusal(
-                "Cyrus SASL has no GSSAPI module".into(),
+            (Symptom::Credentials, ..) if detail.contains("No worthy mechs") => Problem::login(
+                "Cyrus SASL has no GSSAPI module",
                 "Install libsasl2-modules-gssapi-mit or cyrus-sasl-gssapi",
             ),
             (Symptom::Credentials, _, Some(login)) if !is_interruption(&detail) => {
                 let why = detail.trim_start_matches("SASL authentication error: ");
-                refusal(
+                Problem::login(
                     format!("the {} login to {broker} failed: {why}", login.name()),
                     login.advice(),
                 )
@@ -165,10 +165,6 @@ fn is_interruption(detail: &str) -> bool {
     ["Broker transport failure", "Timed out"].iter().any(|phrase| detail.contains(phrase))
 }
 
-fn refusal(what: String, next: &str) -> Problem {
-    Problem::new(Reason::KafkaLogin, what, next)
-}
-
 fn broker_certificate(broker: &str, rejection: Option<Rejection>) -> Problem {
     // OpenSSL's X509_V_ERR codes.
     const NOT_YET_VALID: i32 = 9;
@@ -176,7 +172,7 @@ fn broker_certificate(broker: &str, rejection: Option<Rejection>) -> Problem {
     const WRONG_NAME: [i32; 2] = [62, 64];
 
     let Some(Rejection { certificate, why }) = rejection else {
-        return refusal(
+        return Problem::login(
             format!("the certificate of {broker} was not accepted"),
             "Check it against the trust store and ssl.crl.location",
         );
@@ -184,24 +180,24 @@ fn broker_certificate(broker: &str, rejection: Option<Rejection>) -> Problem {
     let subject = distinguished_name(certificate.subject_name());
     let shown = format!("the certificate {subject} that {broker} relies on");
     match why.as_raw() {
-        EXPIRED => refusal(
+        EXPIRED => Problem::login(
             format!("{shown} expired on {}", certificate.not_after()),
             "Have it renewed, or correct this machine's clock",
         ),
-        NOT_YET_VALID => refusal(
+        NOT_YET_VALID => Problem::login(
             format!("{shown} is not valid before {}", certificate.not_before()),
             "Check this machine's clock",
         ),
-        code if WRONG_NAME.contains(&code) => refusal(
+        code if WRONG_NAME.contains(&code) => Problem::login(
             format!(
                 "the certificate of {broker} is for another host name: {}",
                 names(&certificate).unwrap_or(subject)
             ),
             "Connect by a name in the certificate, or have this one added to it",
         ),
-        _ => refusal(
+        _ => Problem::login(
             format!("the certificate of {broker} is not trusted: {}", why.error_string()),
-            &format!(
+            format!(
                 "Add the root authority behind {} to ssl.truststore.location or ssl.ca.location",
                 distinguished_name(certificate.issuer_name())
             ),
@@ -217,17 +213,18 @@ fn names(certificate: &X509Ref) -> Option<String> {
 
 fn client_certificate(broker: &str, tls: &Tls) -> Problem {
     let Some(identity) = &tls.identity else {
-        return refusal(
+        return Problem::login(
             format!("{broker} requires a client certificate"),
             "Set ssl.keystore.location and ssl.keystore.password",
         );
     };
     let refused = format!("{broker} refused the client certificate {}", identity.subject);
     match identity.expired_on() {
-        Some(date) => {
-            refusal(format!("{refused}, which expired on {date}"), "Renew it, then send SIGHUP")
-        }
-        None => refusal(
+        Some(date) => Problem::login(
+            format!("{refused}, which expired on {date}"),
+            "Renew it, then send SIGHUP",
+        ),
+        None => Problem::login(
             refused,
             "Use one from an authority that the broker trusts, with its whole chain",
         ),
@@ -236,11 +233,11 @@ fn client_certificate(broker: &str, tls: &Tls) -> Problem {
 
 fn mechanism(broker: &str, login: &Login, detail: &str) -> Problem {
     match detail.split_once("supported mechanisms: ") {
-        Some((_, offered)) if detail.contains("Unsupported") => refusal(
+        Some((_, offered)) if detail.contains("Unsupported") => Problem::login(
             format!("{broker} does not offer {}, only {offered}", login.name()),
             "Change sasl.mechanism, or use another of the broker's ports",
         ),
-        _ => refusal(
+        _ => Problem::login(
             format!("{broker} does not use SASL on this port"),
             "Use the broker's SASL port, or set security.protocol to SSL or PLAINTEXT",
         ),

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tracing::subscriber::NoSubscriber;
 
 use super::{Login, Token, kerberos};
-use crate::problem::{Problem, Reason};
+use crate::problem::Problem;
 
 /// Shorter than a call to Kafka may take, so that a silent endpoint is named as the cause.
 const DEADLINE: Duration = Duration::from_secs(8);
@@ -54,10 +54,12 @@ impl Login {
 }
 
 fn wait_for<T>(peer: &str, work: impl Future<Output = Result<T, Problem>>) -> Result<T, Problem> {
-    let failure = |what, next| Problem::new(Reason::KafkaLogin, what, next);
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| {
-            failure(format!("cannot start to log in: {error}"), "Check the limit on open files")
+            Problem::login(
+                format!("cannot start to log in: {error}"),
+                "Check the limit on open files",
+            )
         })?;
     // HTTP and AWS libraries trace their requests, credentials included.
     let outcome = tracing::subscriber::with_default(NoSubscriber::new(), || {
@@ -67,6 +69,6 @@ fn wait_for<T>(peer: &str, work: impl Future<Output = Result<T, Problem>>) -> Re
     runtime.shutdown_background();
     outcome.unwrap_or_else(|_| {
         let what = format!("{peer} did not answer in {} s", DEADLINE.as_secs());
-        Err(failure(what, "Check that it is running, and that this machine can reach it"))
+        Err(Problem::login(what, "Check that it is running, and that this machine can reach it"))
     })
 }

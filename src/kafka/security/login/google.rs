@@ -17,7 +17,7 @@ use super::token::{self, Token, epoch_seconds, unsigned_jwt};
 use crate::credentials::oauth::{self, Issued, Refusal};
 use crate::credentials::renewal::{ASSUMED_LIFETIME, LONGEST_LIFETIME};
 use crate::credentials::web;
-use crate::problem::{Problem, Reason};
+use crate::problem::Problem;
 use crate::secret::Secret;
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
@@ -123,13 +123,12 @@ impl Google {
                         "there is no Google credentials file, and {} {refusal}",
                         self.place()
                     );
-                    Problem::new(Reason::KafkaLogin, what, GIVE_CREDENTIALS)
+                    Problem::login(what, GIVE_CREDENTIALS)
                 })?
             }
         };
         let principal = self.principal.clone().or(email).ok_or_else(|| {
-            Problem::new(
-                Reason::KafkaLogin,
+            Problem::login(
                 format!("{} did not say whose token it gave", self.place()),
                 format!("Set {PRINCIPAL} to the identity's email address"),
             )

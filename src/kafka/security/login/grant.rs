@@ -10,7 +10,7 @@ use super::super::tls::Authorities;
 use super::assertion::Assertion;
 use crate::credentials::oauth::{self, Issued, Refusal};
 use crate::credentials::web;
-use crate::problem::{Problem, Reason};
+use crate::problem::Problem;
 use crate::secret::Secret;
 
 pub const URL_ENCODE: &str = "sasl.oauthbearer.header.urlencode";
@@ -32,18 +32,20 @@ impl Field {
     }
 
     pub fn value(&self) -> Result<Secret, Problem> {
-        let failure = |what, next| Problem::new(Reason::KafkaLogin, what, next);
         match self {
             Self::Fixed(value) => Ok(value.clone()),
             Self::File(path) => match keys::read(path) {
                 Ok(bytes) => Ok(Secret::new(String::from_utf8_lossy(&bytes).trim())),
-                Err(error) => Err(failure(
+                Err(error) => Err(Problem::login(
                     format!("the token file {} cannot be read: {error}", path.display()),
                     "Check the path and its permissions",
                 )),
             },
             Self::Signed(assertion) => assertion.sign(SystemTime::now()).map_err(|error| {
-                failure(format!("the assertion cannot be signed: {error}"), "Check its private key")
+                Problem::login(
+                    format!("the assertion cannot be signed: {error}"),
+                    "Check its private key",
+                )
             }),
         }
     }
@@ -107,7 +109,7 @@ impl Grant {
         let values: Vec<_> = values.collect::<Result<_, Problem>>()?;
         self.post(&values).await.map_err(|refusal| {
             let what = format!("{} {refusal}", self.place());
-            Problem::new(Reason::KafkaLogin, what, self.advice(&refusal))
+            Problem::login(what, self.advice(&refusal))
         })
     }
 

@@ -106,7 +106,6 @@ impl Kerberos {
 
     /// Gives a time that the ticket is assumed to last until, which sets the next renewal.
     pub async fn renew(&self) -> Result<SystemTime, Problem> {
-        let failure = |what: String, next| Problem::new(Reason::KafkaLogin, what, next);
         let outcome = match (&self.ticket, &self.principal) {
             (Ticket::FromKeytab(keytab), Some(principal)) => {
                 self.refuse_foreign_ticket()
@@ -119,14 +118,14 @@ impl Kerberos {
             Ok(output) if output.status.success() => {
                 Ok(SystemTime::now() + self.interval.mul_f64(1.25))
             }
-            Ok(output) => Err(failure(
+            Ok(output) => Err(Problem::login(
                 format!(
                     "cannot get a Kerberos ticket: {}",
                     String::from_utf8_lossy(&output.stderr).trim()
                 ),
                 "Check the principal against `klist -k KEYTAB`, and the realm and its KDC in krb5.conf",
             )),
-            Err(error) => Err(failure(
+            Err(error) => Err(Problem::login(
                 format!("cannot run {}: {error}", self.kinit),
                 "Install Kerberos's client tools (krb5-user or krb5-workstation)",
             )),

@@ -15,7 +15,7 @@ use url::Url;
 use super::super::keys::{JAAS, Keys};
 use super::token::Token;
 use crate::credentials::aws::{AccessKeys, AwsLogin, Role};
-use crate::problem::{Problem, Reason};
+use crate::problem::Problem;
 use crate::secret::Secret;
 
 const LIFETIME: Duration = Duration::from_secs(900);
@@ -61,25 +61,27 @@ impl MskIam {
     }
 
     pub async fn fetch(&self) -> Result<Token, Problem> {
-        let failure = |what: String, next| Problem::new(Reason::KafkaLogin, what, next);
         let region = match &self.region {
             Some(region) => Some(Region::new(region.clone())),
             None => self.login.loader().load().await.region().cloned(),
         };
         let region = region.ok_or_else(|| {
-            failure(
-                "the brokers' names do not give an AWS region for MSK IAM".into(),
+            Problem::login(
+                "the brokers' names do not give an AWS region for MSK IAM",
                 "Set AWS_REGION",
             )
         })?;
         let credentials = self.login.credentials(&region).await.map_err(|why| {
-            failure(
+            Problem::login(
                 format!("cannot get AWS credentials for MSK IAM: {why}"),
                 "Give this process a role, a profile or keys, as for the AWS CLI",
             )
         })?;
         token(region.as_ref(), credentials, SystemTime::now()).map_err(|error| {
-            failure(format!("cannot sign the MSK IAM token: {error}"), "Check the AWS region")
+            Problem::login(
+                format!("cannot sign the MSK IAM token: {error}"),
+                "Check the AWS region",
+            )
         })
     }
 }

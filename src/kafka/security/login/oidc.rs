@@ -8,7 +8,7 @@ use super::grant::{Field, Grant};
 use super::token::{self, Token};
 use crate::credentials::oauth;
 use crate::credentials::renewal::{ASSUMED_LIFETIME, LONGEST_LIFETIME};
-use crate::problem::{Problem, Reason};
+use crate::problem::Problem;
 use crate::secret::Secret;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -74,9 +74,8 @@ impl Oidc {
             }
             Source::Given(field) => (field.value()?, None),
         };
-        self.token(value, lifetime, SystemTime::now()).map_err(|(what, next)| {
-            Problem::new(Reason::KafkaLogin, format!("{} {what}", self.place()), next)
-        })
+        self.token(value, lifetime, SystemTime::now())
+            .map_err(|(what, next)| Problem::login(format!("{} {what}", self.place()), next))
     }
 
     /// The broker checks the token. Its claims are read only to time the renewal and name the user.
