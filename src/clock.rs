@@ -37,9 +37,13 @@ pub fn between(earlier: SystemTime, later: SystemTime) -> Duration {
     later.duration_since(earlier).unwrap_or_default()
 }
 
+pub fn since_1970(time: SystemTime) -> Duration {
+    between(UNIX_EPOCH, time)
+}
+
 /// Since 1970. The judge counts in these, since no sum of them can overflow.
 pub fn seconds(time: SystemTime) -> f64 {
-    between(UNIX_EPOCH, time).as_secs_f64()
+    since_1970(time).as_secs_f64()
 }
 
 /// The reverse of `seconds`, within the years that RFC 3339 can spell.

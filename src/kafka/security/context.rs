@@ -9,10 +9,11 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaError;
 
 use super::diagnosis::{Failure, Symptom};
-use super::login::{Login, Renewed, Token};
+use super::login::{Login, Token};
 use super::redact::Redactor;
 use super::tls::Tls;
 use super::{Access, ClientSettings};
+use crate::clock::since_1970;
 use crate::credentials::renewal::Renewal;
 use crate::kafka::ffi;
 use crate::problem::{Problem, Reason};
@@ -21,10 +22,7 @@ use crate::problem::{Problem, Reason};
 const FAILURE_STANDS_FOR: Duration = Duration::from_secs(90);
 
 pub struct Context {
-    bootstrap_server: String,
-    tls: Option<Tls>,
-    login: Option<Login>,
-    configured_secrets: Redactor,
+    settings: ClientSettings,
     /// Held while a renewal blocks, so apart from `health`, which the async threads read.
     renewal: Mutex<Renewal>,
     health: Mutex<Health>,
@@ -66,7 +64,8 @@ impl ClientSettings {
         if let Some(Login::Kerberos(kerberos)) = &self.login {
             kerberos.refuse_foreign_ticket()?;
         }
-        let context = Context::new(self.clone());
+        let health = Mutex::new(Health { redactor: self.redactor.clone(), ..Health::default() });
+        let context = Context { settings: self.clone(), renewal: Mutex::default(), health };
         self.native(defaults).create_with_context(context).map_err(|error| {
             let why = match error {
                 KafkaError::ClientConfig(_, _, key, _) => format!("the value of {key} is refused"),
@@ -81,19 +80,6 @@ impl ClientSettings {
 }
 
 impl Context {
-    pub(super) fn new(settings: ClientSettings) -> Self {
-        let ClientSettings { bootstrap_server, tls, login, redactor, .. } = settings;
-        let health = Mutex::new(Health { redactor: redactor.clone(), ..Health::default() });
-        Self {
-            bootstrap_server,
-            tls,
-            login,
-            configured_secrets: redactor,
-            renewal: Mutex::default(),
-            health,
-        }
-    }
-
     /// Why there is no token or ticket. Else why the newest connection attempts failed, if no
     /// broker has answered since.
     pub fn diagnosis(&self) -> Option<Problem> {
@@ -115,26 +101,24 @@ impl Context {
     }
 
     pub fn access(&self) -> Access {
-        let user = match &self.login {
+        let ClientSettings { bootstrap_server, tls, login, .. } = &self.settings;
+        let user = match login {
             Some(login) => {
                 login.user().map(str::to_owned).or(self.health.lock().token_user.clone())
             }
-            None => Some(self.tls.as_ref().and_then(Tls::subject).unwrap_or("ANONYMOUS").into()),
+            None => Some(tls.as_ref().and_then(Tls::subject).unwrap_or("ANONYMOUS").into()),
         };
-        let uses_iam = matches!(self.login, Some(Login::MskIam(_)));
-        Access { bootstrap_server: self.bootstrap_server.clone(), user, uses_iam }
+        let uses_iam = matches!(login, Some(Login::MskIam(_)));
+        Access { bootstrap_server: bootstrap_server.clone(), user, uses_iam }
     }
 
     fn renew_if_due(&self, client: &BaseConsumer<Self>) {
-        let Some(login) = self.login.as_ref().filter(|login| login.needs_renewal()) else { return };
+        let Some(login) = &self.settings.login else { return };
         let mut renewal = self.renewal.lock();
-        if !renewal.is_due(SystemTime::now()) {
+        if !login.needs_renewal() || !renewal.is_due(SystemTime::now()) {
             return;
         }
-        let outcome = login.renew().and_then(|(renewed, valid_until)| match renewed {
-            Renewed::Token(token) => self.use_token(client, token).map(|()| valid_until),
-            Renewed::Ticket => Ok(valid_until),
-        });
+        let outcome = login.renew(|token| self.use_token(client, token));
         let now = SystemTime::now();
         match outcome {
             Ok(valid_until) => {
@@ -162,27 +146,24 @@ impl Context {
     fn use_token(&self, client: &BaseConsumer<Self>, token: Token) -> Result<(), Problem> {
         let Token { value, expires_at, user, extensions } = token;
         let mut health = self.health.lock();
-        health.redactor = self.configured_secrets.clone();
+        health.redactor = self.settings.redactor.clone();
         health.redactor.add(value.expose());
         health.token_user.clone_from(&user);
         drop(health);
 
-        let since_epoch = expires_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let millis = i64::try_from(since_epoch.as_millis()).unwrap_or(i64::MAX);
+        let millis = i64::try_from(since_1970(expires_at).as_millis()).unwrap_or(i64::MAX);
         let user = user.as_deref().unwrap_or("unknown");
-        ffi::set_oauth_token(client.client(), value.expose(), millis, user, &extensions).map_err(
-            |why| {
-                let what = format!("the token cannot be used: {why}");
-                Problem::login(what, "Check its source, and this machine's clock")
-            },
-        )
+        let set = ffi::set_oauth_token(client.client(), value.expose(), millis, user, &extensions);
+        set.map_err(|why| {
+            let what = format!("the token cannot be used: {why}");
+            Problem::login(what, "Check its source, and this machine's clock")
+        })
     }
 
     fn connection_failed(&self, failure: &Failure) {
+        let ClientSettings { tls, login, .. } = &self.settings;
         // The first connection can come before the first ticket.
-        if failure.symptom == Symptom::NoTicket
-            && self.login.as_ref().is_some_and(Login::gets_tickets)
-        {
+        if failure.symptom == Symptom::NoTicket && login.as_ref().is_some_and(Login::gets_tickets) {
             return;
         }
         let (has_worked, redactor) = {
@@ -194,8 +175,7 @@ impl Context {
             }
             (health.has_worked, health.redactor.clone())
         };
-        let problem =
-            failure.explain(self.tls.as_ref(), self.login.as_ref(), has_worked, &redactor);
+        let problem = failure.explain(tls.as_ref(), login.as_ref(), has_worked, &redactor);
         let mut health = self.health.lock();
         if health.connection.as_ref().is_none_or(|last| !last.outranks(&problem)) {
             let (broker, symptom) = (failure.broker.to_owned(), failure.symptom);

@@ -12,7 +12,8 @@ use openssl::pkey::{Id, PKey, Private};
 use openssl::sign::Signer;
 use serde_json::{Map, Value};
 
-use super::token::{epoch_seconds, unsigned_jwt};
+use super::token::unsigned_jwt;
+use crate::clock::since_1970;
 use crate::secret::Secret;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,10 +57,10 @@ impl Assertion {
             (Value::from(self.header.clone()), Value::from(self.claims.clone()));
         header["alg"] = self.algorithm.into();
         header["typ"] = "JWT".into();
-        claims["iat"] = epoch_seconds(now).into();
-        claims["exp"] = epoch_seconds(now + self.lifetime).into();
+        claims["iat"] = since_1970(now).as_secs().into();
+        claims["exp"] = since_1970(now + self.lifetime).as_secs().into();
         if let Some(backdating) = self.backdating {
-            claims["nbf"] = epoch_seconds(now).saturating_sub(backdating.as_secs()).into();
+            claims["nbf"] = since_1970(now).as_secs().saturating_sub(backdating.as_secs()).into();
         }
         if self.has_id {
             let mut id = [0; 16];

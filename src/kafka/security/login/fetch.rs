@@ -11,11 +11,6 @@ use crate::problem::Problem;
 /// Shorter than a call to Kafka may take, so that a silent endpoint is named as the cause.
 const DEADLINE: Duration = Duration::from_secs(8);
 
-pub enum Renewed {
-    Token(Token),
-    Ticket,
-}
-
 impl Login {
     pub fn needs_renewal(&self) -> bool {
         match self {
@@ -31,25 +26,24 @@ impl Login {
     }
 
     /// Blocks until there is a new token or ticket, and says until when it can be relied on.
-    pub fn renew(&self) -> Result<(Renewed, SystemTime), Problem> {
-        let of_token = |token: Token| {
-            let expires_at = token.expires_at;
-            (Renewed::Token(token), expires_at)
-        };
-        match self {
-            Self::Oidc(oidc) => wait_for(&oidc.place(), oidc.fetch()).map(of_token),
-            Self::Google(google) => wait_for(&google.place(), google.fetch()).map(of_token),
-            Self::MskIam(msk) => {
-                wait_for("the source of AWS credentials", msk.fetch()).map(of_token)
-            }
+    pub fn renew(
+        &self,
+        use_token: impl FnOnce(Token) -> Result<(), Problem>,
+    ) -> Result<SystemTime, Problem> {
+        let token = match self {
+            Self::Oidc(oidc) => wait_for(&oidc.place(), oidc.fetch())?,
+            Self::Google(google) => wait_for(&google.place(), google.fetch())?,
+            Self::MskIam(msk) => wait_for("the source of AWS credentials", msk.fetch())?,
             Self::Kerberos(kerberos) => {
                 // Every client shares the process's one ticket cache.
                 static CACHE: Mutex<()> = Mutex::new(());
                 let _alone = CACHE.lock();
-                wait_for("the KDC", kerberos.renew()).map(|until| (Renewed::Ticket, until))
+                return wait_for("the KDC", kerberos.renew());
             }
             Self::Password { .. } => unreachable!("a password needs no renewal"),
-        }
+        };
+        let expires_at = token.expires_at;
+        use_token(token).map(|()| expires_at)
     }
 }
 

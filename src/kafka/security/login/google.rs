@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 use super::super::{keys, tls};
 use super::assertion::Assertion;
 use super::grant::{Field, Grant, JWT_BEARER_GRANT};
-use super::token::{self, Token, epoch_seconds, unsigned_jwt};
+use super::token::{self, Token, unsigned_jwt};
+use crate::clock::since_1970;
 use crate::credentials::oauth::{self, Issued, Refusal};
 use crate::credentials::renewal::{ASSUMED_LIFETIME, LONGEST_LIFETIME};
 use crate::credentials::web;
@@ -154,9 +155,8 @@ async fn ask_metadata_server(host: &str) -> Result<(Issued, Option<String>), Ref
 /// would be.
 fn wrap(issued: &Issued, principal: String, now: SystemTime) -> Token {
     let expires_at = now + issued.lifetime.unwrap_or(ASSUMED_LIFETIME).min(LONGEST_LIFETIME);
-    let claims = json!({
-        "sub": principal, "scope": "kafka", "iat": epoch_seconds(now), "exp": epoch_seconds(expires_at),
-    });
+    let [iat, exp] = [now, expires_at].map(|time| since_1970(time).as_secs());
+    let claims = json!({"sub": principal, "scope": "kafka", "iat": iat, "exp": exp});
     let start = unsigned_jwt(&json!({"typ": "JWT", "alg": "GOOG_OAUTH2_TOKEN"}), &claims);
     let value = format!("{start}.{}", URL_SAFE_NO_PAD.encode(issued.access_token.expose()));
     Token { value: Secret::new(value), expires_at, user: Some(principal), extensions: Vec::new() }

@@ -15,7 +15,6 @@ mod token;
 use rdkafka::ClientConfig;
 
 use self::classes::Wish;
-pub use self::fetch::Renewed;
 use self::google::Google;
 use self::kerberos::Kerberos;
 use self::msk::MskIam;

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use super::super::keys::{JAAS, Keys, Setting};
 use super::grant::{Field, Grant};
 use super::token::{self, Token};
+use crate::clock::since_1970;
 use crate::credentials::oauth;
 use crate::credentials::renewal::{ASSUMED_LIFETIME, LONGEST_LIFETIME};
 use crate::problem::Problem;
@@ -90,8 +91,7 @@ impl Oidc {
             return Err(("gave something that is not a token", "Check that it is the right one"));
         }
         let claims = token::claims(&value);
-        let since_epoch = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let left = oauth::seconds(&claims["exp"]).map(|exp| exp.saturating_sub(since_epoch));
+        let left = oauth::seconds(&claims["exp"]).map(|exp| exp.saturating_sub(since_1970(now)));
         let lifetime = match (left, lifetime) {
             // This machine's clock is ahead of the issuer's.
             (Some(Duration::ZERO), Some(stated)) => stated,
