@@ -261,6 +261,16 @@ impl Keys {
         }
     }
 
+    /// The same for keys that begin with one of `starts`.
+    pub fn ignore_starting(&mut self, starts: &[&str], reason: &str) {
+        self.ignore(|key| starts_with_any(key, starts), reason);
+    }
+
+    /// The same for options of `sasl.jaas.config`.
+    pub fn ignore_options(&mut self, names: &[&str], reason: &str) {
+        self.ignore(|key| key.strip_prefix(JAAS).is_some_and(|name| names.contains(&name)), reason);
+    }
+
     pub fn find(&self, wanted: impl Fn(&Setting) -> bool) -> Option<&Setting> {
         self.settings.values().find(|setting| wanted(setting))
     }
@@ -272,6 +282,18 @@ impl Keys {
     pub fn note(&mut self, setting: &Setting, what: impl Display) {
         self.notes.push(printable(&format!("{} {what}", setting.label)));
     }
+}
+
+pub fn starts_with_any(key: &str, starts: &[&str]) -> bool {
+    starts.iter().any(|start| key.starts_with(start))
+}
+
+/// For a value that `user` needs, and that either a key or an option of `sasl.jaas.config` gives.
+pub fn missing(user: &str, key: &str, option: &str) -> Problem {
+    Problem::configuration(
+        format!("{user} needs a {option}, and none is set"),
+        format!("Set {option}=\"...\" in sasl.jaas.config, or set {key}"),
+    )
 }
 
 /// A Java class's name without its package.
@@ -293,7 +315,7 @@ fn canonical(key: &str) -> &str {
 /// A missing backslash turns the rest of a password or a private key into a key of its own.
 fn looks_like_a_key(key: &str, value: &str) -> bool {
     let plain = key.bytes().all(|byte| byte.is_ascii_lowercase() || b"._".contains(&byte));
-    let has_a_known_start = ["ssl.", "sasl.", "security."].iter().any(|s| key.starts_with(s));
+    let has_a_known_start = starts_with_any(key, &["ssl.", "sasl.", "security."]);
     let is_one_word = ["acks", "assign", "debug", "retries", "subscribe"].contains(&key);
     is_one_word || plain && key.contains('.') && (has_a_known_start || !value.is_empty())
 }

@@ -6,7 +6,7 @@ use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
 
-use super::keys::{JAAS, Keys, Setting};
+use super::keys::{JAAS, Keys, Setting, starts_with_any};
 use crate::problem::Problem;
 use crate::secret::Secret;
 
@@ -64,7 +64,7 @@ const WORTH_A_GUESS: &[&str] = &[
 
 /// Keys that start like this look like security settings, but no client reads them. They turn up
 /// in files that were copied from a broker.
-const FOR_THE_BROKER: &[&str] = &[
+pub const FOR_THE_BROKER: &[&str] = &[
     "sasl.enabled.mechanisms",
     "sasl.kerberos.principal.to.local.rules",
     "sasl.mechanism.controller.protocol",
@@ -114,14 +114,6 @@ pub fn is_default(setting: &Setting) -> bool {
     let native = ClientConfig::new().create_native_config().and_then(|config| config.get(key));
     native.is_ok_and(|value| setting.is(&value))
         || OFF_IN_JAVA.contains(&key) && setting.is("false")
-}
-
-fn starts_with_any(key: &str, starts: &[&str]) -> bool {
-    starts.iter().any(|start| key.starts_with(start))
-}
-
-pub fn ignore_the_brokers(keys: &mut Keys) {
-    keys.ignore(|key| starts_with_any(key, FOR_THE_BROKER), "only a broker reads it");
 }
 
 /// Whether the key's value can matter to this client.

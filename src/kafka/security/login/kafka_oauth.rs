@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::{Host, Url};
 
-use super::super::keys::{JAAS, Keys, Setting};
+use super::super::keys::{JAAS, Keys, Setting, missing};
 use super::super::tls::{self, Authorities, Fault};
 use super::assertion::Assertion;
 use super::grant::{Field, Grant, JWT_ASSERTION_TYPE, JWT_BEARER_GRANT, URL_ENCODE};
@@ -119,9 +119,11 @@ fn take_grant(
         grant.add("client_assertion", take_assertion(keys, claims)?);
     } else {
         grant.add("grant_type", Field::fixed("client_credentials"));
-        let (id, secret) = (required(&id, CLIENT_ID)?, required(&secret, CLIENT_SECRET)?);
-        grant.set_client(keys, id, secret, encodes);
-        keys.ignore(|key| key.starts_with(ASSERTION), "the client secret is used");
+        let lacks = |(key, option)| missing("the token endpoint", key, option);
+        let id = id.as_ref().ok_or_else(|| lacks(CLIENT_ID))?;
+        let secret = secret.as_ref().ok_or_else(|| lacks(CLIENT_SECRET))?;
+        grant.set_client(keys, id.text(), secret.text(), encodes);
+        keys.ignore_starting(&[ASSERTION], "the client secret is used");
     }
     if let Some(secret) = secret.filter(|_| uses_assertion) {
         keys.note(&secret, "is ignored, since an assertion is used");
@@ -133,21 +135,9 @@ fn take_grant(
         let sent = if uses_assertion { "assertion" } else { "client secret" };
         keys.note(endpoint, format_args!("is http, so the {sent} is sent unencrypted"));
     }
-    keys.ignore(|key| key.strip_prefix(JAAS) == Some("ssl.protocol"), "only Java has it");
+    keys.ignore_options(&["ssl.protocol"], "only Java has it");
     grant.authorities = Authorities::take(keys, JAAS, "https")?;
     Ok(grant)
-}
-
-fn required<'a>(
-    setting: &'a Option<Setting>,
-    (key, option): (&str, &str),
-) -> Result<&'a str, Problem> {
-    setting.as_ref().map(Setting::text).ok_or_else(|| {
-        Problem::configuration(
-            format!("the token endpoint needs a {option}, and none is set"),
-            format!("Set {option}=\"...\" in sasl.jaas.config, or set {key}"),
-        )
-    })
 }
 
 #[derive(Deserialize)]
@@ -162,7 +152,7 @@ struct Template {
 fn take_assertion(keys: &mut Keys, default_claims: Map<String, Value>) -> Result<Field, Problem> {
     let full = |key: &str| format!("{ASSERTION}{key}");
     if let Some(file) = keys.take(&full("file")) {
-        keys.ignore(|key| key.starts_with(ASSERTION), "the assertion comes from a file");
+        keys.ignore_starting(&[ASSERTION], "the assertion comes from a file");
         return Ok(Field::File(file.text().into()));
     }
     let mut assertion = take_key(keys)?;

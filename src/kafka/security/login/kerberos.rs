@@ -54,10 +54,7 @@ impl Kerberos {
                 "Give only the path of kinit, with sasl.kerberos.keytab and sasl.kerberos.principal",
             ));
         }
-        keys.ignore(
-            |key| key.strip_prefix(JAAS).is_some_and(|option| JAVA_ONLY.contains(&option)),
-            "only Java has it",
-        );
+        keys.ignore_options(&JAVA_ONLY, "only Java has it");
         Ok(Self {
             service: service.map_or("kafka".into(), text),
             principal,

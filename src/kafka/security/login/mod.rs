@@ -20,7 +20,7 @@ use self::kerberos::Kerberos;
 use self::msk::MskIam;
 use self::oidc::Oidc;
 pub use self::token::Token;
-use super::keys::{JAAS, Keys, Setting};
+use super::keys::{JAAS, Keys, Setting, missing};
 use crate::problem::Problem;
 use crate::secret::Secret;
 
@@ -53,10 +53,7 @@ impl Login {
         let module = keys.open_jaas()?;
         let mechanism = take_mechanism(keys, module.as_ref())?;
         let wish = classes::take(keys)?;
-        keys.ignore(
-            |key| JAVA_TIMING.iter().any(|start| key.starts_with(start)),
-            "only Java has it",
-        );
+        keys.ignore_starting(&JAVA_TIMING, "only Java has it");
 
         let login = match (mechanism, wish) {
             ("GSSAPI", _) => Self::Kerberos(Kerberos::take(keys)?),
@@ -192,17 +189,13 @@ fn take_password(keys: &mut Keys, mechanism: &'static str) -> Result<Login, Prob
             "Log in as a SCRAM user",
         ));
     }
-    let mut required = |name: &str| {
-        keys.take_key_or_option(&format!("sasl.{name}"), name).ok_or_else(|| {
-            Problem::configuration(
-                format!("{mechanism} needs a {name}, and none is set"),
-                format!("Set {name}=\"...\" in sasl.jaas.config, or set sasl.{name}"),
-            )
-        })
+    let mut required = |option: &str| {
+        let key = format!("sasl.{option}");
+        keys.take_key_or_option(&key, option).ok_or_else(|| missing(mechanism, &key, option))
     };
     let (username, password) = (required("username")?, required("password")?);
     keys.redactor.add(password.text());
     // A file that was copied from a broker lists its users here. Java skips such options too.
-    keys.ignore(|key| key.starts_with(JAAS), &format!("{mechanism} does not use it"));
+    keys.ignore_starting(&[JAAS], &format!("{mechanism} does not use it"));
     Ok(Login::Password { mechanism, username: username.text().into(), password: password.secret() })
 }

@@ -39,17 +39,14 @@ pub struct MskIam {
 
 impl MskIam {
     pub fn take(keys: &mut Keys, bootstrap_server: &str) -> Result<Self, Problem> {
-        let is_among = |key: &str, options: &[&str]| {
-            key.strip_prefix(JAAS).is_some_and(|option| options.contains(&option))
-        };
-        keys.ignore(|key| is_among(key, &JAVA_ONLY), "only Java has it");
+        keys.ignore_options(&JAVA_ONLY, "only Java has it");
         let profile = keys.take_option("awsProfileName").map(|name| name.text().to_owned());
         let mut login = AwsLogin { keys: None, profile, role: None };
         if let Some(arn) = keys.take_option("awsRoleArn") {
             login.keys = take_access_keys(keys);
             login.role = Some(take_role(keys, arn.text())?);
         }
-        keys.ignore(|key| is_among(key, &FOR_A_ROLE), "no role is assumed with it");
+        keys.ignore_options(&FOR_A_ROLE, "no role is assumed with it");
         let uses_default_chain = login.profile.is_none() && login.role.is_none();
         if let Some(setting) = keys.take_option("awsAddDefaultProviders")
             && setting.flag()? != uses_default_chain

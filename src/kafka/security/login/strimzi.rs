@@ -1,6 +1,6 @@
 //! The `oauth.*` options of Strimzi's login handler.
 
-use super::super::keys::{JAAS, Keys, Setting};
+use super::super::keys::{JAAS, Keys, Setting, starts_with_any};
 use super::super::tls::Authorities;
 use super::grant::{Field, Grant, JWT_ASSERTION_TYPE, URL_ENCODE};
 use super::oidc::{Oidc, Source};
@@ -81,10 +81,8 @@ pub fn take(keys: &mut Keys) -> Result<Oidc, Problem> {
         |key| key.strip_prefix(&prefix).is_some_and(|option| OPTIONS.contains(&option)),
         "other options decide how the token is fetched",
     );
-    let has_no_bearing =
-        |option: &str| WITHOUT_BEARING.iter().any(|start| option.starts_with(start));
     keys.ignore(
-        |key| key.strip_prefix(&prefix).is_some_and(has_no_bearing),
+        |key| key.strip_prefix(&prefix).is_some_and(|it| starts_with_any(it, &WITHOUT_BEARING)),
         "only Strimzi's Java code has it",
     );
     Ok(oidc)

@@ -36,7 +36,7 @@ impl ClientSettings {
         properties: &BTreeMap<String, Secret>,
     ) -> Result<Self, Problem> {
         let mut keys = Keys::load(command_config, properties)?;
-        other_keys::ignore_the_brokers(&mut keys);
+        keys.ignore_starting(other_keys::FOR_THE_BROKER, "only a broker reads it");
         providers::fill_in(&mut keys, other_keys::is_used)?;
         let protocol = take_protocol(&mut keys)?;
         let (uses_tls, uses_sasl) = (protocol.ends_with("SSL"), protocol.starts_with("SASL"));
@@ -48,12 +48,12 @@ impl ClientSettings {
         let unused = format!("security.protocol is {protocol}");
         let tls = uses_tls.then(|| Tls::take(&mut keys)).transpose()?;
         if !uses_tls {
-            keys.ignore(|key| key.starts_with("ssl.") || key.starts_with("enable.ssl."), &unused);
+            keys.ignore_starting(&["ssl.", "enable.ssl."], &unused);
         }
         let login =
             uses_sasl.then(|| Login::take(&mut keys, &bootstrap_server, uses_tls)).transpose()?;
         if !uses_sasl {
-            keys.ignore(|key| key.starts_with("sasl.") || key.starts_with("enable.sasl."), &unused);
+            keys.ignore_starting(&["sasl.", "enable.sasl."], &unused);
         }
         let request_timeout = take_request_timeout(&mut keys)?;
         let tuning = other_keys::take(&mut keys)?;
