@@ -88,14 +88,14 @@ impl Google {
                     .extend(field("private_key_id").ok().map(|id| ("kid".into(), id.into())));
                 let claims = [("iss", email), ("scope", SCOPE), ("aud", TOKEN_ENDPOINT)];
                 assertion.claims.extend(claims.map(|(name, value)| (name.into(), value.into())));
-                grant.add("grant_type", Field::fixed(JWT_BEARER_GRANT));
-                grant.add("assertion", Field::Signed(Box::new(assertion)));
+                grant.add("grant_type", JWT_BEARER_GRANT);
+                grant.form.push(("assertion", Field::Signed(Box::new(assertion))));
                 Some(email.to_owned())
             }
             "authorized_user" => {
-                grant.add("grant_type", Field::fixed("refresh_token"));
+                grant.add("grant_type", "refresh_token");
                 for name in ["client_id", "client_secret", "refresh_token"] {
-                    grant.add(name, Field::fixed(field(name)?));
+                    grant.add(name, field(name)?);
                 }
                 None
             }

@@ -27,10 +27,6 @@ pub enum Field {
 }
 
 impl Field {
-    pub fn fixed(text: &str) -> Self {
-        Self::Fixed(Secret::new(text))
-    }
-
     pub fn value(&self) -> Result<Secret, Problem> {
         match self {
             Self::Fixed(value) => Ok(value.clone()),
@@ -61,7 +57,7 @@ pub struct Grant {
     pub verifies_host: bool,
     /// The client's id and secret, for a Basic header.
     client: Option<(String, Secret)>,
-    form: Vec<(&'static str, Field)>,
+    pub form: Vec<(&'static str, Field)>,
     /// The next step when the endpoint's certificate is not trusted.
     trust_advice: &'static str,
 }
@@ -85,8 +81,8 @@ impl Grant {
         self.shown_url.starts_with("http:")
     }
 
-    pub fn add(&mut self, name: &'static str, field: Field) {
-        self.form.push((name, field));
+    pub fn add(&mut self, name: &'static str, text: &str) {
+        self.form.push((name, Field::Fixed(Secret::new(text))));
     }
 
     /// RFC 6749 has the id and the secret URL-encoded. Some providers expect them raw.

@@ -105,20 +105,20 @@ fn take_grant(
         || has("claim.iss")
         || (secret.is_none() && (has("private.key.file") || has("private.key.pem")));
     if is_jwt_bearer {
-        grant.add("grant_type", Field::fixed(JWT_BEARER_GRANT));
-        grant.add("assertion", take_assertion(keys, Map::new())?);
+        grant.add("grant_type", JWT_BEARER_GRANT);
+        grant.form.push(("assertion", take_assertion(keys, Map::new())?));
     } else if uses_assertion {
         // RFC 7523 requires these claims, so they are sent even if no key sets them.
         let mut claims = Map::from_iter([("aud".into(), grant.shown_url.as_str().into())]);
-        grant.add("grant_type", Field::fixed("client_credentials"));
+        grant.add("grant_type", "client_credentials");
         if let Some(id) = &id {
             claims.extend(["iss", "sub"].map(|claim| (claim.into(), id.text().into())));
-            grant.add("client_id", Field::fixed(id.text()));
+            grant.add("client_id", id.text());
         }
-        grant.add("client_assertion_type", Field::fixed(JWT_ASSERTION_TYPE));
-        grant.add("client_assertion", take_assertion(keys, claims)?);
+        grant.add("client_assertion_type", JWT_ASSERTION_TYPE);
+        grant.form.push(("client_assertion", take_assertion(keys, claims)?));
     } else {
-        grant.add("grant_type", Field::fixed("client_credentials"));
+        grant.add("grant_type", "client_credentials");
         let lacks = |(key, option)| missing("the token endpoint", key, option);
         let id = id.as_ref().ok_or_else(|| lacks(CLIENT_ID))?;
         let secret = secret.as_ref().ok_or_else(|| lacks(CLIENT_SECRET))?;
@@ -129,7 +129,7 @@ fn take_grant(
         keys.note(&secret, "is ignored, since an assertion is used");
     }
     if let Some(scope) = keys.take_key_or_option("sasl.oauthbearer.scope", "scope") {
-        grant.add("scope", Field::fixed(scope.text()));
+        grant.add("scope", scope.text());
     }
     if grant.is_unencrypted() {
         let sent = if uses_assertion { "assertion" } else { "client secret" };

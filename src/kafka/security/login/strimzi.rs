@@ -94,36 +94,31 @@ fn take_grant(keys: &mut Keys, encodes: bool) -> Result<Grant, Problem> {
     let id = required(keys, "client.id")?;
     let secret = take_option(keys, "client.secret");
     if let Some(token) = take_token(keys, "refresh.token") {
-        grant.add("grant_type", Field::fixed("refresh_token"));
-        grant.add("refresh_token", token);
+        grant.add("grant_type", "refresh_token");
+        grant.form.push(("refresh_token", token));
     } else if let Some(user) = take_option(keys, "password.grant.username") {
-        grant.add("grant_type", Field::fixed("password"));
-        grant.add("username", Field::fixed(user.text()));
-        grant.add("password", Field::fixed(required(keys, "password.grant.password")?.text()));
+        grant.add("grant_type", "password");
+        grant.add("username", user.text());
+        grant.add("password", required(keys, "password.grant.password")?.text());
     } else {
         let kind = take_option(keys, "client.credentials.grant.type");
-        grant.add(
-            "grant_type",
-            Field::fixed(kind.as_ref().map_or("client_credentials", Setting::text)),
-        );
+        grant.add("grant_type", kind.as_ref().map_or("client_credentials", Setting::text));
         if secret.is_none() {
             let assertion =
                 take_token(keys, "client.assertion").ok_or_else(|| missing("client.secret"))?;
             let kind = take_option(keys, "client.assertion.type");
-            grant.add(
-                "client_assertion_type",
-                Field::fixed(kind.as_ref().map_or(JWT_ASSERTION_TYPE, Setting::text)),
-            );
-            grant.add("client_assertion", assertion);
+            let kind = kind.as_ref().map_or(JWT_ASSERTION_TYPE, Setting::text);
+            grant.add("client_assertion_type", kind);
+            grant.form.push(("client_assertion", assertion));
         }
     }
     match secret {
         Some(secret) => grant.set_client(keys, id.text(), secret.text(), encodes),
-        None => grant.add("client_id", Field::fixed(id.text())),
+        None => grant.add("client_id", id.text()),
     }
     for name in ["scope", "audience"] {
         if let Some(option) = take_option(keys, name) {
-            grant.add(name, Field::fixed(option.text()));
+            grant.add(name, option.text());
         }
     }
     Ok(grant)
