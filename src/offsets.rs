@@ -74,8 +74,7 @@ pub fn topics_of<'a>(partitions: impl IntoIterator<Item = &'a Partition>) -> Vec
 }
 
 pub fn is_topic_name(name: &str) -> bool {
-    (1..=249).contains(&name.len())
-        && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
+    (1..=249).contains(&name.len()) && crate::text::is_made_of(name, "._-")
 }
 
 /// Builds offsets from `(topic, partition, offset)` rows.

@@ -15,10 +15,15 @@ pub fn printable(text: &str) -> String {
 
 /// For a command that is meant to be pasted into a shell. Anyone who may commit can name a group.
 pub fn quoted(word: &str) -> String {
-    match word.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:,".contains(c)) {
+    match !word.is_empty() && is_made_of(word, "._-/:,=@") {
         true => word.into(),
         false => format!("'{}'", printable(word).replace('\'', r"'\''")),
     }
+}
+
+/// Whether it holds nothing but ASCII letters, digits and this punctuation.
+pub fn is_made_of(text: &str, punctuation: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }
 
 /// Such as `1 topic` or `2 topics`.

@@ -9,6 +9,7 @@ use super::Location;
 use super::spelling::{self, FileSystem, Kind};
 use crate::problem::Problem;
 use crate::secret::Secret;
+use crate::text::is_made_of;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -307,7 +308,7 @@ fn misspelling(key: &str, value: &str) -> Option<(&'static str, &'static str)> {
 }
 
 pub fn is_region(text: &str) -> bool {
-    (1..64).contains(&text.len()) && spelling::is_made_of(text, "-_")
+    (1..64).contains(&text.len()) && is_made_of(text, "-_")
 }
 
 pub fn is_endpoint(text: &str) -> bool {

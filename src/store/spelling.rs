@@ -6,6 +6,7 @@ use std::fmt;
 
 use super::unsupported::{self, SUPPORTED};
 use crate::problem::Problem;
+use crate::text::is_made_of;
 
 /// One bucket, container, name service or disk, whichever scheme named it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -216,8 +217,4 @@ pub fn is_host_and_port(authority: &str) -> bool {
     };
     let ipv6 = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
     is_made_of(host, "-._") || ipv6.is_some_and(|ip| ip.parse::<std::net::Ipv6Addr>().is_ok())
-}
-
-pub fn is_made_of(text: &str, punctuation: &str) -> bool {
-    text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }

@@ -1,6 +1,7 @@
 //! Who the client is to the cluster, and how to give it a permission that it lacks.
 
 use crate::problem::{Problem, Reason};
+use crate::text::quoted;
 
 #[derive(Clone, Debug)]
 pub struct Access {
@@ -42,15 +43,6 @@ impl Access {
             next,
         )
     }
-}
-
-/// One word for a shell, since the command is meant to be pasted.
-fn quoted(text: &str) -> String {
-    if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-:,=@/".contains(c))
-    {
-        return text.to_owned();
-    }
-    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The list of brokers to contact first.
 
 use crate::problem::Problem;
+use crate::text::is_made_of;
 
 /// Checks `HOST:PORT,...`, and drops the `PROTOCOL://` that Kafka allows in front of each.
 pub fn normalise(list: &str, uses_tls: bool) -> Result<String, Problem> {
@@ -49,9 +50,7 @@ fn is_host(host: &str) -> bool {
         Some(ipv6) => {
             ipv6.split('%').next().is_some_and(|ip| ip.parse::<std::net::Ipv6Addr>().is_ok())
         }
-        None => {
-            !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-        }
+        None => !host.is_empty() && is_made_of(host, "._-"),
     }
 }
 

@@ -8,6 +8,7 @@ use super::bucket::Bucket;
 use super::xml;
 use crate::store::fault::Fault;
 use crate::store::settings::is_region;
+use crate::text::is_made_of;
 
 /// Keeps only what is the same at every poll. Bodies also hold request ids, times, and for a
 /// wrong signature the whole signed request with its token.
@@ -38,9 +39,7 @@ impl Refusal {
         let element = |name| Some(xml::text_of(document.as_ref()?.root(), name)?.to_owned());
         let code =
             element("Code").or_else(|| header("x-ms-error-code")).or_else(|| oauth_code(body));
-        let code = code.filter(|code| {
-            code.len() < 80 && code.chars().all(|c| c.is_ascii_alphanumeric() || "._ ".contains(c))
-        });
+        let code = code.filter(|code| code.len() < 80 && is_made_of(code, "._ "));
         let denial = element("Details").or_else(|| element("Message")).filter(|text| {
             code.as_deref() == Some("AccessDenied")
                 && (text.contains("is not authorized") || text.contains("does not have"))
