@@ -22,27 +22,13 @@ pub struct Rejection {
 }
 
 pub fn rejected_certificate(broker: &str, tls: &Tls) -> Option<Rejection> {
-    let mut connector = SslConnector::builder(SslMethod::tls_client()).ok()?;
-    if let Some(authorities) = &tls.authorities {
-        let mut store = X509StoreBuilder::new().ok()?;
-        for authority in X509::stack_from_pem(authorities.pem.as_bytes()).ok()? {
-            store.add_cert(authority).ok()?;
-        }
-        connector.set_cert_store(store.build());
-    } else if let Some(bundle) = system_bundle() {
-        connector.set_ca_file(bundle).ok()?;
-    }
-    first_rejection(connector, broker, tls.verifies_host)
+    let authorities = tls.authorities.as_ref().map(|it| X509::stack_from_pem(it.pem.as_bytes()));
+    first_rejection(broker, authorities.transpose().ok()?, tls.verifies_host)
 }
 
 /// A broker that speaks TLS shows a certificate, which an empty list of authorities rejects.
 pub fn speaks_tls(broker: &str) -> bool {
-    let ask = || {
-        let mut connector = SslConnector::builder(SslMethod::tls_client()).ok()?;
-        connector.set_cert_store(X509StoreBuilder::new().ok()?.build());
-        first_rejection(connector, broker, false)
-    };
-    ask().is_some()
+    first_rejection(broker, Some(Vec::new()), false).is_some()
 }
 
 pub fn speaks_plaintext(broker: &str) -> bool {
@@ -54,11 +40,19 @@ pub fn speaks_plaintext(broker: &str) -> bool {
     }) && answer.ends_with(b"sync")
 }
 
+/// Without `authorities`, the system's are trusted.
 fn first_rejection(
-    mut connector: openssl::ssl::SslConnectorBuilder,
     broker: &str,
+    authorities: Option<Vec<X509>>,
     verifies_host: bool,
 ) -> Option<Rejection> {
+    let mut connector = SslConnector::builder(SslMethod::tls_client()).ok()?;
+    if let Some(authorities) = authorities {
+        connector.set_cert_store(X509StoreBuilder::new().ok()?.build());
+        authorities.into_iter().try_for_each(|it| connector.cert_store_mut().add_cert(it)).ok()?;
+    } else if let Some(bundle) = system_bundle() {
+        connector.set_ca_file(bundle).ok()?;
+    }
     let rejection = Arc::new(OnceLock::new());
     let found = Arc::clone(&rejection);
     connector.set_verify_callback(SslVerifyMode::PEER, move |is_good, chain| {
