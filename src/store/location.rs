@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use object_store::path::{Path, PathPart};
 
+use super::cloud::Bucket;
 use super::spelling::{self, FileSystem};
 use super::unsupported;
 use crate::problem::Problem;
@@ -86,8 +87,8 @@ impl Location {
 
     pub fn bucket(&self) -> Option<&str> {
         match &self.file_system {
-            FileSystem::S3 { bucket } | FileSystem::Gcs { bucket } => Some(bucket),
-            FileSystem::Azure { container, .. } => Some(container),
+            FileSystem::Cloud(Bucket::S3(name) | Bucket::Gcs(name)) => Some(name),
+            FileSystem::Cloud(Bucket::Azure { container, .. }) => Some(container),
             _ => None,
         }
     }

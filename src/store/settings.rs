@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
 use super::Location;
+use super::cloud::Bucket;
 use super::spelling::{self, FileSystem, Kind};
 use crate::problem::Problem;
 use crate::secret::Secret;
@@ -105,7 +106,7 @@ impl Scope {
     pub fn closeness(&self, location: &Location) -> Option<usize> {
         match (self, location.file_system()) {
             (Self::Every(kind), file_system) => (*kind == file_system.kind()).then_some(0),
-            (Self::AzureAccount(ours), FileSystem::Azure { host, .. }) => {
+            (Self::AzureAccount(ours), FileSystem::Cloud(Bucket::Azure { host, .. })) => {
                 (ours == host).then_some(1)
             }
             (Self::AzureAccount(_), _) => None,

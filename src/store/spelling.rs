@@ -2,37 +2,31 @@
 //!
 //! Hadoop's paths are not URLs: `%20` is three characters, and `?` and `#` are ordinary ones.
 
-use std::fmt;
+use derive_more::Display;
 
+use super::cloud::Bucket;
 use super::unsupported::{self, SUPPORTED};
 use crate::problem::Problem;
 use crate::text::is_made_of;
 
 /// One bucket, container, name service or disk, whichever scheme named it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
 pub enum FileSystem {
+    #[display("")]
     Local,
-    S3 {
-        bucket: String,
-    },
-    Gcs {
-        bucket: String,
-    },
-    /// `host` is always the `dfs` one, so that `wasbs://` and `abfss://` compare equal.
-    Azure {
-        container: String,
-        host: String,
-    },
+    Cloud(Bucket),
     /// An empty `authority` stands for `fs.defaultFS`.
+    #[display("{}://{authority}", if *view { "viewfs" } else { "hdfs" })]
     Hdfs {
         view: bool,
         authority: String,
     },
     /// Databricks volumes. A path starts with `Volumes`, and does not say which workspace it is in.
+    #[display("dbfs:")]
     Databricks,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 pub enum Kind {
     #[display("local")]
     Local,
@@ -63,25 +57,11 @@ impl FileSystem {
     pub fn kind(&self) -> Kind {
         match self {
             Self::Local => Kind::Local,
-            Self::S3 { .. } => Kind::S3,
-            Self::Gcs { .. } => Kind::Gcs,
-            Self::Azure { .. } => Kind::Azure,
+            Self::Cloud(Bucket::S3(_)) => Kind::S3,
+            Self::Cloud(Bucket::Gcs(_)) => Kind::Gcs,
+            Self::Cloud(Bucket::Azure { .. }) => Kind::Azure,
             Self::Hdfs { .. } => Kind::Hdfs,
             Self::Databricks => Kind::Databricks,
-        }
-    }
-}
-
-impl fmt::Display for FileSystem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Local => Ok(()),
-            Self::S3 { bucket } => write!(f, "s3://{bucket}"),
-            Self::Gcs { bucket } => write!(f, "gs://{bucket}"),
-            Self::Azure { container, host } => write!(f, "abfss://{container}@{host}"),
-            Self::Hdfs { view: false, authority } => write!(f, "hdfs://{authority}"),
-            Self::Hdfs { view: true, authority } => write!(f, "viewfs://{authority}"),
-            Self::Databricks => f.write_str("dbfs:"),
         }
     }
 }
@@ -172,8 +152,8 @@ fn file_system(kind: Kind, scheme: &str, authority: &str) -> Result<FileSystem, 
     let is_bucket = !name.is_empty() && is_made_of(&name, "-._");
     let (found, form) = match kind {
         Kind::Local => (matches!(authority, "" | "localhost").then_some(FileSystem::Local), ""),
-        Kind::S3 => (is_bucket.then_some(FileSystem::S3 { bucket: name }), "BUCKET"),
-        Kind::Gcs => (is_bucket.then_some(FileSystem::Gcs { bucket: name }), "BUCKET"),
+        Kind::S3 => (is_bucket.then_some(FileSystem::Cloud(Bucket::S3(name))), "BUCKET"),
+        Kind::Gcs => (is_bucket.then_some(FileSystem::Cloud(Bucket::Gcs(name))), "BUCKET"),
         Kind::Azure if authority.is_empty() => return Err(unsupported::default_container(scheme)),
         Kind::Azure if scheme.starts_with("wasb") => {
             (azure(authority), "CONTAINER@ACCOUNT.blob.core.windows.net")
@@ -201,7 +181,7 @@ fn azure(authority: &str) -> Option<FileSystem> {
     let (container, host) = authority.split_once('@')?;
     let host = azure_host(host)?;
     (!container.is_empty() && is_made_of(container, "-_$"))
-        .then(|| FileSystem::Azure { container: container.to_owned(), host })
+        .then(|| FileSystem::Cloud(Bucket::Azure { container: container.to_owned(), host }))
 }
 
 /// The `dfs` form of an account's `dfs` or `blob` host name, in any of Azure's clouds.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::backend::{Backend, Limited};
-use super::cloud::{Bucket, Cloud};
+use super::cloud::Cloud;
 use super::databricks::{self, Volumes};
 use super::hdfs::{self, Hdfs};
 use super::limit::{Limit, Line};
@@ -59,7 +59,7 @@ impl Stores {
 
     /// A read-only view of the store that holds `root`. Makes no network call and never blocks.
     pub fn open(&self, root: &Location) -> Result<Store, Problem> {
-        self.backend(root).map(Store::new)
+        Ok(Store::new(self.backend(root)))
     }
 
     /// Finds what would keep `root` from being read and needs no network to see, such as a damaged
@@ -81,10 +81,10 @@ impl Stores {
         self.opened.lock().roots.insert(root.clone(), backend);
     }
 
-    fn backend(&self, root: &Location) -> Result<Arc<dyn Backend>, Problem> {
+    fn backend(&self, root: &Location) -> Arc<dyn Backend> {
         let mut opened = self.opened.lock();
         if let Some(store) = opened.roots.get(root) {
-            return Ok(Arc::clone(store));
+            return Arc::clone(store);
         }
         let table = self.table_for(root);
         let defaults = StoreSettings::default();
@@ -99,14 +99,11 @@ impl Stores {
             let (store, line) = remotes.entry(key).or_insert_with(|| (store(), line())).clone();
             Arc::new(Limited { store, limit: limit(line) })
         };
-        let cloud = |bucket| -> Arc<dyn Backend> { Arc::new(Cloud::new(bucket, settings)) };
         let store = match root.file_system() {
             FileSystem::Local => Arc::new(Local(limit(line()))),
-            FileSystem::S3 { bucket } => limited(&|| cloud(Bucket::S3(bucket.clone()))),
-            FileSystem::Gcs { bucket } => limited(&|| cloud(Bucket::Gcs(bucket.clone()))),
-            FileSystem::Azure { container, host } => limited(&|| {
-                cloud(Bucket::Azure { container: container.clone(), host: host.clone() })
-            }),
+            FileSystem::Cloud(bucket) => {
+                limited(&|| Arc::new(Cloud::new(bucket.clone(), settings)))
+            }
             FileSystem::Hdfs { view, authority } => {
                 limited(&|| Arc::new(Hdfs::new(*view, authority, settings)))
             }
@@ -116,7 +113,7 @@ impl Stores {
             }
         };
         opened.roots.insert(root.clone(), Arc::clone(&store));
-        Ok(store)
+        store
     }
 
     fn databricks_tables(&self) -> Vec<&StoreSettings> {
@@ -168,7 +165,7 @@ mod tests {
     #[test]
     fn roots_share_their_buckets_client_but_not_their_limit() {
         let stores = stores(json!({})).unwrap();
-        let open = |root| stores.backend(&at(root)).unwrap();
+        let open = |root| stores.backend(&at(root));
         assert!(Arc::ptr_eq(&open("s3://lake/a"), &open("s3a://lake/a/")));
         assert!(!Arc::ptr_eq(&open("s3://lake/a"), &open("s3://lake/b")));
         assert_eq!(stores.opened.lock().remotes.len(), 1);

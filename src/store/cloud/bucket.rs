@@ -1,9 +1,13 @@
 //! Which cloud a bucket is in, and its name there.
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
 pub enum Bucket {
+    #[display("s3://{_0}")]
     S3(String),
+    #[display("gs://{_0}")]
     Gcs(String),
+    /// `host` is always the `dfs` one, so that `wasbs://` and `abfss://` compare equal.
+    #[display("abfss://{container}@{host}")]
     Azure { container: String, host: String },
 }
 
