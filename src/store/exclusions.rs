@@ -2,15 +2,21 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use globset::GlobMatcher;
-
-use super::pattern::glob;
+use super::pattern::Matcher;
 use super::{Location, Pattern};
 use crate::problem::Problem;
 
-/// Each remembers whether it has matched a folder, so that `check` can tell of a slip.
-#[derive(Debug, Default)]
-pub struct Exclusions(Vec<(Against, GlobMatcher, AtomicBool)>);
+#[derive(Debug, Default, PartialEq)]
+pub struct Exclusions(Vec<Exclusion>);
+
+#[derive(Debug, derive_more::PartialEq)]
+struct Exclusion {
+    against: Against,
+    matcher: Matcher,
+    /// Lets `check` tell of a slip.
+    #[partial_eq(skip)]
+    has_matched: AtomicBool,
+}
 
 /// What an exclusion is compared with.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,8 +39,8 @@ impl TryFrom<Vec<String>> for Exclusions {
 
 impl Exclusions {
     pub fn excludes(&self, root: &Location, folder: &Location) -> bool {
-        let matching = self.0.iter().filter(|(against, matcher, _)| {
-            matcher.is_match(match against {
+        let matching = self.0.iter().filter(|it| {
+            it.matcher.is_match(match it.against {
                 Against::Name => folder.path().filename().unwrap_or_default().to_owned(),
                 Against::PathFromRoot => {
                     folder.names().split_off(root.path().parts_count()).join("/")
@@ -42,15 +48,15 @@ impl Exclusions {
                 Against::Location => folder.to_string(),
             })
         });
-        matching.map(|(.., has_matched)| has_matched.store(true, Relaxed)).count() > 0
+        matching.map(|it| it.has_matched.store(true, Relaxed)).count() > 0
     }
 
     pub fn unused(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(|it| !it.2.load(Relaxed)).map(|it| it.1.glob().glob())
+        self.0.iter().filter(|it| !it.has_matched.load(Relaxed)).map(|it| it.matcher.glob().glob())
     }
 }
 
-fn parse(text: &str) -> Result<(Against, GlobMatcher, AtomicBool), Problem> {
+fn parse(text: &str) -> Result<Exclusion, Problem> {
     let (against, text) = if text.starts_with('/') || text.contains(":/") {
         (Against::Location, Pattern::parse(text)?.to_string())
     } else {
@@ -65,12 +71,6 @@ fn parse(text: &str) -> Result<(Against, GlobMatcher, AtomicBool), Problem> {
         ));
     }
     // `old/**` is meant to cover a checkpoint at `old` too, and spares listing it.
-    Ok((against, glob(text.strip_suffix("/**").unwrap_or(&text))?.compile_matcher(), false.into()))
-}
-
-impl PartialEq for Exclusions {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.len() == other.0.len()
-            && self.0.iter().zip(&other.0).all(|(a, b)| a.0 == b.0 && a.1.glob() == b.1.glob())
-    }
+    let matcher = Matcher::new(text.strip_suffix("/**").unwrap_or(&text))?;
+    Ok(Exclusion { against, matcher, has_matched: false.into() })
 }

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use globset::{Glob, GlobBuilder, GlobMatcher};
+use derive_more::{Deref, Display};
+use globset::{GlobBuilder, GlobMatcher};
 
 use super::Location;
 use crate::problem::Problem;
@@ -11,10 +12,9 @@ use crate::problem::Problem;
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 /// A matcher takes tens of kilobytes once it is used, and most globs need only this one.
-static ANY_NAME: LazyLock<Arc<GlobMatcher>> =
-    LazyLock::new(|| Arc::new(glob("*").expect("it is a glob").compile_matcher()));
+static ANY_NAME: LazyLock<Matcher> = LazyLock::new(|| Matcher::new("*").expect("it is a glob"));
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Pattern {
     root: Location,
     /// Empty, or starting with a wildcard.
@@ -22,13 +22,20 @@ pub struct Pattern {
 }
 
 /// What one part of the pattern accepts.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Display)]
 pub(super) enum Step {
+    #[display("{}", escape(_0))]
     Name(String),
-    Wildcard(Arc<GlobMatcher>),
+    #[display("{}", _0.glob())]
+    Wildcard(Matcher),
     /// `**`: any number of folders, or none.
+    #[display("**")]
     AnyFolders,
 }
+
+/// A glob whose `*` stays within one name.
+#[derive(Clone, Debug, Deref)]
+pub(super) struct Matcher(Arc<GlobMatcher>);
 
 impl Pattern {
     pub fn parse(text: &str) -> Result<Self, Problem> {
@@ -133,7 +140,7 @@ impl Step {
         let mut chars = part.chars();
         while let Some(c) = chars.next() {
             if WILDCARDS.contains(&c) {
-                return Ok(Self::Wildcard(Arc::new(glob(part)?.compile_matcher())));
+                return Ok(Self::Wildcard(Matcher::new(part)?));
             }
             name.push(if c == '\\' { chars.next().unwrap_or(c) } else { c });
         }
@@ -141,16 +148,24 @@ impl Step {
     }
 }
 
-/// A glob whose `*` stays within one name.
-pub(super) fn glob(text: &str) -> Result<Glob, Problem> {
-    let mut builder = GlobBuilder::new(text);
-    builder.literal_separator(true).backslash_escape(true).empty_alternates(true);
-    builder.build().map_err(|error| {
-        Problem::configuration(
-            format!("`{text}` is not a valid wildcard: {}", error.kind()),
-            r"Close each [ and { within one folder name, or put \ before one that is part of the name",
-        )
-    })
+impl Matcher {
+    pub fn new(text: &str) -> Result<Self, Problem> {
+        let mut builder = GlobBuilder::new(text);
+        builder.literal_separator(true).backslash_escape(true).empty_alternates(true);
+        let glob = builder.build().map_err(|error| {
+            Problem::configuration(
+                format!("`{text}` is not a valid wildcard: {}", error.kind()),
+                r"Close each [ and { within one folder name, or put \ before one that is part of the name",
+            )
+        })?;
+        Ok(Self(Arc::new(glob.compile_matcher())))
+    }
+}
+
+impl PartialEq for Matcher {
+    fn eq(&self, other: &Self) -> bool {
+        self.glob() == other.glob()
+    }
 }
 
 fn escape(name: &str) -> String {
@@ -162,29 +177,6 @@ fn escape(name: &str) -> String {
         escaped.push(c);
     }
     escaped
-}
-
-impl PartialEq for Step {
-    fn eq(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Name(ours), Self::Name(theirs)) => ours == theirs,
-            (Self::Wildcard(ours), Self::Wildcard(theirs)) => ours.glob() == theirs.glob(),
-            (Self::AnyFolders, Self::AnyFolders) => true,
-            _ => false,
-        }
-    }
-}
-
-impl Eq for Step {}
-
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Name(name) => f.write_str(&escape(name)),
-            Self::Wildcard(matcher) => f.write_str(matcher.glob().glob()),
-            Self::AnyFolders => f.write_str("**"),
-        }
-    }
 }
 
 impl fmt::Display for Pattern {

@@ -218,7 +218,7 @@ proptest! {
         let tree = tree(&jobs, &["half-deleted/state/0/1.delta"]);
         let found = scan(&tree, &glob, 4, &[]);
 
-        let oracle = crate::store::pattern::glob(&glob).unwrap().compile_matcher();
+        let oracle = crate::store::pattern::Matcher::new(&glob).unwrap();
         let expected: Vec<_> = jobs.into_iter().filter(|job| oracle.is_match(job)).collect();
         let paths: Vec<_> = found.matches.iter().map(|found| found.location.names()[1..].join("/")).collect();
         prop_assert_eq!(paths, expected);
