@@ -16,6 +16,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 const DEFAULT_CONCURRENCY: usize = 32;
 const MAX_CONCURRENCY: usize = 1024;
+const DEFAULT_REQUESTS_PER_SECOND: u32 = 10;
 /// Databricks allowed a whole workspace 100 requests a second in 2024.
 const MAX_REQUESTS_PER_SECOND: u32 = 100;
 
@@ -143,26 +144,20 @@ const LOGINS: [&str; 8] = [
 impl StoreSettings {
     /// Checks the table, and says where it applies. A problem starts with the key at fault.
     pub(super) fn validate(&self, table: &str) -> Result<Scope, Problem> {
-        let wrong = |key: &str, what: String, next: &str| {
+        let wrong = |key: &str, what: &str, next: &str| {
             Err(Problem::configuration(what, next).within(format!("{table}.{key}")))
         };
         let Some(url) = &self.url else {
-            return wrong(
-                "url",
-                "it is missing".into(),
-                "Give the prefix that the table applies to, such as s3://BUCKET",
-            );
+            let next = "Give the prefix that the table applies to, such as s3://BUCKET";
+            return wrong("url", "it is missing", next);
         };
         let scope = Scope::parse(url.expose()).map_err(|p| p.within(format!("{table}.url")))?;
         let given = self.given();
         let has = |key: &str| given.iter().any(|(name, ..)| *name == key);
         for (key, kinds, value) in &given {
             if !kinds.contains(&scope.kind()) {
-                return wrong(
-                    key,
-                    format!("it does not apply to {} locations", scope.kind()),
-                    "Remove it, or correct `url`",
-                );
+                let what = format!("it does not apply to {} locations", scope.kind());
+                return wrong(key, &what, "Remove it, or correct `url`");
             }
             // A Databricks host may name its workspace in a query.
             let value = match (scope.kind(), *key) {
@@ -170,7 +165,7 @@ impl StoreSettings {
                 _ => value,
             };
             if let Some((what, next)) = misspelling(key, value) {
-                return wrong(key, what.into(), next);
+                return wrong(key, what, next);
             }
         }
         // Azure's `client_id` alone names a managed identity. Databricks has no such login.
@@ -180,40 +175,26 @@ impl StoreSettings {
         };
         let mut needs = NEEDS.into_iter().chain([service_principal]);
         if let Some((key, needed)) = needs.find(|(key, needed)| has(key) && !has(needed)) {
-            return wrong(key, format!("it needs `{needed}`"), "Set both, or neither");
+            return wrong(key, &format!("it needs `{needed}`"), "Set both, or neither");
         }
         let mut logins: Vec<_> = LOGINS.into_iter().filter(|key| has(key)).collect();
         logins.extend((has("anonymous") && has("role_arn")).then_some("role_arn"));
         if let [first, second, ..] = logins[..] {
-            return wrong(
-                second,
-                format!("`{first}` is set too, and each is a way to log in"),
-                "Keep one of them",
-            );
+            let what = format!("`{first}` is set too, and each is a way to log in");
+            return wrong(second, &what, "Keep one of them");
         }
         if self.timeout.is_some() && self.parsed_timeout().is_none() {
-            return wrong(
-                "timeout",
-                "it is not a duration between 1ms and 1h".into(),
-                r#"Write it like "20s""#,
-            );
+            let what = "it is not a duration between 1ms and 1h";
+            return wrong("timeout", what, r#"Write it like "20s""#);
         }
         if !(1..=MAX_CONCURRENCY).contains(&self.concurrency()) {
-            return wrong(
-                "concurrency",
-                format!("it is not between 1 and {MAX_CONCURRENCY}"),
-                "Give the most calls that may run at once",
-            );
+            let what = format!("it is not between 1 and {MAX_CONCURRENCY}");
+            return wrong("concurrency", &what, "Give the most calls that may run at once");
         }
-        if self
-            .requests_per_second
-            .is_some_and(|rate| !(1..=MAX_REQUESTS_PER_SECOND).contains(&rate))
-        {
-            return wrong(
-                "requests_per_second",
-                format!("it is not between 1 and {MAX_REQUESTS_PER_SECOND}"),
-                "Give this daemon's share of the workspace's limit",
-            );
+        if !(1..=MAX_REQUESTS_PER_SECOND).contains(&self.requests_per_second()) {
+            let what = format!("it is not between 1 and {MAX_REQUESTS_PER_SECOND}");
+            let next = "Give this daemon's share of the workspace's limit";
+            return wrong("requests_per_second", &what, next);
         }
         Ok(scope)
     }
@@ -266,6 +247,10 @@ impl StoreSettings {
 
     pub(super) fn timeout(&self) -> Duration {
         self.parsed_timeout().unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    pub(super) fn requests_per_second(&self) -> u32 {
+        self.requests_per_second.unwrap_or(DEFAULT_REQUESTS_PER_SECOND)
     }
 
     pub(super) fn concurrency(&self) -> usize {

@@ -13,7 +13,6 @@ use crate::store::StoreSettings;
 use crate::store::fault::Fault;
 use crate::store::limit::{Limit, Line};
 
-const DEFAULT_REQUESTS_PER_SECOND: u32 = 10;
 const DEFAULT_CONCURRENCY: usize = 4;
 
 /// A shorter queue, such as the one at a start with a few queries, is not worth a warning.
@@ -40,7 +39,7 @@ impl Limits {
 
     fn of(table: &StoreSettings) -> Self {
         Self {
-            requests_per_second: table.requests_per_second.unwrap_or(DEFAULT_REQUESTS_PER_SECOND),
+            requests_per_second: table.requests_per_second(),
             concurrency: table.concurrency.unwrap_or(DEFAULT_CONCURRENCY),
             timeout: table.timeout(),
         }
