@@ -62,7 +62,7 @@ impl Api {
                 self.workspace.throttled(answer.retry_after);
                 true
             } else {
-                self.workspace.got_through();
+                self.workspace.rate.got_through();
                 answer.status.is_server_error()
                     || (answer.refuses_token() && self.may_replace(&token).await)
             };

@@ -31,9 +31,6 @@ const VOLUME_DEPTH: usize = 4;
 /// Ends a listing that would never end. This many pages hold up to a million names.
 const MAX_PAGES: usize = 1000;
 
-/// The end of the year 9999. A far later time would overflow the type that holds it.
-const LAST_MILLISECOND: i64 = 253_402_300_799_999;
-
 /// The volumes that one login can read in one workspace.
 #[derive(Debug)]
 pub struct Volumes {
@@ -155,7 +152,7 @@ impl Entry {
         if self.is_directory {
             listing.common_prefixes.push(path);
         } else {
-            let millis = self.last_modified.clamp(0, LAST_MILLISECOND).unsigned_abs();
+            let millis = self.last_modified.max(0).unsigned_abs();
             let modified = UNIX_EPOCH + Duration::from_millis(millis);
             listing.objects.push(backend::meta(path, self.file_size, modified));
         }

@@ -51,7 +51,7 @@ pub struct Workspace {
     host: String,
     pub limits: Limits,
     calls: Arc<Limit>,
-    rate: Rate,
+    pub rate: Rate,
     warned_of_crowding: Mutex<Option<Instant>>,
     warned_of_throttling: Mutex<Option<Instant>>,
 }
@@ -110,10 +110,6 @@ impl Workspace {
             let Fault { why, next, .. } = too_many_requests();
             tracing::warn!(parent: None, workspace = self.host, "{why}, which slows the polls. {next}");
         }
-    }
-
-    pub fn got_through(&self) {
-        self.rate.got_through();
     }
 }
 
