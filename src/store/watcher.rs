@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Once, mpsc};
 use std::time::{Duration, SystemTime};
 
 use notify::event::{ModifyKind, RenameMode};
@@ -20,19 +20,15 @@ use super::Location;
 /// A file system's times may be this coarse.
 const CLOCK_STEP: Duration = Duration::from_secs(1);
 
+#[derive(Clone)]
 pub struct Watcher {
     folders: Arc<Folders>,
-    requests: mpsc::Sender<Request>,
+    /// Each brings the watch on a subscriber's folder up to date.
+    requests: mpsc::Sender<Arc<Subscriber>>,
 }
 
 /// Ends when it is dropped.
-pub struct Watch(Option<LocalWatch>);
-
-struct LocalWatch {
-    subscriber: Arc<Subscriber>,
-    folders: Arc<Folders>,
-    requests: mpsc::Sender<Request>,
-}
+pub struct Watch(Option<(Watcher, Arc<Subscriber>)>);
 
 struct Subscriber {
     commits: Arc<Path>,
@@ -56,11 +52,8 @@ struct Folder {
 /// Device, inode and birth time: tells a folder from another that took its place.
 type Identity = (u64, u64, Option<SystemTime>);
 
-/// Brings the watch on a subscriber's folder up to date.
-type Request = Arc<Subscriber>;
-
-impl Watcher {
-    pub fn new() -> Self {
+impl Default for Watcher {
+    fn default() -> Self {
         let folders = Arc::<Folders>::default();
         let (requests, queue) = mpsc::channel();
         let shared = Arc::clone(&folders);
@@ -70,7 +63,9 @@ impl Watcher {
         }
         Self { folders, requests }
     }
+}
 
+impl Watcher {
     /// Does nothing for a remote location.
     pub fn watch(&self, checkpoint: &Location, wake: Arc<Notify>) -> Watch {
         let watch = Watch(checkpoint.local_path().map(|path| {
@@ -84,39 +79,29 @@ impl Watcher {
             let folder = folders.entry(Arc::clone(&subscriber.commits)).or_default();
             folder.subscribers.reserve_exact(1);
             folder.subscribers.push(Arc::clone(&subscriber));
-            LocalWatch {
-                subscriber,
-                folders: Arc::clone(&self.folders),
-                requests: self.requests.clone(),
-            }
+            (self.clone(), subscriber)
         }));
         watch.renew();
         watch
     }
 }
 
-impl Default for Watcher {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
 impl Watch {
     /// Picks up a folder that is new or was replaced. Never blocks.
     pub fn renew(&self) {
-        if let Some(watch) = &self.0
-            && !watch.subscriber.is_queued.swap(true, Ordering::SeqCst)
+        if let Some((watcher, subscriber)) = &self.0
+            && !subscriber.is_queued.swap(true, Ordering::SeqCst)
         {
-            let _ = watch.requests.send(Arc::clone(&watch.subscriber));
+            let _ = watcher.requests.send(Arc::clone(subscriber));
         }
     }
 }
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        let Some(watch) = &self.0 else { return };
-        if let Some(folder) = watch.folders.lock().get_mut(&watch.subscriber.commits) {
-            folder.subscribers.retain(|other| !Arc::ptr_eq(other, &watch.subscriber));
+        let Some((watcher, subscriber)) = &self.0 else { return };
+        if let Some(folder) = watcher.folders.lock().get_mut(&subscriber.commits) {
+            folder.subscribers.retain(|other| !Arc::ptr_eq(other, subscriber));
         }
         self.renew();
     }
@@ -130,14 +115,14 @@ impl Folder {
 
 /// The only thread that touches the file system. Events arrive on another, so they keep coming
 /// while this one waits for a hung mount.
-fn serve(folders: &Arc<Folders>, queue: &mpsc::Receiver<Request>) {
-    let mut worker = Worker { folders, inotify: None, has_warned: false };
+fn serve(folders: &Arc<Folders>, queue: &mpsc::Receiver<Arc<Subscriber>>) {
+    let (mut worker, warning) = (Worker { folders, inotify: None }, Once::new());
     for subscriber in queue {
         subscriber.is_queued.store(false, Ordering::SeqCst);
         if let Err(error) = worker.update(&subscriber.commits)
             && !matches!(error.kind, notify::ErrorKind::PathNotFound)
         {
-            worker.report(&error);
+            warning.call_once(|| warn_polling_only(&error));
         }
     }
 }
@@ -146,7 +131,6 @@ struct Worker<'a> {
     folders: &'a Arc<Folders>,
     /// Made on first use, since a user may have only a few.
     inotify: Option<RecommendedWatcher>,
-    has_warned: bool,
 }
 
 impl Worker<'_> {
@@ -202,12 +186,6 @@ impl Worker<'_> {
             }
         };
         Ok(self.inotify.insert(inotify))
-    }
-
-    fn report(&mut self, error: &notify::Error) {
-        if !std::mem::replace(&mut self.has_warned, true) {
-            warn_polling_only(error);
-        }
     }
 }
 
@@ -281,7 +259,7 @@ mod tests {
     async fn a_log_is_watched_when_it_is_new_recreated_or_swapped() {
         let dir = tempfile::tempdir().unwrap();
         let job = dir.path().join("job");
-        let (watcher, wake) = (Watcher::new(), Arc::new(Notify::new()));
+        let (watcher, wake) = (Watcher::default(), Arc::new(Notify::new()));
         let watch = watcher.watch(&folder(&job), Arc::clone(&wake));
         let removals: [&dyn Fn(); 3] = [&|| {}, &|| fs::remove_dir_all(&job).unwrap(), &|| {
             fs::rename(&job, dir.path().join("old")).unwrap()
@@ -302,7 +280,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         fs::create_dir(dir.path().join("commits")).unwrap();
         let (watcher, kept, dropped) =
-            (Watcher::new(), Arc::new(Notify::new()), Arc::new(Notify::new()));
+            (Watcher::default(), Arc::new(Notify::new()), Arc::new(Notify::new()));
         let _watch = watcher.watch(&folder(&dir), Arc::clone(&kept));
         drop(watcher.watch(&folder(&dir), Arc::clone(&dropped)));
         settle(&watcher, &kept).await;
@@ -322,7 +300,7 @@ mod tests {
         let commits = dir.path().join("commits");
         fs::create_dir(&commits).unwrap();
         fs::File::open(&commits).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
-        let (watcher, wake) = (Watcher::new(), Arc::new(Notify::new()));
+        let (watcher, wake) = (Watcher::default(), Arc::new(Notify::new()));
         let _watch = watcher.watch(&folder(&dir), Arc::clone(&wake));
         settle(&watcher, &Notify::new()).await;
         assert!(wake.notified().now_or_never().is_none());
@@ -333,7 +311,7 @@ mod tests {
 
     #[test]
     fn a_remote_location_is_not_watched() {
-        let watcher = Watcher::new();
+        let watcher = Watcher::default();
         let _watch = watcher.watch(&at("s3://lake/job"), Arc::default());
         assert!(watcher.folders.lock().is_empty());
     }
