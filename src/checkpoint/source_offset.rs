@@ -42,22 +42,11 @@ impl SourceOffset {
             return Ok(Self::Other);
         }
         match serde_json::from_str::<IgnoredAny>(line) {
-            Ok(_) => {}
-            Err(error) if error.is_eof() => {
-                return Err(Damage::Cut("its JSON does not end".into()));
-            }
+            Ok(_) => of_json(line),
+            Err(error) if error.is_eof() => Err(Damage::Cut("its JSON does not end".into())),
             Err(error) => {
-                return Err(Damage::Invalid(format!(
-                    "its JSON breaks at column {}",
-                    error.column()
-                )));
+                Err(Damage::Invalid(format!("its JSON breaks at column {}", error.column())))
             }
-        }
-        match shape(line) {
-            Shape::Empty => Ok(Self::None),
-            Shape::Kafka => offsets(line).map(Self::Kafka),
-            Shape::TooWide => Err(too_many_partitions()),
-            Shape::Other => Ok(Self::Other),
         }
     }
 }
@@ -81,17 +70,10 @@ fn too_many_partitions() -> Damage {
     Damage::Invalid(format!("it is over the limit of {MOST_PARTITIONS} partitions"))
 }
 
-enum Shape {
-    /// Names no partition.
-    Empty,
-    Kafka,
-    /// Looked like Kafka's up to the limit.
-    TooWide,
-    Other,
-}
-
+/// Tells Kafka's line from others by its shape.
+///
 /// Loose about the numbers on purpose: a bad one must be an error, not "some other source".
-fn shape(json: &str) -> Shape {
+fn of_json(json: &str) -> Result<SourceOffset, Damage> {
     let is_number = |text: &str| text.starts_with(|c: char| c == '-' || c.is_ascii_digit());
     let is_integer = |text: &str| is_digits(text.strip_prefix('-').unwrap_or(text));
     let (mut topics, mut partitions) = (0, 0);
@@ -103,22 +85,22 @@ fn shape(json: &str) -> Shape {
             partitions += 1;
             has_number |= is_number(value);
             if has_odd_name || !is_integer(key) {
-                Break(Shape::Other)
+                Break(Ok(SourceOffset::Other))
             } else if has_number && partitions > MOST_PARTITIONS {
-                Break(Shape::TooWide)
+                Break(Err(too_many_partitions()))
             } else {
                 Continue(())
             }
         })
-        .unwrap_or(Break(Shape::Other))
+        .unwrap_or(Break(Ok(SourceOffset::Other)))
     });
     match walk {
-        Some(Break(shape)) => shape,
-        Some(Continue(())) if partitions == 0 => Shape::Empty,
-        Some(Continue(())) if has_odd_name || !has_number => Shape::Other,
-        Some(Continue(())) if topics > MOST_PARTITIONS => Shape::TooWide,
-        Some(Continue(())) => Shape::Kafka,
-        None => Shape::Other,
+        Some(Break(outcome)) => outcome,
+        Some(Continue(())) if partitions == 0 => Ok(SourceOffset::None),
+        Some(Continue(())) if has_odd_name || !has_number => Ok(SourceOffset::Other),
+        Some(Continue(())) if topics > MOST_PARTITIONS => Err(too_many_partitions()),
+        Some(Continue(())) => offsets(json).map(SourceOffset::Kafka),
+        None => Ok(SourceOffset::Other),
     }
 }
 
