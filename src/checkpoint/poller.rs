@@ -41,12 +41,10 @@ pub struct Poller {
 
 struct Known {
     checkpoint: Checkpoint,
-    is_regular: bool,
+    shape: Shape,
     /// The job finished several batches between the last two polls.
     is_racing: bool,
     pace: Pace,
-    /// Listing it takes long enough to matter.
-    is_long: bool,
     listed_at: Instant,
     moved_at: Instant,
     /// With records waiting, a silence of this length calls for a listing.
@@ -87,7 +85,7 @@ impl Poller {
 
     /// As at first, after an error, and for a log that is not regular.
     pub fn is_about_to_list(&self) -> bool {
-        !self.known.as_ref().is_some_and(|known| known.is_regular)
+        self.known.as_ref().is_none_or(|known| known.shape == Shape::Irregular)
             || self.time_to_listing().is_zero()
     }
 
@@ -102,7 +100,7 @@ impl Poller {
         let mut known = self.known.take();
         self.first_timings = Vec::new();
         let probe = match &mut known {
-            Some(known) if known.is_regular => self.probe(known, hints).await?,
+            Some(known) if known.shape != Shape::Irregular => self.probe(known, hints).await?,
             _ => Probe::Unclear,
         };
         let known = match (known, probe) {
@@ -162,7 +160,7 @@ impl Poller {
         // A job that was predicted to have one batch, and has none, is asked by name from now on.
         known.is_racing = false;
         // The event may be for a batch that the last poll had already found.
-        let is_echo = known.is_long && known.moved_at.elapsed() < ECHO;
+        let is_echo = known.shape == Shape::RegularAndLong && known.moved_at.elapsed() < ECHO;
         if hints.expects_news
             || hints.file_arrived && !is_echo
             || (checks && self.reader.finished_at(finished.id).await? != finished.finished_at)
@@ -232,7 +230,7 @@ impl Poller {
             Listed::CommitWithoutOffsets(id) => {
                 let before = before.filter(|known| known.checkpoint.finished_id() < Some(id));
                 let waiting = before.and_then(|mut known| {
-                    known.is_regular = false;
+                    known.shape = Shape::Irregular;
                     let since = *known.awaits_offsets_since.get_or_insert(now);
                     (now < since + OFFSETS_PATIENCE).then_some(known)
                 });
@@ -241,10 +239,9 @@ impl Poller {
         };
         let mut known = before.unwrap_or_else(|| Known {
             checkpoint: checkpoint.clone(),
-            is_regular: false,
+            shape,
             is_racing: false,
             pace: Pace::at(checkpoint.finished_id().unwrap_or_default()),
-            is_long: false,
             listed_at: now,
             moved_at: now,
             suspicious_silence: SHORTEST_SUSPICIOUS_SILENCE,
@@ -257,8 +254,7 @@ impl Poller {
         }
         Ok(Known {
             checkpoint,
-            is_regular: shape != Shape::Irregular,
-            is_long: shape == Shape::RegularAndLong,
+            shape,
             listed_at: Instant::now(),
             awaits_offsets_since: None,
             ..known

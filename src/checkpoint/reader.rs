@@ -34,6 +34,7 @@ pub struct Reader {
 pub(super) enum Shape {
     /// Batch N + 1 follows batch N, and its files stay for long enough to be asked for.
     Regular,
+    /// Listing it takes long enough to matter.
     RegularAndLong,
     Irregular,
 }
