@@ -16,10 +16,13 @@ const LIVE_FOR: Duration = Duration::from_secs(60);
 /// At the limit, a query that has been silent this long makes room for a new one.
 const EVICTABLE_AFTER: Duration = Duration::from_secs(3600);
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, derive_more::Display)]
 pub enum Refusal {
+    #[display("this route is off: set listener.token")]
     Off,
+    #[display("the token is missing or wrong")]
     WrongToken,
+    #[display("{_0} queries report already: raise listener.max_queries")]
     TooManyQueries(usize),
 }
 
