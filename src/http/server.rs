@@ -16,7 +16,7 @@ use tracing::{debug, info};
 
 use super::routes;
 use crate::config::Config;
-use crate::panics::end_process_on_panic;
+use crate::panics::spawn_vital;
 use crate::problem::Problem;
 use crate::report::Reporter;
 use crate::task::Registry;
@@ -55,7 +55,7 @@ impl Server {
     pub fn serve(self, registry: Arc<Registry>, reporter: Arc<Reporter>) -> AbortOnDropHandle<()> {
         *registry.listening.lock() = self.listener.local_addr().ok();
         let router = routes::router(registry, reporter, self.partition_metrics);
-        AbortOnDropHandle::new(tokio::spawn(end_process_on_panic(accept(self.listener, router))))
+        spawn_vital(accept(self.listener, router))
     }
 }
 

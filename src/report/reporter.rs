@@ -16,7 +16,7 @@ use super::partition::Log;
 use super::query::{Facts, Memory, QueryStatus};
 use super::time::Millis;
 use crate::logged_problem::LoggedWarnings;
-use crate::panics::end_process_on_panic;
+use crate::panics::spawn_vital;
 use crate::problem::Reason;
 use crate::task::{Registry, Status};
 
@@ -73,8 +73,7 @@ impl Reporter {
             measuring.retain(|_, measurement| !measurement.is_finished());
             for (cluster, subjects) in self.remember(is_viewed, &mut logged).await {
                 let measure = self.clone().measure(subjects, Pass::OneOfMany);
-                let start = || tokio::spawn(end_process_on_panic(measure));
-                measuring.entry(cluster).or_insert_with(|| AbortOnDropHandle::new(start()));
+                measuring.entry(cluster).or_insert_with(|| spawn_vital(measure));
             }
         }
     }
