@@ -1,7 +1,6 @@
 //! Kafka's config providers, which fill in `${env:NAME}`, `${file:PATH:KEY}` and
 //! `${dir:FOLDER:FILE}`. The user chooses the names before the first colon.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use regex_lite::Regex;
@@ -50,25 +49,24 @@ pub fn fill_in(keys: &mut Keys, is_used: impl Fn(&str) -> bool) -> Result<(), Pr
     filled.into_iter().try_for_each(|setting| keys.insert(setting))
 }
 
-fn take_providers(keys: &mut Keys) -> BTreeMap<String, Provider> {
+fn take_providers(keys: &mut Keys) -> Vec<Provider> {
     let list = keys.take(PROVIDERS);
     let names = list.iter().flat_map(|list| list.text().split(',')).map(str::trim);
     let provider = |name: &str| {
         let mut take = |key| keys.take(&format!("{PROVIDERS}.{name}.{key}"));
-        let provider = Provider {
+        Provider {
             name: name.to_owned(),
             class: take("class"),
             allowed_variables: take("param.allowlist.pattern"),
             allowed_paths: take("param.allowed.paths"),
-        };
-        (name.to_owned(), provider)
+        }
     };
     names.map(provider).collect()
 }
 
 fn filled_in(
     setting: &Setting,
-    providers: &BTreeMap<String, Provider>,
+    providers: &[Provider],
     keys: &mut Keys,
 ) -> Result<String, Problem> {
     let (mut filled, mut rest) = (String::new(), setting.text());
@@ -77,7 +75,8 @@ fn filled_in(
     {
         filled.push_str(before);
         let reference = inside.split_once(':');
-        match reference.and_then(|(name, target)| Some((providers.get(name)?, target))) {
+        let named = |name| providers.iter().rfind(|provider| provider.name == name);
+        match reference.and_then(|(name, target)| Some((named(name)?, target))) {
             Some((provider, target)) => filled.push_str(provider.get(target, setting)?.expose()),
             None => {
                 if reference.is_some() {
