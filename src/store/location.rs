@@ -1,16 +1,17 @@
 //! A folder or file in any store, in one normal form.
 
-use std::fmt;
 use std::path::PathBuf;
 
 use object_store::path::{Path, PathPart};
 
+use super::cloud::Bucket;
 use super::spelling::{self, FileSystem};
 use super::unsupported;
 use crate::problem::Problem;
 
 /// Absolute and free of secrets. Two spellings of one place are equal.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
+#[display("{file_system}/{path}")]
 pub struct Location {
     file_system: FileSystem,
     path: Path,
@@ -86,8 +87,8 @@ impl Location {
 
     pub fn bucket(&self) -> Option<&str> {
         match &self.file_system {
-            FileSystem::S3 { bucket } | FileSystem::Gcs { bucket } => Some(bucket),
-            FileSystem::Azure { container, .. } => Some(container),
+            FileSystem::Cloud(Bucket::S3(name) | Bucket::Gcs(name)) => Some(name),
+            FileSystem::Cloud(Bucket::Azure { container, .. }) => Some(container),
             _ => None,
         }
     }
@@ -128,12 +129,6 @@ fn working_folder() -> Result<Path, Problem> {
             "Give an absolute path",
         )
     })
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.file_system, self.path)
-    }
 }
 
 #[cfg(test)]

@@ -13,7 +13,6 @@ use crate::store::StoreSettings;
 use crate::store::fault::Fault;
 use crate::store::limit::{Limit, Line};
 
-const DEFAULT_REQUESTS_PER_SECOND: u32 = 10;
 const DEFAULT_CONCURRENCY: usize = 4;
 
 /// A shorter queue, such as the one at a start with a few queries, is not worth a warning.
@@ -40,7 +39,7 @@ impl Limits {
 
     fn of(table: &StoreSettings) -> Self {
         Self {
-            requests_per_second: table.requests_per_second.unwrap_or(DEFAULT_REQUESTS_PER_SECOND),
+            requests_per_second: table.requests_per_second(),
             concurrency: table.concurrency.unwrap_or(DEFAULT_CONCURRENCY),
             timeout: table.timeout(),
         }
@@ -52,7 +51,7 @@ pub struct Workspace {
     host: String,
     pub limits: Limits,
     calls: Arc<Limit>,
-    rate: Rate,
+    pub rate: Rate,
     warned_of_crowding: Mutex<Option<Instant>>,
     warned_of_throttling: Mutex<Option<Instant>>,
 }
@@ -111,10 +110,6 @@ impl Workspace {
             let Fault { why, next, .. } = too_many_requests();
             tracing::warn!(parent: None, workspace = self.host, "{why}, which slows the polls. {next}");
         }
-    }
-
-    pub fn got_through(&self) {
-        self.rate.got_through();
     }
 }
 

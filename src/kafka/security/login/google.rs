@@ -13,11 +13,12 @@ use serde_json::{Value, json};
 use super::super::{keys, tls};
 use super::assertion::Assertion;
 use super::grant::{Field, Grant, JWT_BEARER_GRANT};
-use super::token::{self, Token, epoch_seconds, unsigned_jwt};
+use super::token::{self, Token, unsigned_jwt};
+use crate::clock::since_1970;
 use crate::credentials::oauth::{self, Issued, Refusal};
 use crate::credentials::renewal::{ASSUMED_LIFETIME, LONGEST_LIFETIME};
 use crate::credentials::web;
-use crate::problem::{Problem, Reason};
+use crate::problem::Problem;
 use crate::secret::Secret;
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
@@ -87,14 +88,14 @@ impl Google {
                     .extend(field("private_key_id").ok().map(|id| ("kid".into(), id.into())));
                 let claims = [("iss", email), ("scope", SCOPE), ("aud", TOKEN_ENDPOINT)];
                 assertion.claims.extend(claims.map(|(name, value)| (name.into(), value.into())));
-                grant.add("grant_type", Field::fixed(JWT_BEARER_GRANT));
-                grant.add("assertion", Field::Signed(Box::new(assertion)));
+                grant.add("grant_type", JWT_BEARER_GRANT);
+                grant.form.push(("assertion", Field::Signed(Box::new(assertion))));
                 Some(email.to_owned())
             }
             "authorized_user" => {
-                grant.add("grant_type", Field::fixed("refresh_token"));
+                grant.add("grant_type", "refresh_token");
                 for name in ["client_id", "client_secret", "refresh_token"] {
-                    grant.add(name, Field::fixed(field(name)?));
+                    grant.add(name, field(name)?);
                 }
                 None
             }
@@ -123,13 +124,12 @@ impl Google {
                         "there is no Google credentials file, and {} {refusal}",
                         self.place()
                     );
-                    Problem::new(Reason::KafkaLogin, what, GIVE_CREDENTIALS)
+                    Problem::login(what, GIVE_CREDENTIALS)
                 })?
             }
         };
         let principal = self.principal.clone().or(email).ok_or_else(|| {
-            Problem::new(
-                Reason::KafkaLogin,
+            Problem::login(
                 format!("{} did not say whose token it gave", self.place()),
                 format!("Set {PRINCIPAL} to the identity's email address"),
             )
@@ -155,9 +155,8 @@ async fn ask_metadata_server(host: &str) -> Result<(Issued, Option<String>), Ref
 /// would be.
 fn wrap(issued: &Issued, principal: String, now: SystemTime) -> Token {
     let expires_at = now + issued.lifetime.unwrap_or(ASSUMED_LIFETIME).min(LONGEST_LIFETIME);
-    let claims = json!({
-        "sub": principal, "scope": "kafka", "iat": epoch_seconds(now), "exp": epoch_seconds(expires_at),
-    });
+    let [iat, exp] = [now, expires_at].map(|time| since_1970(time).as_secs());
+    let claims = json!({"sub": principal, "scope": "kafka", "iat": iat, "exp": exp});
     let start = unsigned_jwt(&json!({"typ": "JWT", "alg": "GOOG_OAUTH2_TOKEN"}), &claims);
     let value = format!("{start}.{}", URL_SAFE_NO_PAD.encode(issued.access_token.expose()));
     Token { value: Secret::new(value), expires_at, user: Some(principal), extensions: Vec::new() }

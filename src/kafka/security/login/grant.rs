@@ -10,7 +10,7 @@ use super::super::tls::Authorities;
 use super::assertion::Assertion;
 use crate::credentials::oauth::{self, Issued, Refusal};
 use crate::credentials::web;
-use crate::problem::{Problem, Reason};
+use crate::problem::Problem;
 use crate::secret::Secret;
 
 pub const URL_ENCODE: &str = "sasl.oauthbearer.header.urlencode";
@@ -27,23 +27,21 @@ pub enum Field {
 }
 
 impl Field {
-    pub fn fixed(text: &str) -> Self {
-        Self::Fixed(Secret::new(text))
-    }
-
     pub fn value(&self) -> Result<Secret, Problem> {
-        let failure = |what, next| Problem::new(Reason::KafkaLogin, what, next);
         match self {
             Self::Fixed(value) => Ok(value.clone()),
             Self::File(path) => match keys::read(path) {
                 Ok(bytes) => Ok(Secret::new(String::from_utf8_lossy(&bytes).trim())),
-                Err(error) => Err(failure(
+                Err(error) => Err(Problem::login(
                     format!("the token file {} cannot be read: {error}", path.display()),
                     "Check the path and its permissions",
                 )),
             },
             Self::Signed(assertion) => assertion.sign(SystemTime::now()).map_err(|error| {
-                failure(format!("the assertion cannot be signed: {error}"), "Check its private key")
+                Problem::login(
+                    format!("the assertion cannot be signed: {error}"),
+                    "Check its private key",
+                )
             }),
         }
     }
@@ -59,7 +57,7 @@ pub struct Grant {
     pub verifies_host: bool,
     /// The client's id and secret, for a Basic header.
     client: Option<(String, Secret)>,
-    form: Vec<(&'static str, Field)>,
+    pub form: Vec<(&'static str, Field)>,
     /// The next step when the endpoint's certificate is not trusted.
     trust_advice: &'static str,
 }
@@ -83,8 +81,8 @@ impl Grant {
         self.shown_url.starts_with("http:")
     }
 
-    pub fn add(&mut self, name: &'static str, field: Field) {
-        self.form.push((name, field));
+    pub fn add(&mut self, name: &'static str, text: &str) {
+        self.form.push((name, Field::Fixed(Secret::new(text))));
     }
 
     /// RFC 6749 has the id and the secret URL-encoded. Some providers expect them raw.
@@ -107,7 +105,7 @@ impl Grant {
         let values: Vec<_> = values.collect::<Result<_, Problem>>()?;
         self.post(&values).await.map_err(|refusal| {
             let what = format!("{} {refusal}", self.place());
-            Problem::new(Reason::KafkaLogin, what, self.advice(&refusal))
+            Problem::login(what, self.advice(&refusal))
         })
     }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::{Host, Url};
 
-use super::super::keys::{JAAS, Keys, Setting};
+use super::super::keys::{JAAS, Keys, Setting, missing};
 use super::super::tls::{self, Authorities, Fault};
 use super::assertion::Assertion;
 use super::grant::{Field, Grant, JWT_ASSERTION_TYPE, JWT_BEARER_GRANT, URL_ENCODE};
@@ -105,49 +105,39 @@ fn take_grant(
         || has("claim.iss")
         || (secret.is_none() && (has("private.key.file") || has("private.key.pem")));
     if is_jwt_bearer {
-        grant.add("grant_type", Field::fixed(JWT_BEARER_GRANT));
-        grant.add("assertion", take_assertion(keys, Map::new())?);
+        grant.add("grant_type", JWT_BEARER_GRANT);
+        grant.form.push(("assertion", take_assertion(keys, Map::new())?));
     } else if uses_assertion {
         // RFC 7523 requires these claims, so they are sent even if no key sets them.
         let mut claims = Map::from_iter([("aud".into(), grant.shown_url.as_str().into())]);
-        grant.add("grant_type", Field::fixed("client_credentials"));
+        grant.add("grant_type", "client_credentials");
         if let Some(id) = &id {
             claims.extend(["iss", "sub"].map(|claim| (claim.into(), id.text().into())));
-            grant.add("client_id", Field::fixed(id.text()));
+            grant.add("client_id", id.text());
         }
-        grant.add("client_assertion_type", Field::fixed(JWT_ASSERTION_TYPE));
-        grant.add("client_assertion", take_assertion(keys, claims)?);
+        grant.add("client_assertion_type", JWT_ASSERTION_TYPE);
+        grant.form.push(("client_assertion", take_assertion(keys, claims)?));
     } else {
-        grant.add("grant_type", Field::fixed("client_credentials"));
-        let (id, secret) = (required(&id, CLIENT_ID)?, required(&secret, CLIENT_SECRET)?);
-        grant.set_client(keys, id, secret, encodes);
-        keys.ignore(|key| key.starts_with(ASSERTION), "the client secret is used");
+        grant.add("grant_type", "client_credentials");
+        let lacks = |(key, option)| missing("the token endpoint", key, option);
+        let id = id.as_ref().ok_or_else(|| lacks(CLIENT_ID))?;
+        let secret = secret.as_ref().ok_or_else(|| lacks(CLIENT_SECRET))?;
+        grant.set_client(keys, id.text(), secret.text(), encodes);
+        keys.ignore_starting(&[ASSERTION], "the client secret is used");
     }
     if let Some(secret) = secret.filter(|_| uses_assertion) {
         keys.note(&secret, "is ignored, since an assertion is used");
     }
     if let Some(scope) = keys.take_key_or_option("sasl.oauthbearer.scope", "scope") {
-        grant.add("scope", Field::fixed(scope.text()));
+        grant.add("scope", scope.text());
     }
     if grant.is_unencrypted() {
         let sent = if uses_assertion { "assertion" } else { "client secret" };
         keys.note(endpoint, format_args!("is http, so the {sent} is sent unencrypted"));
     }
-    keys.ignore(|key| key.strip_prefix(JAAS) == Some("ssl.protocol"), "only Java has it");
+    keys.ignore_options(&["ssl.protocol"], "only Java has it");
     grant.authorities = Authorities::take(keys, JAAS, "https")?;
     Ok(grant)
-}
-
-fn required<'a>(
-    setting: &'a Option<Setting>,
-    (key, option): (&str, &str),
-) -> Result<&'a str, Problem> {
-    setting.as_ref().map(Setting::text).ok_or_else(|| {
-        Problem::configuration(
-            format!("the token endpoint needs a {option}, and none is set"),
-            format!("Set {option}=\"...\" in sasl.jaas.config, or set {key}"),
-        )
-    })
 }
 
 #[derive(Deserialize)]
@@ -162,7 +152,7 @@ struct Template {
 fn take_assertion(keys: &mut Keys, default_claims: Map<String, Value>) -> Result<Field, Problem> {
     let full = |key: &str| format!("{ASSERTION}{key}");
     if let Some(file) = keys.take(&full("file")) {
-        keys.ignore(|key| key.starts_with(ASSERTION), "the assertion comes from a file");
+        keys.ignore_starting(&[ASSERTION], "the assertion comes from a file");
         return Ok(Field::File(file.text().into()));
     }
     let mut assertion = take_key(keys)?;

@@ -15,7 +15,7 @@ use url::Url;
 use super::super::keys::{JAAS, Keys};
 use super::token::Token;
 use crate::credentials::aws::{AccessKeys, AwsLogin, Role};
-use crate::problem::{Problem, Reason};
+use crate::problem::Problem;
 use crate::secret::Secret;
 
 const LIFETIME: Duration = Duration::from_secs(900);
@@ -39,17 +39,14 @@ pub struct MskIam {
 
 impl MskIam {
     pub fn take(keys: &mut Keys, bootstrap_server: &str) -> Result<Self, Problem> {
-        let is_among = |key: &str, options: &[&str]| {
-            key.strip_prefix(JAAS).is_some_and(|option| options.contains(&option))
-        };
-        keys.ignore(|key| is_among(key, &JAVA_ONLY), "only Java has it");
+        keys.ignore_options(&JAVA_ONLY, "only Java has it");
         let profile = keys.take_option("awsProfileName").map(|name| name.text().to_owned());
         let mut login = AwsLogin { keys: None, profile, role: None };
         if let Some(arn) = keys.take_option("awsRoleArn") {
             login.keys = take_access_keys(keys);
             login.role = Some(take_role(keys, arn.text())?);
         }
-        keys.ignore(|key| is_among(key, &FOR_A_ROLE), "no role is assumed with it");
+        keys.ignore_options(&FOR_A_ROLE, "no role is assumed with it");
         let uses_default_chain = login.profile.is_none() && login.role.is_none();
         if let Some(setting) = keys.take_option("awsAddDefaultProviders")
             && setting.flag()? != uses_default_chain
@@ -61,25 +58,27 @@ impl MskIam {
     }
 
     pub async fn fetch(&self) -> Result<Token, Problem> {
-        let failure = |what: String, next| Problem::new(Reason::KafkaLogin, what, next);
         let region = match &self.region {
             Some(region) => Some(Region::new(region.clone())),
             None => self.login.loader().load().await.region().cloned(),
         };
         let region = region.ok_or_else(|| {
-            failure(
-                "the brokers' names do not give an AWS region for MSK IAM".into(),
+            Problem::login(
+                "the brokers' names do not give an AWS region for MSK IAM",
                 "Set AWS_REGION",
             )
         })?;
         let credentials = self.login.credentials(&region).await.map_err(|why| {
-            failure(
+            Problem::login(
                 format!("cannot get AWS credentials for MSK IAM: {why}"),
                 "Give this process a role, a profile or keys, as for the AWS CLI",
             )
         })?;
         token(region.as_ref(), credentials, SystemTime::now()).map_err(|error| {
-            failure(format!("cannot sign the MSK IAM token: {error}"), "Check the AWS region")
+            Problem::login(
+                format!("cannot sign the MSK IAM token: {error}"),
+                "Check the AWS region",
+            )
         })
     }
 }
