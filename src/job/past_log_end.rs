@@ -76,14 +76,10 @@ impl PastLogEnd {
         let Some(left_at) = before.finished.map(|batch| seconds(batch.planned_at)) else { return };
         for (partition, &from) in &before.position.offsets {
             let is_jump = |to: &&i64| **to < from || **to > from && self.has(partition);
-            let jump = next.get(partition).filter(is_jump).map(|&to| Jump {
-                from,
-                to,
-                is_exact,
-                read_at,
-                left_at,
-            });
-            self.jumps.extend(jump.map(|jump| (partition.clone(), jump)));
+            let Some(&to) = next.get(partition).filter(is_jump) else { continue };
+            // Only the first step can have left the old log, however many follow before a sample.
+            let jump = Jump { from, to, is_exact, read_at, left_at };
+            self.jumps.entry(partition.clone()).or_insert(jump);
         }
     }
 

@@ -165,6 +165,27 @@ fn a_recreated_topic_is_a_skip_if_the_job_goes_on_from_its_end_and_a_problem_unt
 }
 
 #[test]
+fn a_recreated_topics_skip_is_counted_however_soon_the_next_batch_follows() {
+    for (gap, delay) in [1, 3, 5, 8].into_iter().flat_map(|gap| (0..5).map(move |it| (gap, it))) {
+        story(async |mut world| {
+            world.kafka.produce("t", &[500]);
+            let mut job = begin(&world, "jobs/a/x", "t");
+            let daemon = world.start(&format!("{BY_NAME}poll_interval = '1s'"));
+            pass(100).await;
+            world.kafka.recreate("t");
+            world.kafka.produce("t", &[300]);
+            pass(10 + delay).await;
+            for _ in 0..30 {
+                job.finish(&world.kafka.ends(&["t"]));
+                world.kafka.produce("t", &[5]);
+                pass(gap).await;
+            }
+            assert_eq!(lost(&daemon, "jobs/a/x"), 300, "{gap} {delay}");
+        });
+    }
+}
+
+#[test]
 fn a_release_that_crashes_in_its_first_batch_is_the_one_that_pages() {
     under_both_templates(async |mut world, text| {
         let mut old = begin(&world, "jobs/a/x/v1", "t");
