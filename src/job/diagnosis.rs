@@ -25,7 +25,8 @@ impl Diagnosis {
     pub(super) fn new(now: f64, progress: &Progress, wait: &Oldest, clocks: &Clocks) -> Self {
         let span = |seconds: f64| rough(length_of(seconds));
         let quiet_since = progress.quiet_since().map_or(now, seconds);
-        let is_flowing = now - quiet_since < clocks.batch_limit
+        // A run may end with a few batches that read nothing, and the silence soon outlasts those.
+        let is_flowing = now - quiet_since < clocks.batch_limit.min(quiet_since - wait.since)
             && clocks.batches.back(1).is_some_and(|batch| batch.planned_at > wait.since);
         let (cause, mut message, next) = match progress.planned {
             _ if is_flowing && !wait.is_in_batch => (

@@ -107,6 +107,21 @@ fn a_job_that_finishes_empty_batches_for_ever_is_not_reading() {
 }
 
 #[test]
+fn a_run_that_has_ended_after_a_few_empty_batches_is_not_running() {
+    story(async |mut world, mut job, daemon| {
+        let end_of_run = world.kafka.ends(&["t"]);
+        world.kafka.produce("t", &[100, 100, 100]);
+        for _ in 0..4 {
+            pass(10).await;
+            job.finish(&end_of_run);
+        }
+        pass(280).await;
+        let daemon = world.expect(daemon, TEXT, JOB, (Stalled, Some(300), vec![])).await;
+        assert_eq!(cause(&daemon), ("not_running", false));
+    });
+}
+
+#[test]
 fn trouble_with_the_monitoring_never_ends_a_stall() {
     story(async |mut world, job, daemon| {
         die(&world, &daemon).await;
