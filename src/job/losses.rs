@@ -147,7 +147,7 @@ impl Losses {
             let how = if summary.is_certain { "has skipped" } else { "may have skipped up to" };
             let next = match recovery {
                 Some(offsets) => format!("To read them while Kafka still has them, start the job on a new checkpoint with this startingOffsets: {offsets}"),
-                None => "The daemon's log has each range. Read them with a batch job while Kafka still has them".into(),
+                None => "The daemon's log has each range. Read them while Kafka still has them. If the job's earlier checkpoint is left, `inspect --format starting-offsets` on that one gives where to start".into(),
             };
             Problem::new(Reason::RecordsSkipped, format!("the job {how} {}", spell(summary.records, ranges)), next)
         });
