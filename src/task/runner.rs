@@ -122,10 +122,10 @@ impl Task {
         }
         role.predecessor.iter().for_each(|it| self.observer.judge.succeed((**it).clone()));
         if !role.duty.is_judging() {
+            let _in_span = self.assignment.identity.span().entered();
             self.status.lock().progress = None;
             if let (Standing::Superseded(by), false) = (&role.standing, role.is_hidden) {
                 let checkpoint = &self.assignment.identity.checkpoint;
-                let _in_span = self.assignment.identity.span().entered();
                 info!(checkpoint, "retired: it is superseded by {}", printable(by));
             }
             self.publish();
