@@ -1,6 +1,7 @@
 //! What real Burrow makes of the daemon's groups.
 
 mod burrow;
+mod releases;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -20,7 +20,7 @@ fn each_of_sparks_layouts_gets_one_stable_group_on_the_right_cluster() {
     let lake = Lake::new();
     let (eu, us) = (&lake.eu, &lake.us);
     let mut site = lake.daemon();
-    let mut driver = Driver::start(Submit::connect(), &[]);
+    let driver = Driver::start(Submit::connect(), &[]);
     let order = |kafka: &Kafka, name: &str, mut order: Value| {
         order["source"] = source(&kafka.bootstrap, "subscribe", &lake.topic(kafka, name));
         order["name"] = name.into();

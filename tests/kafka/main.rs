@@ -5,6 +5,7 @@ mod changes;
 mod forget;
 mod guard;
 mod job;
+mod lives;
 mod logs;
 mod running;
 #[path = "../support/mod.rs"]

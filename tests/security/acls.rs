@@ -9,12 +9,12 @@ use crate::properties::{self, file};
 use crate::support::wait::eventually;
 use crate::support::{offsets, stack, unique};
 
-fn restricted(group_prefix: &str, topic_prefix: &str) -> Job {
+pub fn restricted(group_prefix: &str, topic_prefix: &str) -> Job {
     Job::named("PLAIN", &properties::plain("restricted"), group_prefix, topic_prefix)
 }
 
 /// The broker's record of refusals that mention `name`.
-fn denials(name: &str) -> Vec<String> {
+pub fn denials(name: &str) -> Vec<String> {
     let log = stack::log("kafka");
     log.lines()
         .filter(|line| line.contains("is Denied") && line.contains(name))

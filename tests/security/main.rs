@@ -16,5 +16,6 @@ mod mechanisms;
 mod properties;
 mod refusals;
 mod renewal;
+mod retired;
 mod secrets;
 mod strimzi;

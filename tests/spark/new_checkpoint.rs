@@ -14,8 +14,8 @@ fn spark_reads_on_from_the_starting_offsets_after_partitions_were_added() {
     let kafka = Kafka::from_env();
     let topic = kafka.new_topic(2);
     let [old, unchecked, new] = ["old", "unchecked", "new"].map(Checkpoint::absent);
-    let mut driver = Driver::start(Submit::local(), &[]);
-    let start = |driver: &mut Driver, name: &str, checkpoint: &Checkpoint, offsets: &str| {
+    let driver = Driver::start(Submit::local(), &[]);
+    let start = |driver: &Driver, name: &str, checkpoint: &Checkpoint, offsets: &str| {
         let mut source = source(&kafka.bootstrap, "subscribe", &topic);
         source["startingOffsets"] = offsets.into();
         driver
@@ -27,7 +27,7 @@ fn spark_reads_on_from_the_starting_offsets_after_partitions_were_added() {
     };
 
     kafka.produce(&topic, &[7, 3]);
-    start(&mut driver, "old", &old, "earliest");
+    start(&driver, "old", &old, "earliest");
     eventually_eq("the records of the old job", &10, || driver.records_read("old"));
     driver.order(&json!({ "name": "old" }));
     driver.wait_for_orders();
@@ -35,12 +35,12 @@ fn spark_reads_on_from_the_starting_offsets_after_partitions_were_added() {
     kafka.grow_topic(&topic, 4);
     kafka.produce(&topic, &[1, 20, 300]);
 
-    start(&mut driver, "unchecked", &unchecked, &starting_offsets(&[]));
+    start(&driver, "unchecked", &unchecked, &starting_offsets(&[]));
     eventually("Spark to refuse offsets that lack a partition", || {
         driver.spark.log().contains("must specify all TopicPartitions").then_some(())
     });
 
-    start(&mut driver, "new", &new, &starting_offsets(&["--bootstrap-server", &kafka.bootstrap]));
+    start(&driver, "new", &new, &starting_offsets(&["--bootstrap-server", &kafka.bootstrap]));
     eventually_eq("each record that the old job had not read", &321, || driver.records_read("new"));
     assert_eq!(driver.records_read("unchecked"), 0);
 }

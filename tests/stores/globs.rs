@@ -4,7 +4,7 @@ use std::fs::File;
 use std::time::{Duration, SystemTime};
 
 use crate::rig::{Job, Kind, Place, Run};
-use crate::support::unique;
+use crate::support::{daemon, stack, unique};
 
 /// Jobs under one local folder, whose groups start with the folder's name.
 struct Root(Place);
@@ -126,6 +126,28 @@ fn a_deleted_match_stops_and_its_neighbour_goes_on() {
     root.job("later").wait_for(0);
     kept.advance_to(1);
     assert_eq!(deleted.committed(), Some(1));
+}
+
+#[test]
+fn a_match_that_was_deleted_from_a_bucket_is_missing_after_a_restart_until_it_is_forgotten() {
+    let root = Root(Place::new(Kind::S3));
+    let (deleted, kept) = (root.job("deleted"), root.job("kept"));
+    let run = Run::new(&[&root.query("*", ""), &root.0.table()]);
+    let missing = ["checkpoint_missing", &format!("forget -- {}", deleted.group.name)];
+    let mut daemon = run.start();
+    deleted.wait_for(0);
+    daemon.while_frozen(|| {
+        deleted.purge(0);
+        root.0.delete("deleted/metadata");
+    });
+    daemon.wait_for_log(&missing);
+    daemon.stop("KILL");
+    run.start().wait_for_log(&missing);
+    run.fails(&deleted, &missing);
+
+    let bootstrap = stack::var("KAFKA_BOOTSTRAP");
+    daemon::run(&["forget", &deleted.group.name, "--bootstrap-server", &bootstrap]).expect_code(0);
+    run.syncs(&kept, 1);
 }
 
 #[test]

@@ -65,6 +65,12 @@ impl Kafka {
         block_on(self.admin.alter_configs([&config], &admin_options())).unwrap().remove(0).unwrap();
     }
 
+    pub fn delete_records(&self, topic: &str, partition: i32, before: i64) {
+        let list = partition_list(&[((topic.to_owned(), partition), before)].into());
+        block_on(self.admin.delete_records(&list, &admin_options())).unwrap();
+        assert_eq!(self.log_range(topic, partition).0, before);
+    }
+
     /// Where a partition's log starts, and its high watermark.
     pub fn log_range(&self, topic: &str, partition: i32) -> (i64, i64) {
         let client: BaseConsumer =

@@ -19,6 +19,17 @@ pub fn eventually_within<T>(limit: Duration, what: &str, probe: impl FnMut() -> 
     value
 }
 
+/// For what takes minutes with default settings, or shares Spark with other tests. It polls slowly.
+#[track_caller]
+pub fn patiently<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    eventually_within(5 * PATIENCE, what, || {
+        probe().or_else(|| {
+            sleep(Duration::from_secs(1));
+            None
+        })
+    })
+}
+
 /// Polls until `probe` gives `expected`, or panics with the last value that it gave.
 #[track_caller]
 pub fn eventually_eq<T: Debug + PartialEq>(what: &str, expected: &T, mut probe: impl FnMut() -> T) {
