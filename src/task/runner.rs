@@ -346,12 +346,10 @@ impl Task {
     pub(super) fn publish(&mut self) {
         let job_failure = self.reading.as_ref().and_then(|reading| reading.job_failure.as_deref());
         let failure = self.failure.problem();
-        // A failed commit has already told of a cluster that is down.
-        let of_logs = self
-            .verdict
-            .problem
-            .as_deref()
-            .filter(|it| failure.is_none_or(|told| told.reason != it.reason));
+        // An outage is the round's failure, which may yet find a better name for it.
+        let is_untold = |reason| failure.is_none_or(|told| told.reason != reason);
+        let of_logs = self.verdict.problem.as_deref();
+        let of_logs = of_logs.filter(|it| !it.reason.is_outage() && is_untold(it.reason));
         let role = &self.assignment.role;
         let trouble = role.trouble.as_deref().filter(|_| !role.is_gone);
         let ours = trouble.into_iter().chain(self.leftover.as_deref());

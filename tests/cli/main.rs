@@ -5,6 +5,7 @@ mod check;
 mod configuration;
 mod history;
 mod inspect;
+mod outage;
 #[path = "../support/mod.rs"]
 mod support;
 mod surface;
