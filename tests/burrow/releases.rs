@@ -36,7 +36,10 @@ impl Job {
         let glob = format!("{}/*/*", job.folder.path().display());
         let run = ["run", &glob, "--bootstrap-server", &job.kafka.bootstrap];
         let daemon = Daemon::start(&[&run, flags].concat());
-        job.run_until("a full window", || Verdict::of(&group).has_full_window());
+        job.run_until("a full window", || {
+            let verdict = Verdict::of(&group);
+            verdict.has_full_window() && verdict.is("OK")
+        });
         (job, daemon, group)
     }
 
@@ -65,12 +68,10 @@ impl Job {
     }
 }
 
-/// WARN only says that the lag has not fallen lately, and nobody is paged for it.
 #[track_caller]
-fn assert_no_error(group: &str) -> Verdict {
+fn assert_ok(group: &str) -> Verdict {
     let verdict = Verdict::of(group);
-    assert!(verdict.is("OK") || verdict.is("WARN"), "{verdict:?}");
-    println!("{group} {}", verdict.is("OK"));
+    assert!(verdict.is("OK"), "{verdict:?}");
     verdict
 }
 
@@ -80,23 +81,23 @@ fn the_jobs_group_stays_ok_through_a_release() {
     job.release_v2();
     let (topic, mut offsets_of_v2) = (job.topic.clone(), vec![Some(job.finished)]);
     job.run_until("a window of the new release's commits", || {
-        offsets_of_v2.push(assert_no_error(&group).offset(&topic));
+        offsets_of_v2.push(assert_ok(&group).offset(&topic));
         offsets_of_v2.dedup();
         offsets_of_v2.len() > 12
     });
-    assert_eq!(daemon.lines_with(&[" WARN "]), [""; 0]);
+    assert_eq!(daemon.lines_with(&["retired: it is superseded by", "/v2"]).len(), 1);
 }
 
 #[test]
-fn an_old_releases_group_reads_no_error_before_it_is_deleted_and_never_comes_back() {
+fn an_old_releases_group_stays_ok_until_it_is_deleted_and_never_comes_back() {
     let (mut job, daemon, old) = Job::start(&[], "spark-{}.v1");
     job.release_v2();
     job.run_until("the old group's deletion", || {
-        assert_no_error(&old);
+        assert_ok(&old);
         !daemon.lines_with(&["deleted the group of a retired job"]).is_empty()
     });
     let new = old.replace(".v1", ".v2");
-    assert_no_error(&new);
+    assert_ok(&new);
     let groups = job.kafka.list_groups();
     assert!(groups.contains(&new) && !groups.contains(&old), "{groups:?}");
 
@@ -109,7 +110,7 @@ fn an_old_releases_group_reads_no_error_before_it_is_deleted_and_never_comes_bac
     });
     for _ in 0..10 {
         job.run_batch();
-        assert_no_error(&new);
+        assert_ok(&new);
     }
     assert_eq!(Verdict::of(&old).offset(&job.topic), None);
 }

@@ -251,7 +251,7 @@ fn the_settings_line_changes_with_the_configuration_and_not_with_the_job() {
     let name = &team.name;
     let line = |job, more| {
         format!(
-            r#"TEAM/{job} -> spark-{job} on main team={name}; group = "spark-{{job}}", labels.team = "{{1}}"{more}"#
+            r#"TEAM/{job} -> spark-{job} on main team={name}; cluster = ["main"], group = "spark-{{job}}", labels.team = "{{1}}"{more}"#
         )
     };
     assert_eq!(before, [line("orders", ""), line("pay", r#", max_lag = "1h""#)]);

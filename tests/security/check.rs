@@ -49,7 +49,8 @@ fn a_sound_set_up_passes_every_step_and_is_not_changed() {
         "\
 ok    configuration  cluster default at {bootstrap}, SASL_SSL with SCRAM-SHA-512, for 1 checkpoint location
 
-{} -> group {}
+{path} -> group {name}
+note  settings       {path} -> {name} on default; cluster = [\"default\"], group = \"{name}\"
 ok    store          answers, and allows listing and reading
 ok    checkpoint     batch 0 is finished, with 2 Kafka partitions
 ok    broker         {bootstrap} answers
@@ -62,8 +63,8 @@ ok    job            is running, with a lag of 15
 
 0 failures, 0 warnings.
 ",
-        checkpoint.location(),
-        group.name,
+        path = checkpoint.location(),
+        name = group.name,
     );
     assert_eq!(job.run(&["check"]).expect_code(0).stdout, expected);
     assert_eq!(snapshot(checkpoint.path()), before);

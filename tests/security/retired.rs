@@ -6,6 +6,7 @@ use crate::acls::{denials, restricted};
 use crate::job::{Job, complaints};
 use crate::properties;
 use crate::support::checkpoint::Checkpoint;
+use crate::support::daemon;
 
 /// Syncs the job, and then declares it retired.
 fn retired(group_prefix: &str) -> Job {
@@ -40,31 +41,36 @@ fn without_delete_a_retired_jobs_group_is_a_warning_that_gives_the_command() {
         // The plain listener's user may do everything.
         let as_admin = command.split(' ').skip(1);
         let forget = ["forget", "--bootstrap-server", &job.kafka.bootstrap].into_iter();
-        crate::support::daemon::run(&Vec::from_iter(forget.chain(as_admin))).expect_code(0);
+        daemon::run(&Vec::from_iter(forget.chain(as_admin))).expect_code(0);
         daemon.wait_for_log(&["recovered", "leftover_group"]);
     });
-    println!("{:#?}", denials(&job.group.name));
 }
 
 #[test]
 fn the_search_for_groups_without_a_checkpoint_is_denied_nothing() {
     let job = Job::new("PLAIN", &properties::plain("audited"));
-    // Someone else's group, whose name the template below could have given.
-    job.kafka.group(&format!("other-{}", job.group.name)).commit(&job.offsets_of(0));
-    let [kept, deleted] = ["kept", "deleted"].map(|name| {
-        let checkpoint = Checkpoint::at(job.path(&format!("jobs/{}-{name}", job.group.name)));
+    let (name, config, glob) = (&job.group.name, job.path("sync.toml"), job.path("jobs/*"));
+    // Someone else's group, which the daemon's user may not see.
+    job.kafka.group(&format!("other-{name}")).commit(&job.offsets_of(0));
+    let [_kept, deleted] = ["kept", "deleted"].map(|folder| {
+        let checkpoint = Checkpoint::at(job.path(&format!("jobs/{folder}")));
         checkpoint.finish(0, &job.offsets_of(0));
         checkpoint
     });
-    let config = job.path("sync.toml");
-    let glob = job.path("jobs/*");
-    fs::write(&config, format!("[queries.all]\ncheckpoint = '{glob}'\ngroup = '{{name}}'"))
-        .unwrap();
-    job.run_on_cluster(&["run", "--once", "--config", &config]).expect_code(0);
+    fs::write(
+        &config,
+        format!("queries.all = {{ checkpoint = '{glob}', group = '{name}-{{name}}' }}"),
+    )
+    .unwrap();
+    let run = |command: &[&str]| job.run_on_cluster(&[command, &["--config", &config]].concat());
+    run(&["run", "--once"]).expect_code(0);
     deleted.delete();
-    job.run_on_cluster(&["run", "--once", "--config", &config]).expect_code(0);
-    let groups = job.run_on_cluster(&["groups", "--config", &config]).expect_code(0).stdout;
-    assert!(groups.contains(&format!("{}-deleted ", job.group.name)), "{groups}");
-    drop(kept);
-    assert_eq!(denials("User:audited "), [""; 0]);
+    run(&["run", "--once"]).expect_code(0);
+    let groups = run(&["groups"]).expect_code(0).stdout;
+    assert!(groups.contains(&format!("{name}-deleted ")) && !groups.contains("other-"), "{groups}");
+
+    // Every client is refused `__consumer_offsets`, and `groups` also reads other tests' groups.
+    let mut refused = denials("User:audited ");
+    refused.retain(|line| !line.contains("Topic:") || line.contains(&job.topic));
+    assert_eq!(refused, [""; 0]);
 }
