@@ -6,6 +6,7 @@ mod configuration;
 mod history;
 mod inspect;
 mod links;
+mod outage;
 #[path = "../support/mod.rs"]
 mod support;
 mod surface;
