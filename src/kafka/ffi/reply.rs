@@ -83,7 +83,7 @@ pub unsafe fn read(event: *mut rd_kafka_event_t) -> Result<Reply, Code> {
                         (0..all).map(|n| rd_kafka_ConsumerGroupDescription_member(group, n));
                     let our_members = members.clone().filter(|&member| is_ours(member)).count();
                     let client_ids =
-                        members.map(|it| text(rd_kafka_MemberDescription_client_id(it)).into());
+                        members.map(|it| text(rd_kafka_MemberDescription_client_id(it)));
                     reply.described.push(Described {
                         is_consumer_group: rd_kafka_ConsumerGroupDescription_state(group)
                             != rd_kafka_consumer_group_state_t::RD_KAFKA_CONSUMER_GROUP_STATE_DEAD,
