@@ -40,6 +40,6 @@ fn an_override_on_a_local_path_that_looks_like_a_databricks_volume_counts_as_use
     fs::write(&file, config).unwrap();
     let check = ["check", "--config", file.to_str().unwrap(), "--bootstrap-server", NO_BROKER];
     let printed = run(&check).expect_code(1).stdout;
-    assert!(printed.contains("overrides.slip covers none"), "{printed}");
+    assert!(printed.contains("overrides.slip covers no checkpoint"), "{printed}");
     assert!(!printed.contains("overrides.used"), "{printed}");
 }

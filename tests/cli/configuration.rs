@@ -26,10 +26,7 @@ fn bad_usage_exits_2_and_bad_configuration_78() {
         (vec!["--config", file.to_str().unwrap()], "sync.toml: defaults.gruop: unknown key"),
         (vec!["--config", "/nonexistent.toml"], "cannot read /nonexistent.toml"),
         (vec![], "no checkpoint to read"),
-        (
-            vec!["/a/orders", "/b/orders"],
-            "/a/orders and /b/orders would share the group spark-orders",
-        ),
+        (vec!["/a/orders", "/b/orders", "--group", "one"], "would share the group one"),
         (vec!["/checkpoints"], "leaves no name"),
         (vec!["dbfs:/checkpoints/orders"], "dbfs"),
     ] {
