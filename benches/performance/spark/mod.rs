@@ -1,11 +1,10 @@
 //! A real Spark job, committed both by the daemon and by a listener in its driver.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::mpsc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use notify::{Event, RecursiveMode, Watcher};
+use inotify::{Inotify, WatchMask};
 
 use crate::Scale;
 use crate::fleet::{Observed, PARTITIONS, topics_for};
@@ -28,18 +27,18 @@ pub fn run(scale: Scale) -> Vec<Row> {
     let mut daemon = Observed::start(&kafka, checkpoint.location());
 
     let (sender, events) = mpsc::channel();
-    let note = move |event: notify::Result<Event>| drop(sender.send((SystemTime::now(), event)));
-    let mut watcher = notify::recommended_watcher(note).unwrap();
-    watcher.watch(&checkpoint.path().join("commits"), RecursiveMode::NonRecursive).unwrap();
+    let mut inotify = Inotify::init().unwrap();
+    inotify.watches().add(checkpoint.path().join("commits"), WatchMask::MOVED_TO).unwrap();
+    std::thread::spawn(move || {
+        let mut buffer = [0; 4096];
+        while let Ok(events) = inotify.read_events_blocking(&mut buffer) {
+            let batches = events.filter_map(|event| event.name?.to_str()?.parse::<u64>().ok());
+            batches.for_each(|batch| _ = sender.send((batch, SystemTime::now())));
+        }
+    });
     let printed = run_job(&kafka, topic, checkpoint.location(), batches);
 
-    let mut appeared = HashMap::new();
-    for (at, event) in events.try_iter() {
-        let event = event.unwrap();
-        for batch in event.paths.iter().filter_map(|path| batch_of(path)) {
-            appeared.entry(batch).or_insert(at);
-        }
-    }
+    let appeared: HashMap<_, _> = events.try_iter().collect();
     let by_listener: HashMap<u64, _> = (printed.lines())
         .filter_map(|line| line.strip_prefix("acknowledged ")?.split_once(' '))
         .map(|(batch, at)| (batch.parse().unwrap(), Duration::from_micros(at.parse().unwrap())))
@@ -71,8 +70,4 @@ fn run_job(kafka: &Kafka, topic: &str, checkpoint: &str, batches: u64) -> String
         checkpoint,
         &batches.to_string(),
     ])
-}
-
-fn batch_of(path: &Path) -> Option<u64> {
-    path.file_name()?.to_str()?.parse().ok()
 }

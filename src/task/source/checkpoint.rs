@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Notify, watch};
+use futures::future::OptionFuture;
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::Reading;
@@ -20,7 +21,6 @@ use crate::store::{Location, Store, Watch, Watcher};
 pub struct CheckpointSource {
     pub poller: Poller,
     watch: Option<Watch>,
-    file_arrived: Arc<Notify>,
     /// What has happened since the last reading.
     hints: Hints,
     rewinds: RewindFilter,
@@ -39,14 +39,12 @@ impl CheckpointSource {
         inbox: &Arc<Inbox>,
         known_query_id: Option<&str>,
     ) -> Self {
-        let file_arrived = Arc::new(Notify::new());
         // Without this, the query would count as unwatched for as long as its store is down.
         let subscription =
             known_query_id.filter(|_| inbox.is_open()).map(|id| inbox.subscribe(id, true));
         Self {
             poller: Poller::new(Reader::new(store, location.clone())),
-            watch: watcher.map(|watcher| watcher.watch(location, file_arrived.clone())),
-            file_arrived,
+            watch: watcher.and_then(|watcher| watcher.watch(location)),
             hints: Hints::default(),
             rewinds: RewindFilter::default(),
             inbox: inbox.clone(),
@@ -59,10 +57,10 @@ impl CheckpointSource {
     pub async fn hinted(&mut self) {
         tokio::select! {
             biased;
-            () = self.file_arrived.notified() => self.hints.file_arrived = true,
+            Some(()) = OptionFuture::from(self.watch.as_ref().map(Watch::changed)) => self.hints.file_arrived = true,
             () = self.reports.changed() => {
                 let reported = self.reports.newest().and_then(|it| Some(it.finished.as_ref()?.id));
-                self.hints.expects_news = reported.is_some() && reported != self.finished_id();
+                self.hints.expects_news = reported.is_some() && reported != self.progress.as_ref().and_then(|it| it.position.batch);
             }
             _ = self.unknown_queries.changed(), if self.reports.subscription.is_none() => {}
         }
@@ -123,9 +121,5 @@ impl CheckpointSource {
     pub async fn start(&self, selection: &Selection) -> Result<Offsets, Problem> {
         let batch = self.poller.last().and_then(|checkpoint| checkpoint.finished.as_ref());
         Ok(selection.merge(&self.poller.reader.initial(batch).await?))
-    }
-
-    fn finished_id(&self) -> Option<u64> {
-        self.progress.as_ref()?.position.batch
     }
 }
