@@ -52,7 +52,8 @@ struct Running {
     stores: Arc<Stores>,
     registration: Registration,
     stop: CancellationToken,
-    ended: MaybeDone<JoinHandle<Handover>>,
+    /// Boxed, so that no room is kept for it while the task runs.
+    ended: MaybeDone<JoinHandle<Box<Handover>>>,
     abort: AbortHandle,
 }
 
@@ -200,8 +201,12 @@ impl Tasks {
                 }
                 None => None,
             };
-            let handover: Handover = handover.unwrap_or_default();
-            task.take_on(if is_same_job { handover } else { handover.of_group_only() }, permit);
+            task.take_on(
+                handover
+                    .map(|it| if is_same_job { *it } else { it.of_group_only() })
+                    .unwrap_or_default(),
+                permit,
+            );
             // `run_until_cancelled` would hold the task's future twice.
             tokio::select! {
                 biased;
@@ -216,7 +221,7 @@ impl Tasks {
             if closing.is_cancelled() {
                 let _ = timeout(LAST_SYNC_LIMIT, task.finish()).await;
             }
-            task.hand_over()
+            Box::new(task.hand_over())
         };
         let ended = tokio::spawn(end_process_on_panic(work));
         Ok(Running {

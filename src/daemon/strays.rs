@@ -1,6 +1,7 @@
 //! Finds the groups that one of our queries has marked, and that no checkpoint wants any more.
 
 use std::collections::{BTreeMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,8 +35,8 @@ struct Stray {
 #[derive(Default)]
 pub struct Strays {
     known: Arc<parking_lot::Mutex<BTreeMap<Key, Stray>>>,
-    /// The groups that checkpoints want. A search follows whenever one of them is given up.
-    wanted: watch::Sender<HashSet<Key>>,
+    /// Hashes of the groups that checkpoints want. A search follows whenever one of them is given up.
+    wanted: watch::Sender<HashSet<u64>>,
     searches: Vec<AbortOnDropHandle<()>>,
 }
 
@@ -48,11 +49,13 @@ impl Strays {
             let placed =
                 trace.survey.as_ref().filter(|it| !it.is_provisional).map(|it| &*it.cluster);
             let keys = found.keys().filter(|key| placed.is_none_or(|cluster| cluster == key.0));
-            wanted.extend(keys.map(|(cluster, group)| (cluster.to_owned(), group.to_owned())));
+            wanted.extend(keys.map(|(cluster, group)| hash(cluster, group)));
             queries.extend(trace.query.map(|it| it.0));
         }
         let known = &mut *self.known.lock();
-        known.retain(|key, it| !wanted.contains(key) && it.found.presence().lock().has_group);
+        known.retain(|key, it| {
+            !wanted.contains(&hash(&key.0, &key.1)) && it.found.presence().lock().has_group
+        });
         self.wanted.send_if_modified(|before| {
             let has_given_up = !before.is_subset(&wanted);
             *before = wanted;
@@ -117,11 +120,15 @@ fn clusters(services: &Services) -> impl Iterator<Item = &Arc<Destination>> {
     services.destinations.values().filter(move |_| may_stray)
 }
 
+fn hash(cluster: &str, group: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one((cluster, group))
+}
+
 struct Searcher {
     cluster: Arc<Destination>,
     queries: Vec<(GlobTag, Arc<Query>)>,
     known: Arc<parking_lot::Mutex<BTreeMap<Key, Stray>>>,
-    wanted: watch::Receiver<HashSet<Key>>,
+    wanted: watch::Receiver<HashSet<u64>>,
     /// Groups that were read, and are not ours.
     foreign: HashSet<String>,
 }
@@ -148,7 +155,7 @@ impl Searcher {
         let mut names = self.cluster.groups.names().await?;
         names.retain(|name| {
             !self.foreign.contains(name)
-                && !self.wanted.borrow().contains(&key(name))
+                && !self.wanted.borrow().contains(&hash(&self.cluster.name, name))
                 && self.queries.iter().any(|(_, query)| query.stem_of(name).is_some())
         });
         let reads = stream::iter(names).map(|name| {

@@ -127,7 +127,8 @@ impl Sink {
     /// Ends when the member has joined or has gone. Never returns while there is none.
     pub async fn member_changed(&mut self, span: impl FnOnce() -> Span) {
         let Some(member) = &mut self.member else { return std::future::pending().await };
-        if member.state().changed().await.is_err() {
+        // Boxed, so that a task without a member carries no room for it.
+        if Box::pin(member.state().changed()).await.is_err() {
             let _in_span = span().entered();
             self.assigned();
             self.member = None;

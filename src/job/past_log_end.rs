@@ -102,7 +102,7 @@ impl PastLogEnd {
                     self.recall(&of_topic.map(|(it, offset)| (it.clone(), *offset)).collect());
                 }
                 Some(_) => {}
-                None => self.topic_ids.push((topic, id, false)),
+                None => self.topic_ids = [&self.topic_ids[..], &[(topic, id, false)]].concat(),
             }
         }
 

@@ -154,7 +154,12 @@ fn at(offset: i64) -> Offsets {
 
 impl LogView for (&Case, Instant) {
     fn end(&self, _: &Partition) -> Option<LogEnd> {
-        Some(LogEnd { offset: self.0.records.len() as i64, asked_at: self.1, since: self.1 })
+        Some(LogEnd {
+            offset: self.0.records.len() as i64,
+            asked_at: self.1,
+            since: self.1,
+            before: None,
+        })
     }
 
     fn why_no_end(&self, _: &Partition) -> Option<Problem> {

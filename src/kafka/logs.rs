@@ -93,6 +93,11 @@ impl Logs {
         }
     }
 
+    /// Whether the brokers have been asked for it, whatever they said.
+    pub fn knows_retention(&self) -> bool {
+        self.topics.iter().all(|topic| topic.sample.borrow().retention_good_until.is_some())
+    }
+
     pub fn end(&self, partition: &Partition) -> Option<LogEnd> {
         let end = self.read(&partition.topic, |it| it.ends.get(&partition.index).copied())?;
         (end.asked_at.elapsed() < SAMPLE_LIFE).then_some(end)

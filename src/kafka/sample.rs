@@ -49,6 +49,8 @@ pub struct LogEnd {
     pub asked_at: Instant,
     /// When the log was first seen to end here.
     pub since: Instant,
+    /// Where it ended before that, and when it was last seen to.
+    pub before: Option<(i64, Instant)>,
 }
 
 /// Where a log starts, and how fast retention moves that.
@@ -149,10 +151,12 @@ impl Sample {
                     self.starts.entry(partition.index).or_insert(first).hear(offset, asked_at);
                 }
                 (Some(offset), _) => {
-                    let before = self.ends.get(&partition.index).filter(|it| it.offset == offset);
-                    self.has_changed |= before.is_none();
-                    let since = before.map_or(asked_at, |before| before.since);
-                    self.ends.insert(partition.index, LogEnd { offset, asked_at, since });
+                    let known = self.ends.get(&partition.index);
+                    let before = known.map(|it| (it.offset, it.asked_at));
+                    let new = LogEnd { offset, asked_at, since: asked_at, before };
+                    let same = known.filter(|it| it.offset == offset);
+                    self.has_changed |= same.is_none();
+                    self.ends.insert(partition.index, LogEnd { asked_at, ..*same.unwrap_or(&new) });
                 }
                 (None, _) => self.layout_good_until = None,
             }

@@ -134,7 +134,7 @@ pub async fn measure(subjects: &[Subject], pass: Pass) -> Vec<Ages> {
             let target = finished.max(start.unwrap_or(0));
             match subject.logs.end(partition) {
                 Some(end) if end.offset <= target => {
-                    let time = Millis(now.0 - end.asked_at.elapsed().as_millis() as i64);
+                    let time = Millis::ago(end.asked_at.elapsed());
                     finding.oldest = Oldest::NotYetWritten(Point { offset: target, time });
                 }
                 Some(end) if subject.logs.may_search_by_time() => {

@@ -22,6 +22,8 @@ pub struct Log {
     /// In records a second.
     pub deletion_speed: Option<f32>,
     pub generation: u32,
+    /// What the last growth of the log tells, until the ages have been measured.
+    pub oldest: Oldest,
 }
 
 pub struct PartitionFacts<'a> {

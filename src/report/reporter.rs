@@ -9,12 +9,14 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::ages::{self, Pass, Subject};
+use super::ages::{self, Oldest, Pass, Subject};
 use super::history::SAMPLE_SECONDS;
 use super::overview::Report;
 use super::partition::Log;
 use super::query::{Facts, Memory, QueryStatus};
+use super::search::Point;
 use super::time::Millis;
+use crate::kafka::Logs;
 use crate::logged_problem::LoggedWarnings;
 use crate::panics::spawn_vital;
 use crate::problem::Reason;
@@ -99,18 +101,31 @@ impl Reporter {
     ) -> ByCluster {
         let (mut subjects, mut ids) = (ByCluster::new(), Vec::new());
         for (id, status) in self.registry.statuses() {
-            if !is_viewed
-                && !status.verdict.has_records_waiting
-                && !is_overdue(&status)
-                && !logged.contains_key(&id)
-            {
+            let Status { verdict, problem, .. } = &status;
+            let is_resting =
+                !verdict.has_records_waiting && !is_overdue(&status) && !logged.contains_key(&id);
+            if is_resting && !is_viewed {
                 continue;
             }
-            self.add_subject(&mut subjects, id, &status);
-            let query = self.derive(Millis::now(), id, status);
-            log_figures(id, &query, logged);
+            status
+                .logs
+                .iter()
+                .filter(|_| !status.standing.is_retired())
+                .for_each(Logs::want_retention);
+            // Most of a large fleet rests, and then has no age to measure and no figure to warn of.
+            let lag = if is_resting && problem.is_none() {
+                verdict.lag().map(|lag| lag as i64)
+            } else {
+                self.add_subject(&mut subjects, id, &status);
+                let query = self.derive(Millis::now(), id, status);
+                log_figures(id, &query, logged);
+                query.figures.lag_records
+            };
             if is_viewed {
-                self.memories.lock().entry(id).or_default().history.push(query.figures.lag_records);
+                let mut memories = self.memories.lock();
+                let memory = memories.entry(id).or_default();
+                memory.history.push(lag);
+                memory.ages.take_if(|_| is_resting);
             }
             ids.push(id);
             // The threads are shared with the tasks.
@@ -136,7 +151,12 @@ impl Reporter {
 
     async fn measure(self: Arc<Self>, mut subjects: Vec<Subject>, pass: Pass) {
         // This brings the retention, so that a new query's first age comes with its margin.
-        let (new, now) = (subjects.iter().filter(|it| it.before.is_none()), Instant::now());
+        let (new, now) = (
+            subjects.iter().filter(|it| {
+                it.before.is_none() && (pass == Pass::Only || !it.logs.knows_retention())
+            }),
+            Instant::now(),
+        );
         join_all(new.map(|subject| subject.logs.refresh(now))).await;
         // Queries on one topic share their lookups only within one measurement.
         subjects.sort_by(|a, b| a.offsets.keys().next().cmp(&b.offsets.keys().next()));
@@ -177,6 +197,12 @@ fn logs_of(status: &Status) -> Vec<Log> {
         retention_seconds: logs.retention(&partition.topic).map(|kept| kept.as_secs_f64()),
         deletion_speed: logs.deletion_speed(partition).map(|speed| speed as f32),
         generation: logs.generation(&partition.topic),
+        oldest: logs
+            .end(partition)
+            .and_then(|end| end.before)
+            .map_or(Oldest::Unknown, |(offset, at)| {
+                Oldest::NotYetWritten(Point { offset, time: Millis::ago(at.elapsed()) })
+            }),
     });
     all.collect()
 }

@@ -17,6 +17,10 @@ impl Millis {
         crate::clock::wall().into()
     }
 
+    pub fn ago(time: Duration) -> Self {
+        Self(Self::now().0 - time.as_millis() as i64)
+    }
+
     pub fn of(seconds: f64) -> Self {
         Self((seconds * 1000.0).round() as i64)
     }

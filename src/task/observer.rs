@@ -115,7 +115,7 @@ impl Observer {
             () = self.source.hinted(), if wants_hints => {}
             () = async {
                 self.logs.changed_since(self.logs_version).await;
-                tokio::time::sleep(stagger()).await;
+                Box::pin(tokio::time::sleep(stagger())).await;
             }, if waits_for_records => {}
             () = answered(&mut self.lookup, &mut self.probe) => {}
         }

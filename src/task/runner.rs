@@ -65,7 +65,7 @@ pub(super) enum Recall {
 #[derive(Default)]
 pub struct Handover {
     guard: Guard,
-    job: Option<Box<(Judge, Arc<Verdict>, Recall)>>,
+    job: Option<(Judge, Arc<Verdict>, Recall)>,
 }
 
 impl Handover {
@@ -118,7 +118,7 @@ impl Task {
         self.writer.guard().permit = permit;
         let role = &self.assignment.role;
         if let Some(job) = job.filter(|_| role.duty.is_judging()) {
-            (self.observer.judge, self.verdict, self.mark) = *job;
+            (self.observer.judge, self.verdict, self.mark) = job;
         }
         role.predecessor.iter().for_each(|it| self.observer.judge.succeed((**it).clone()));
         if !role.duty.is_judging() {
@@ -135,7 +135,7 @@ impl Task {
     pub fn hand_over(&mut self) -> Handover {
         self.writer.guard().stop();
         let job = (std::mem::take(&mut self.observer.judge), self.verdict.clone(), self.mark);
-        let job = self.assignment.role.duty.is_judging().then(|| Box::new(job));
+        let job = self.assignment.role.duty.is_judging().then_some(job);
         // Another replica may have written to the group since.
         let is_writer = self.assignment.role.duty == Duty::Feed;
         Handover {

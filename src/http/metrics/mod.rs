@@ -22,6 +22,7 @@ use crate::task::Registry;
 use crate::text::printable;
 
 const PREFIX: &str = "spark_offset_sync";
+const QUERIES_A_PIECE: usize = 16;
 
 pub async fn serve(State(shared): State<Arc<Shared>>) -> Response {
     let report = shared.reports.get().await;
@@ -78,18 +79,22 @@ fn about_queries(report: Arc<Report>, partition_metrics: bool) -> impl Iterator<
         move |family: &&Family| partition_metrics || !matches!(family.series, Series::Partition(_));
     FAMILIES.iter().filter(is_wanted).flat_map(move |family| {
         let (report, distinct) = (report.clone(), distinct.clone());
-        let series = (0..distinct.len())
-            .map(move |place| family.write(&report.queries[distinct[place].0], &distinct[place].1));
+        let series = (0..distinct.len()).step_by(QUERIES_A_PIECE).map(move |first| {
+            let mut text = String::new();
+            for (index, labels) in distinct[first..].iter().take(QUERIES_A_PIECE) {
+                family.write(&mut text, &report.queries[*index], labels);
+            }
+            text
+        });
         once(heading(family.name, family.help)).chain(series)
     })
 }
 
 impl Family {
-    fn write(&self, query: &QueryStatus, common: &str) -> String {
-        let mut text = String::new();
+    fn write(&self, text: &mut String, query: &QueryStatus, common: &str) {
         let mut add = |more: &[(&str, &str)], value| match more {
-            [] => sample(&mut text, self.name, common, value),
-            _ => sample(&mut text, self.name, &format!("{common},{}", labels(more)), value),
+            [] => sample(text, self.name, common, value),
+            _ => sample(text, self.name, &format!("{common},{}", labels(more)), value),
         };
         match self.series {
             Series::Query(get) => get(query).into_iter().for_each(|value| add(&[], value)),
@@ -105,7 +110,6 @@ impl Family {
                 }
             }
         }
-        text
     }
 }
 
@@ -116,8 +120,8 @@ fn heading(name: &str, help: &str) -> String {
 
 fn sample(text: &mut String, name: &str, labels: &str, value: f64) {
     let (open, close) = if labels.is_empty() { ("", "") } else { ("{", "}") };
-    writeln!(text, "{PREFIX}_{name}{open}{labels}{close} {value}")
-        .expect("a string takes any text");
+    text.extend([PREFIX, "_", name, open, labels, close, " "]);
+    writeln!(text, "{value}").expect("a string takes any text");
 }
 
 fn query_labels(query: &QueryStatus) -> String {

@@ -158,8 +158,8 @@ impl Facts {
                 lost: verdict.lost.get(partition).map_or(0, |range| range.end - range.start),
                 log,
                 shown: if judged_end.is_none() && !is_blind { Shown::Nothing } else { shown },
-                oldest: ages.map(|ages| ages.oldest(partition, log.generation)).unwrap_or_default(),
-                found_at: ages.map(|ages| ages.taken_at).unwrap_or_default(),
+                oldest: ages.map_or(log.oldest, |ages| ages.oldest(partition, log.generation)),
+                found_at: ages.map_or(self.now, |ages| ages.taken_at),
                 reached_in,
                 backlog_seconds,
             };

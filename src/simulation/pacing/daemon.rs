@@ -284,6 +284,7 @@ impl LogView for Sample {
             offset: self.ends[partition.index as usize],
             asked_at: self.asked_at,
             since: self.asked_at,
+            before: None,
         })
     }
 

@@ -22,8 +22,6 @@ use crate::store::{Stores, Watcher};
 
 /// Records wake an idle task, so its timer only has to find what they do not announce.
 const IDLE_POLL: Duration = Duration::from_secs(60);
-/// On a disk a look costs no money, and a deleted checkpoint should show within 30 s.
-const IDLE_POLL_ON_DISK: Duration = Duration::from_secs(29);
 
 #[derive(Clone)]
 pub struct Reading {
@@ -126,14 +124,12 @@ impl Source {
 
     pub fn time_to_next_look(&self, activity: Activity) -> Duration {
         let rules = &self.assignment.rules;
-        let is_on_disk = self.assignment.location().is_some_and(|it| it.is_local());
         let usual = rules.busy_poll_interval();
         // Keeps many tasks from polling in step, at the same rate on average.
         let spread = |interval: Duration| interval.mul_f64(0.9 + fastrand::f64() / 5.0);
         let (interval, pause) = match activity {
             Activity::Busy => (usual, spread(usual)),
             // Idle tasks are spread by their repeated commits.
-            Activity::Idle if is_on_disk => (IDLE_POLL_ON_DISK, IDLE_POLL_ON_DISK),
             Activity::Idle => (IDLE_POLL, IDLE_POLL),
             Activity::Watched => {
                 (usual.max(rules.rescan_interval()), spread(usual.max(rules.rescan_interval())))

@@ -20,7 +20,7 @@ impl Reports {
     /// Never ends without a subscription.
     pub async fn changed(&self) {
         match &self.subscription {
-            Some(subscription) => subscription.changed().await,
+            Some(subscription) => Box::pin(subscription.changed()).await,
             None => std::future::pending().await,
         }
     }
