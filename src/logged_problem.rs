@@ -60,12 +60,8 @@ impl LoggedProblem {
     fn note(&mut self, problem: &Problem) -> Option<u32> {
         let now = Instant::now();
         let Some(open) = &mut self.0 else {
-            self.0 = Some(Box::new(Open {
-                problem: problem.clone(),
-                count: 1,
-                since: now,
-                logged_at: now,
-            }));
+            let open = Open { problem: problem.clone(), count: 1, since: now, logged_at: now };
+            self.0 = Some(Box::new(open));
             return Some(1);
         };
         // One outage words itself in many ways: refused, reset, timed out, this file or that.

@@ -39,7 +39,9 @@ pub fn end_process_on_panic<T>(work: impl Future<Output = T>) -> impl Future<Out
 }
 
 /// Starts such a task. It runs for as long as the result is kept.
-pub fn spawn_vital(work: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<()> {
+pub fn spawn_vital<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> AbortOnDropHandle<T> {
     AbortOnDropHandle::new(tokio::spawn(end_process_on_panic(work)))
 }
 

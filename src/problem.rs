@@ -7,73 +7,41 @@ use strum::IntoStaticStr;
 
 use crate::text::printable;
 
-/// Why something failed. A closed set, since it is also a metric label.
+/// Why something failed. A closed set, since it is also a metric label. docs/runbook.md defines each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Reason {
-    /// A flag, a configuration key or a file that one of them names is wrong.
     Configuration,
-    /// The store did not answer, or answered with an error such as a missing bucket.
     StoreUnavailable,
-    /// The store refused the credentials or the access.
     StoreDenied,
-    /// There is no checkpoint at the location.
     CheckpointMissing,
-    /// The checkpoint is damaged, or is not one of Structured Streaming.
     CheckpointInvalid,
-    /// No broker answered in time, or it asked to try again.
     KafkaUnavailable,
-    /// TLS or SASL failed.
     KafkaLogin,
-    /// An ACL is missing.
     KafkaDenied,
-    /// The cluster has no topic for groups' offsets.
     NoCoordinator,
-    /// The bootstrap servers lead to another cluster than they did.
     ClusterChanged,
-    /// The cluster lacks a topic or partition that the checkpoint names.
     TopicMissing,
-    /// The job's offsets lie past the log end.
     PastLogEnd,
-    /// The listener reported that the job ended with an error.
     JobFailed,
-    /// The group belongs to someone else.
     GroupConflict,
-    /// Kafka deleted records before the job finished them.
     RecordsLost,
-    /// Kafka will soon delete records that the job has not finished.
     LossNear,
-    /// A topic has gained partitions that no batch names yet.
     PartitionsAdded,
-    /// An open transaction keeps the job from reading on.
     OpenTransaction,
-    /// The job is further behind in time than `max_lag` allows.
     MaxLagExceeded,
-    /// The job retired while records waited for it.
     RetiredWithLag,
-    /// Another daemon commits the same query to the same group.
     SecondDaemon,
-    /// `member` is on, but the group has no member.
     NoMember,
-    /// A release is finishing batches while another one holds the group.
     Challenger,
-    /// The evidence does not tell which cluster the job reads.
     ClusterUnknown,
-    /// The job went on from a later place than it, or its last release, had finished.
     RecordsSkipped,
-    /// The log ends of some of the job's partitions are not known.
     PartitionsUnknown,
-    /// The checkpoint has not been read for longer than it should take.
     ReadingOverdue,
-    /// A file keeps Spark from starting on the checkpoint.
     CheckpointDamaged,
-    /// The checkpoint has batches, but no `metadata` file.
     MetadataMissing,
-    /// The watermark lies far in the future, so the job drops its input as late.
     WatermarkAhead,
-    /// A retired job's group could not be deleted.
     LeftoverGroup,
-    /// The daemon has a bug.
     Internal,
 }
 

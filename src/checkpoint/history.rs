@@ -29,12 +29,8 @@ impl Logs {
         let finished = self.finished.range(..=up_to.unwrap_or(u64::MAX)).rev();
         let whole = finished.filter_map(|(&id, &committed_at)| {
             let written_at = *self.offsets.get(&id)?;
-            Some(Timing {
-                id,
-                planned_at: written_at,
-                written_at,
-                committed_at: Some(committed_at),
-            })
+            let committed_at = Some(committed_at);
+            Some(Timing { id, planned_at: written_at, written_at, committed_at })
         });
         let mut timings: Vec<_> = whole.take(MOST_BATCHES).collect();
         timings.reverse();

@@ -252,13 +252,8 @@ impl Poller {
         if known.checkpoint.finished_id() != checkpoint.finished_id() {
             known.note_move(checkpoint.finished_id());
         }
-        Ok(Known {
-            checkpoint,
-            shape,
-            listed_at: Instant::now(),
-            awaits_offsets_since: None,
-            ..known
-        })
+        (known.listed_at, known.awaits_offsets_since) = (Instant::now(), None);
+        Ok(Known { checkpoint, shape, ..known })
     }
 }
 

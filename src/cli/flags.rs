@@ -8,16 +8,10 @@ use clap::Args;
 use crate::config::{Flags, parse_duration};
 
 #[derive(Args)]
-pub struct ConfigFlag {
+pub struct ClusterFlags {
     /// A TOML file of clusters, stores and queries
     #[arg(long, value_name = "FILE", env = "SPARK_OFFSET_SYNC_CONFIG")]
     config: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct ClusterFlags {
-    #[command(flatten)]
-    config: ConfigFlag,
     /// Kafka brokers, with commas between them
     #[arg(long, value_name = "HOST:PORT", env = "SPARK_OFFSET_SYNC_BOOTSTRAP_SERVER")]
     bootstrap_server: Option<String>,
@@ -47,17 +41,10 @@ pub struct QueryFlags {
     stall_after: Option<Duration>,
 }
 
-impl From<ConfigFlag> for Flags {
-    fn from(ConfigFlag { config }: ConfigFlag) -> Self {
-        Self { config, ..Self::default() }
-    }
-}
-
 impl From<ClusterFlags> for Flags {
-    fn from(
-        ClusterFlags { config, bootstrap_server, command_config, cluster }: ClusterFlags,
-    ) -> Self {
-        Self { bootstrap_server, command_config, cluster, ..config.into() }
+    fn from(flags: ClusterFlags) -> Self {
+        let ClusterFlags { config, bootstrap_server, command_config, cluster } = flags;
+        Self { config, bootstrap_server, command_config, cluster, ..Self::default() }
     }
 }
 

@@ -46,7 +46,7 @@ pub async fn locate(argument: &str, flags: &Flags, stores: &Stores) -> Result<Lo
     let Some(config) = config_for_names(&flags)? else { return Location::parse(argument) };
     let (mut known, mut failure, mut called) = (Vec::new(), None, Vec::new());
     for query in &config.queries {
-        let store = stores.open(query.checkpoint.root())?;
+        let store = stores.open(query.checkpoint.root());
         let mut matches = vec![Match::exactly(query.checkpoint.root().clone())];
         if query.checkpoint.is_glob() {
             let found = store::discover(&store, &query.checkpoint, &**query, &|_, _| false).await;

@@ -12,6 +12,13 @@ pub const GAP: &str = "  ";
 pub const UNKNOWN: &str = "?";
 pub const NONE: &str = "-";
 
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+}
+
 /// Ends the program if nothing more can be written; quietly if the reader has left, as `head` does.
 pub fn print(text: &str) {
     if let Err(error) = writeln!(std::io::stdout(), "{text}") {

@@ -130,11 +130,8 @@ impl File {
     /// `name` is the table's, such as `queries.orders`.
     pub fn checkpoint_of(&self, layer: &Layer, name: &str) -> Result<Pattern, Problem> {
         let next = "Set it to the job's checkpointLocation, or to a glob";
-        let text = layer
-            .rules
-            .checkpoint
-            .as_deref()
-            .ok_or_else(|| Problem::configuration("is missing", next));
+        let missing = || Problem::configuration("is missing", next);
+        let text = layer.rules.checkpoint.as_deref().ok_or_else(missing);
         text.and_then(Pattern::parse)
             .map_err(|problem| self.locate(problem, &format!("{name}.checkpoint")))
     }

@@ -36,11 +36,8 @@ pub fn resolve(
         return Err(refuse("listener", what, "Remove one of the two tables"));
     }
     if flags.listen.is_none() && file.listen.is_none() {
-        return Err(refuse(
-            "listener",
-            "its events need an address to arrive at",
-            "Set `listen` as well",
-        ));
+        let what = "its events need an address to arrive at";
+        return Err(refuse("listener", what, "Set `listen` as well"));
     }
     let is_usable = |token: &Secret| {
         token.expose().len() >= SHORTEST_TOKEN

@@ -122,17 +122,11 @@ impl Query {
         let naming = |layer: &Layer| {
             let values = ["group", "cluster", "exclude", "max_depth", "newest_wins"]
                 .map(|key| layer.keys.get(key));
-            values
-                .map(|value| value.map(ToString::to_string).unwrap_or_default())
-                .join(" ")
-                .trim_end()
-                .to_owned()
+            let values = values.map(|value| value.map(ToString::to_string).unwrap_or_default());
+            values.join(" ").trim_end().to_owned()
         };
-        let overrides = self
-            .overrides()
-            .iter()
-            .map(|it| (&it.checkpoint, naming(&it.layer)))
-            .filter(|it| !it.1.is_empty());
+        let overrides = self.overrides().iter().map(|it| (&it.checkpoint, naming(&it.layer)));
+        let overrides = overrides.filter(|(_, keys)| !keys.is_empty());
         let own = [&self.shared.flags, &self.own, &self.shared.defaults]
             .map(|layer| (&*self.checkpoint, naming(layer)));
         own.into_iter()
@@ -189,12 +183,8 @@ impl Query {
             ("defaults".into(), &self.shared.defaults),
         ];
         overrides.chain(others).flat_map(|(table, layer)| {
-            layer
-                .rules
-                .exclude
-                .iter()
-                .flat_map(Exclusions::unused)
-                .map(move |it| (table.clone(), it))
+            let unused = layer.rules.exclude.iter().flat_map(Exclusions::unused);
+            unused.map(move |it| (table.clone(), it))
         })
     }
 
@@ -297,11 +287,8 @@ impl Query {
 
 impl Bounds for Query {
     fn max_depth(&self, folder: &Location) -> usize {
-        self.layers_for(folder)
-            .iter()
-            .find_map(|layer| layer.rules.max_depth)
-            .unwrap_or(MAX_DEPTH)
-            .into()
+        let depth = self.layers_for(folder).iter().find_map(|layer| layer.rules.max_depth);
+        depth.unwrap_or(MAX_DEPTH).into()
     }
 
     fn excludes(&self, folder: &Location) -> bool {

@@ -47,16 +47,13 @@ pub fn resolve(
         .map_or_else(|| file.default_cluster(), |name| file.cluster_named(Some(name)));
     let cluster = cluster.map_err(|problem| file.locate(problem, "replicas.cluster"))?;
     let naming = BTreeSet::from_iter(queries.iter().map(|query| query.naming_as_text()));
+    let naming = QueryTag::hash_of(&String::from_iter(naming));
     Ok(Replicas {
         client: file.client_settings(&cluster)?,
         cluster,
         topic: table.topic.clone(),
         group: group.into(),
         advertise: table.advertise,
-        fingerprint: format!(
-            "{}-{}",
-            env!("CARGO_PKG_NAME"),
-            QueryTag::hash_of(&String::from_iter(naming))
-        ),
+        fingerprint: format!("{}-{naming}", env!("CARGO_PKG_NAME")),
     })
 }

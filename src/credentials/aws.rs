@@ -17,6 +17,7 @@ use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvid
 use aws_runtime::env_config::file::{EnvConfigFileKind, EnvConfigFiles};
 
 use crate::secret::Secret;
+use crate::text::variable;
 
 /// The name of every role session that the user has not named. The SDK's own names hold the time.
 /// A session's name is part of its principal, and MSK drops a connection whose principal changes.
@@ -134,7 +135,6 @@ async fn profiles_with_session_names() -> EnvConfigFiles {
 }
 
 fn web_identity(providers: &ProviderConfig) -> WebIdentityTokenCredentialsProvider {
-    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     let mut builder = WebIdentityTokenCredentialsProvider::builder().configure(providers);
     if let (Some(file), Some(role_arn)) =
         (variable("AWS_WEB_IDENTITY_TOKEN_FILE"), variable("AWS_ROLE_ARN"))

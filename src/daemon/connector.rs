@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::replica::Seat;
 use crate::config::{Config, Replicas};
 use crate::group::Destination;
-use crate::kafka::{Cluster, Membership};
+use crate::kafka::{Cluster, Membership, Seat};
 use crate::problem::Problem;
 use crate::store::Stores;
 
@@ -41,7 +40,7 @@ impl Connector for RealConnector {
                 settings.connections,
             )?),
         };
-        Ok(Destination::new(name, settings, cluster.clone(), cluster.topics()))
+        Ok(Destination::new(name, settings, cluster.clone(), cluster))
     }
 
     fn join(

@@ -33,13 +33,8 @@ impl Fit {
         logs.refresh(read_at).await;
         let mut fit = Self::default();
         for (partition, &offset) in offsets {
-            let silence = || {
-                Problem::new(
-                    Reason::KafkaUnavailable,
-                    "it did not answer in time",
-                    "Check that its brokers are up",
-                )
-            };
+            let (what, next) = ("it did not answer in time", "Check that its brokers are up");
+            let silence = || Problem::new(Reason::KafkaUnavailable, what, next);
             let is_misfit = logs.is_absent(partition)
                 || is_past_log_end(partition, offset, read_at, &logs)
                     .ok_or_else(|| logs.why_no_end(partition).unwrap_or_else(silence))?;
@@ -90,15 +85,10 @@ pub fn choose(
         answers.push((
             *name,
             fit.as_ref().map_err(|problem| {
-                let what = format!(
-                    "the job waits for cluster {name}, which may be its own: {}",
-                    problem.what
-                );
-                Problem::new(
-                    problem.reason,
-                    what,
-                    format!("{}. {}", problem.next, advice("CLUSTER")),
-                )
+                let Problem { reason, what, next } = problem;
+                let what =
+                    format!("the job waits for cluster {name}, which may be its own: {what}");
+                Problem::new(*reason, what, format!("{next}. {}", advice("CLUSTER")))
             })?,
         ));
     }
@@ -121,12 +111,8 @@ pub fn choose(
     let (what, guess) = match (&fitting[..], &timely[..]) {
         (&[(at, only)], _) => {
             let others = reasons.join("; ");
-            return Ok((
-                at,
-                format!(
-                    "only {only} has all its partitions, with no offset past a log end; {others}"
-                ),
-            ));
+            let fits = "has all its partitions, with no offset past a log end";
+            return Ok((at, format!("only {only} {fits}; {others}")));
         }
         (_, &[&(at, only)]) => {
             return Ok((

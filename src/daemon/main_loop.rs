@@ -106,12 +106,8 @@ impl Daemon {
         }
         log_notices(&notices, &mut HashSet::new());
         let assignments = tasks.assignments().cloned().collect();
-        SinglePass {
-            statuses: self.registry.statuses().collect(),
-            assignments,
-            notices,
-            unused: super::notices::about_unused(&scans),
-        }
+        let unused = super::notices::about_unused(&scans);
+        SinglePass { statuses: self.registry.statuses().collect(), assignments, notices, unused }
     }
 
     pub async fn run(
@@ -170,17 +166,7 @@ impl Daemon {
     }
 
     fn pass(&self, parts: &mut Parts) {
-        let Parts {
-            scans,
-            plan,
-            surveys,
-            strays,
-            replica,
-            permits,
-            tasks,
-            reported,
-            logged_notices,
-        } = parts;
+        let Parts { scans, plan, surveys, strays, replica, permits, tasks, reported, .. } = parts;
         let config = &self.services.config;
         // A replica that did not commit would leave its share of the groups without commits.
         let replicas = config.replicas.as_ref().filter(|_| self.mode == Mode::Commit);
@@ -193,7 +179,7 @@ impl Daemon {
         let owner_of = |group: &str| owners.as_ref().map_or(Owner::Us, |owner_of| owner_of(group));
 
         *plan = Plan::of(&scans.latest, strays, owner_of);
-        log_notices(&plan.notices, logged_notices);
+        log_notices(&plan.notices, &mut parts.logged_notices);
         let (mut desired, present) =
             (std::mem::take(&mut plan.desired), std::mem::take(&mut plan.present));
         surveys.keep_making(&std::mem::take(&mut plan.to_survey), &self.services, &self.registry);

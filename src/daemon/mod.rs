@@ -22,5 +22,3 @@ mod surveys;
 pub use connector::Connector;
 pub use connector::RealConnector;
 pub use main_loop::Daemon;
-#[cfg(test)]
-pub use replica::Seat;

@@ -40,11 +40,8 @@ impl Permits {
                 continue;
             }
             let is_mine = is_mine(&key.0);
-            let grant = self.0.entry(key).or_insert_with(|| Grant {
-                permit: TakeOverPermit::granted(),
-                at: now,
-                is_mine,
-            });
+            let new = || Grant { permit: TakeOverPermit::granted(), at: now, is_mine };
+            let grant = self.0.entry(key).or_insert_with(new);
             if !grant.is_mine && now >= grant.at + TIME_TO_GET_SHARE {
                 grant.permit.revoke();
             }

@@ -18,10 +18,10 @@ use crate::group::{Destination, Mode, TakeOverPermit};
 use crate::logged_problem::LoggedProblem;
 use crate::panics::end_process_on_panic;
 use crate::problem::Problem;
-use crate::store::{Location, Stores, Watcher};
+use crate::store::{Location, Pattern, Stores, Watcher};
 use crate::task::{
-    Assignment, Duty, Gate, Handover, Identity, Origin, Registration, Registry, Source, Status,
-    StoreGate, Task,
+    Assignment, Duty, Gate, Handover, Identity, Registration, Registry, Source, Status, StoreGate,
+    Task,
 };
 
 /// Well within the 30 s that Kubernetes gives a pod, part of which the job has used.
@@ -59,17 +59,8 @@ struct Running {
 
 impl Tasks {
     pub fn new(mode: Mode, life: Life, registry: Arc<Registry>) -> Self {
-        let (running, store_gates, troubles) = Default::default();
-        Self {
-            mode,
-            life,
-            registry,
-            watcher: None,
-            running,
-            store_gates,
-            troubles,
-            closing: CancellationToken::new(),
-        }
+        let (watcher, running, store_gates, troubles, closing) = Default::default();
+        Self { mode, life, registry, watcher, running, store_gates, troubles, closing }
     }
 
     pub fn assignments(&self) -> impl Iterator<Item = &Arc<Assignment>> {
@@ -84,7 +75,7 @@ impl Tasks {
                 gone.assignment.identity.span().in_scope(|| info!("no longer synced"));
             }
         }
-        let (mut troubles, mut gates, mut has_started) = (desired.troubles, HashMap::new(), false);
+        let (mut gates, mut has_started) = (HashMap::new(), false);
         for (key, assignment) in &desired.tasks {
             let destination = services.destination_of(assignment);
             let is_current = |running: &Running| {
@@ -96,18 +87,14 @@ impl Tasks {
                 continue;
             }
             let before = self.running.remove(key);
-            let gate = gates
-                .entry(root_of(assignment))
-                .or_insert_with_key(|root| {
-                    self.store_gates.entry(root.map(Location::top)).or_default().for_root()
-                })
-                .clone();
-            match self.start(assignment, services, before, gate, permits.of(assignment)) {
-                Ok(running) => has_started |= self.running.insert(key.clone(), running).is_none(),
-                Err(problem) => _ = troubles.insert((*assignment.identity).clone(), problem),
-            }
+            let root = assignment.found_by().map(Pattern::root);
+            let new_gate =
+                || self.store_gates.entry(root.map(Location::top)).or_default().for_root();
+            let gate = gates.entry(root).or_insert_with(new_gate).clone();
+            let running = self.start(assignment, services, before, gate, permits.of(assignment));
+            has_started |= self.running.insert(key.clone(), running).is_none();
         }
-        self.show(troubles);
+        self.show(desired.troubles);
         has_started
     }
 
@@ -136,27 +123,19 @@ impl Tasks {
         before: Option<Running>,
         gate: Gate,
         permit: TakeOverPermit,
-    ) -> Result<Running, Problem> {
+    ) -> Running {
         let (destination, stores) = (services.destination_of(assignment), &services.stores);
         let is_same_origin = before
             .as_ref()
             .is_some_and(|it| it.assignment.identity.checkpoint == assignment.identity.checkpoint);
-        let known = assignment.presence().and_then(|presence| presence.lock().progress.clone());
         if self.life == Life::UntilStopped && assignment.location().is_some_and(|it| it.is_local())
         {
             self.watcher.get_or_insert_default();
         }
         // Made while the task before it still follows the listener, so that there is no gap.
-        let known_query_id = known.as_ref().and_then(|progress| progress.query_id.as_deref());
-        let source = Source::new(
-            assignment.clone(),
-            stores,
-            self.watcher.as_ref(),
-            &self.registry.inbox,
-            known_query_id,
-        );
+        let (watcher, inbox) = (self.watcher.as_ref(), &self.registry.inbox);
+        let source = Source::new(assignment.clone(), stores, watcher, inbox);
         before.iter().for_each(|before| before.stop.cancel());
-        let source = source?;
 
         // What the guard knows holds for the same group on the same cluster.
         let is_same_group = before
@@ -166,27 +145,16 @@ impl Tasks {
             is_same_origin && it.assignment.rules.selection() == assignment.rules.selection()
         });
         let is_hidden = assignment.role.is_hidden;
-        let (registration, predecessor) = before
-            .map(|it| {
-                (
-                    Some(it.registration).filter(|_| it.assignment.role.is_hidden == is_hidden),
-                    it.ended,
-                )
-            })
-            .unzip();
-        let registration =
-            registration.flatten().unwrap_or_else(|| self.registry.register(!is_hidden));
+        let is_shown_alike =
+            before.as_ref().is_some_and(|it| it.assignment.role.is_hidden == is_hidden);
+        let (registration, predecessor) = before.map(|it| (it.registration, it.ended)).unzip();
+        let registration = registration.filter(|_| is_shown_alike);
+        let registration = registration.unwrap_or_else(|| self.registry.register(!is_hidden));
         registration.status.lock().identity = assignment.shown_identity();
         let (status, registry) = (registration.status.clone(), self.registry.clone());
+        let task = Task::new(assignment.clone(), self.mode, source, destination, status, registry);
         // Boxed, since the future would hold it twice.
-        let mut task = Box::new(Task::new(
-            assignment.clone(),
-            self.mode,
-            source,
-            destination,
-            status,
-            registry,
-        ));
+        let mut task = Box::new(task);
         let (stop, closing) = (self.closing.child_token(), self.closing.clone());
         let (stopped, life) = (stop.clone(), self.life);
         let work = async move {
@@ -201,12 +169,8 @@ impl Tasks {
                 }
                 None => None,
             };
-            task.take_on(
-                handover
-                    .map(|it| if is_same_job { *it } else { it.of_group_only() })
-                    .unwrap_or_default(),
-                permit,
-            );
+            let handover = handover.map(|it| if is_same_job { it } else { it.of_group_only() });
+            task.take_on(*handover.unwrap_or_default(), permit);
             // `run_until_cancelled` would hold the task's future twice.
             tokio::select! {
                 biased;
@@ -224,7 +188,7 @@ impl Tasks {
             Box::new(task.hand_over())
         };
         let ended = tokio::spawn(end_process_on_panic(work));
-        Ok(Running {
+        Running {
             assignment: assignment.clone(),
             destination: destination.clone(),
             stores: stores.clone(),
@@ -232,7 +196,7 @@ impl Tasks {
             stop,
             abort: ended.abort_handle(),
             ended: maybe_done(ended),
-        })
+        }
     }
 
     fn show(&mut self, troubles: BTreeMap<Identity, Problem>) {
@@ -256,12 +220,5 @@ impl Tasks {
 impl Drop for Tasks {
     fn drop(&mut self) {
         self.running.values().for_each(|running| running.abort.abort());
-    }
-}
-
-fn root_of(assignment: &Assignment) -> Option<&Location> {
-    match &assignment.origin {
-        Origin::Checkpoint { found_by, .. } => Some(found_by.root()),
-        Origin::Listener { .. } => None,
     }
 }

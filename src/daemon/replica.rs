@@ -3,13 +3,12 @@
 use std::net::{SocketAddr, UdpSocket};
 use std::time::Duration;
 
-use async_trait::async_trait;
 use tokio::time::{Instant, sleep_until};
 use tracing::info;
 
 use super::plan::Owner;
 use crate::config::Replicas;
-use crate::kafka::{Membership, Share};
+use crate::kafka::{Seat, Share};
 use crate::problem::{Problem, Reason};
 use crate::task::Identity;
 use crate::text::few;
@@ -17,31 +16,6 @@ use crate::text::few;
 const JOIN_AGAIN_AFTER: Duration = Duration::from_secs(10);
 /// A replica that has had no share for this long takes it that nobody has.
 const TIME_TO_JOIN: Duration = Duration::from_secs(15);
-
-/// A place among the replicas.
-#[async_trait]
-pub trait Seat: Send + Sync {
-    fn share(&self) -> Share;
-
-    async fn changed(&mut self);
-
-    async fn leave(self: Box<Self>);
-}
-
-#[async_trait]
-impl Seat for Membership {
-    fn share(&self) -> Share {
-        self.share()
-    }
-
-    async fn changed(&mut self) {
-        self.changed().await;
-    }
-
-    async fn leave(self: Box<Self>) {
-        Membership::leave(*self).await;
-    }
-}
 
 pub struct Replica {
     settings: Replicas,

@@ -80,7 +80,7 @@ impl Scan {
 
     async fn try_renew(&mut self, stores: &Stores) -> Result<(), Problem> {
         let (query, before) = (self.query.clone(), self.found.clone());
-        let store = stores.open(query.checkpoint.root())?;
+        let store = stores.open(query.checkpoint.root());
         let is_known =
             |location: &Location, may_nest| needs_no_listing(&before, location, may_nest);
         let discovery = store::discover(&store, &query.checkpoint, &*query, &is_known).await;
@@ -146,18 +146,11 @@ async fn read_ids(all: &[Found], store: &Store, has_new: bool) -> usize {
         let reader = Reader::new(store.clone(), found.location().clone());
         let Ok(Some(id)) = panics::contain(reader.query_id()).await else { return false };
         let query = QueryTag::of(Some(&id));
-        found
-            .presence()
-            .lock()
-            .query
-            .replace((query, Instant::now()))
-            .is_none_or(|it| it.0 != query)
+        let before = found.presence().lock().query.replace((query, Instant::now()));
+        before.is_none_or(|it| it.0 != query)
     }));
-    stream::iter(reads)
-        .buffer_unordered(READS_AT_ONCE)
-        .filter(|is_news| std::future::ready(*is_news))
-        .count()
-        .await
+    let news: Vec<bool> = stream::iter(reads).buffer_unordered(READS_AT_ONCE).collect().await;
+    news.into_iter().filter(|is_news| *is_news).count()
 }
 
 fn at<'a>(found: &'a [Found], location: &Location) -> &'a [Found] {

@@ -18,7 +18,7 @@ use crate::clock::{self, seconds, time_of};
 use crate::config::{Query, join_topics};
 use crate::group::{Destination, GlobTag, Mark};
 use crate::job::Progress;
-use crate::panics::end_process_on_panic;
+use crate::panics::spawn_vital;
 use crate::problem::Problem;
 use crate::task::{Duty, Key, Registry, Trace};
 
@@ -85,11 +85,8 @@ impl Strays {
     /// For once every query has been scanned.
     pub fn keep_searching(&mut self, services: &Services, registry: &Arc<Registry>) {
         if self.searches.is_empty() {
-            let searchers =
-                Vec::from_iter(clusters(services).map(|it| self.searcher(it, services)));
-            let start =
-                |it: Searcher| tokio::spawn(end_process_on_panic(it.repeat(registry.clone())));
-            self.searches = searchers.into_iter().map(start).map(AbortOnDropHandle::new).collect();
+            let start = |it| spawn_vital(self.searcher(it, services).repeat(registry.clone()));
+            self.searches = clusters(services).map(start).collect();
         }
     }
 

@@ -16,7 +16,7 @@ use super::services::Services;
 use crate::group::Mark;
 use crate::job::Progress;
 use crate::kafka::GroupOffsets;
-use crate::panics::{self, end_process_on_panic};
+use crate::panics::{self, spawn_vital};
 use crate::problem::Problem;
 use crate::task::{Gate, Marked, Registry, StoreGate, Survey, Trace};
 
@@ -55,7 +55,7 @@ impl Surveys {
             let running = before.remove(&key).filter(|it| !it.is_finished()).unwrap_or_else(|| {
                 let work =
                     repeat(found.clone(), services.clone(), registry.clone(), self.gate.clone());
-                AbortOnDropHandle::new(tokio::spawn(end_process_on_panic(work)))
+                spawn_vital(work)
             });
             self.running.insert(key, running);
         }
@@ -96,11 +96,8 @@ async fn repeat(found: Found, services: Arc<Services>, registry: Arc<Registry>, 
         let is_out =
             found.presence().lock().survey_problem.as_ref().is_some_and(|it| it.reason.is_outage());
         sleep(pause).await;
-        pause = (pause * 2).min(if is_out {
-            PAUSE_IN_OUTAGE
-        } else {
-            found.assignment.rules.rescan_interval()
-        });
+        let usual = found.assignment.rules.rescan_interval();
+        pause = (pause * 2).min(if is_out { PAUSE_IN_OUTAGE } else { usual });
     }
 }
 
@@ -171,13 +168,8 @@ async fn survey(
         info!(cluster, "found the job's cluster: {evidence}");
     }
     let evidence = evidence.map(Into::into);
-    Ok(Survey {
-        query,
-        cluster,
-        evidence,
-        marked,
-        is_provisional: marks.iter().any(|it| it.1.is_err()),
-    })
+    let is_provisional = marks.iter().any(|it| it.1.is_err());
+    Ok(Survey { query, cluster, evidence, marked, is_provisional })
 }
 
 /// MirrorMaker copies our mark, onto partitions or offsets that are not the job's.

@@ -99,13 +99,8 @@ impl Summary {
 impl Cadence {
     /// For an empty group. With a seed, the first commits are of earlier batches.
     pub fn new(now: SystemTime, seed: Option<Seed>) -> Self {
-        Self {
-            as_of: now,
-            window: Window::default(),
-            seed: seed.map(Box::new),
-            sent: None,
-            stalled_repeats: 0,
-        }
+        let seed = seed.map(Box::new);
+        Self { as_of: now, window: Window::default(), seed, sent: None, stalled_repeats: 0 }
     }
 
     /// For a group that got `held` with this mark. `wall` is the present by the mark's clock.

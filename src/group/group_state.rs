@@ -145,11 +145,8 @@ impl GroupState {
             "cannot delete the offsets of {names}, which the job no longer reads, so their lag will grow: {}",
             problem.what
         );
-        self.undeleted.warn(Some(Problem::new(
-            problem.reason,
-            what,
-            format!("{}. {burrow}", problem.next),
-        )));
+        let next = format!("{}. {burrow}", problem.next);
+        self.undeleted.warn(Some(Problem::new(problem.reason, what, next)));
     }
 
     fn log_step_back(&self, Position { offsets, query, batch }: &Position) {

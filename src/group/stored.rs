@@ -162,11 +162,7 @@ impl Stored {
         let [first, second, overrun] =
             [(); 3].map(|()| next().filter(|it| *it < HOUR / 2.0).unwrap_or_default());
         let slow = SlowBatches { longest: [first.max(second), second], overrun };
-        Self {
-            at,
-            window,
-            memory: Memory { waiting_since, slow, ..Memory::default() },
-            ..Self::default()
-        }
+        let memory = Memory { waiting_since, slow, ..Memory::default() };
+        Self { at, window, memory, ..Self::default() }
     }
 }

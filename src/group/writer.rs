@@ -261,13 +261,8 @@ impl Writer {
             None => (self.sink.offsets().await?, Instant::now()),
         };
         let position = &order.verdict.position;
-        let audit = Audit {
-            group: &self.sink.name,
-            held: &held,
-            group_count: order.group_count,
-            position,
-            is_fresh: order.read_at >= read_at,
-        };
+        let (group_count, is_fresh) = (order.group_count, order.read_at >= read_at);
+        let audit = Audit { group: &self.sink.name, held: &held, group_count, position, is_fresh };
         if self.group.audited(Instant::now(), &audit)? == Finding::ReadAgain {
             self.unjudged = Some(Box::new((held, read_at)));
             return Err(Stop::ReadAgain);

@@ -395,13 +395,8 @@ impl Judge {
             let start = run_began_at.unwrap_or(batch.planned_at.min(seen_at));
             let quiet_since = self.batches.back(0).map_or(start, Batch::finished_at);
             let waited_since = self.waits.oldest_start().unwrap_or(start);
-            self.pauses.note_batch(
-                quiet_since,
-                waited_since,
-                start,
-                &batch,
-                self.batches.usual_limit(),
-            );
+            let batch_limit = self.batches.usual_limit();
+            self.pauses.note_batch(quiet_since, waited_since, start, &batch, batch_limit);
             let backlog = records_between(&is.offsets, &self.ends).try_into().ok();
             self.batches
                 .push(Batch { backlog: backlog.filter(|_| !self.ends.is_empty()), ..batch });
@@ -451,15 +446,9 @@ fn blind_spots(
         return (gravest.cloned().or(absent), Vec::new());
     }
     let partial = gravest.map(|why| {
-        Problem::new(
-            Reason::PartitionsUnknown,
-            format!(
-                "the figures are lower bounds, since they leave out {}: {}",
-                few(unknown.iter().map(|it| it.0)),
-                why.what
-            ),
-            &why.next,
-        )
+        let left_out = few(unknown.iter().map(|it| it.0));
+        let what = format!("the figures are lower bounds, since they leave out {left_out}");
+        Problem::new(Reason::PartitionsUnknown, &why.what, &why.next).within(what)
     });
     (None, absent.into_iter().chain(partial).collect())
 }

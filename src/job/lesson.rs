@@ -149,12 +149,8 @@ impl Pauses {
         let finish = batch.finished_at();
         // A job that is stopped for the night is usually stopped in a batch.
         let was_stopped = finish - batch.planned_at > limit.max(super::HOUR);
-        self.note(
-            quiet_since,
-            waited_since,
-            start,
-            if was_stopped { batch.planned_at } else { finish },
-        );
+        let end = if was_stopped { batch.planned_at } else { finish };
+        self.note(quiet_since, waited_since, start, end);
         if was_stopped {
             self.note(batch.planned_at, batch.planned_at, finish, finish);
         }

@@ -116,10 +116,8 @@ impl Losses {
         let summary = Skipped { records: size(&ranges), is_certain, reported_until: at + DAY };
         // A job that starts anew again and again, or a daemon that does, finds the same records again.
         let is_same = |known: &&Skip| {
-            known
-                .ranges
-                .iter()
-                .all(|(it, range)| ranges.get(it).is_some_and(|new| new.start == range.start))
+            let mut earlier = known.ranges.iter();
+            earlier.all(|(it, range)| ranges.get(it).is_some_and(|new| new.start == range.start))
         };
         let counted = known.filter(is_same).map_or(0, |known| known.summary.records);
         let deleted = self.deleted.iter().filter_map(|(it, gap)| {

@@ -57,12 +57,8 @@ impl PastLogEnd {
 
     /// The mark says only that some were, so every partition that the job has read from counts.
     pub fn recall(&mut self, offsets: &Offsets) {
-        self.stranded.extend(
-            offsets
-                .iter()
-                .filter(|(_, offset)| **offset > 0)
-                .map(|(it, offset)| (it.clone(), *offset)),
-        );
+        let read = offsets.iter().filter(|(_, offset)| **offset > 0);
+        self.stranded.extend(read.map(|(it, offset)| (it.clone(), *offset)));
     }
 
     /// The job has finished later batches of the same query. `next` is where the first of them ended.

@@ -127,11 +127,8 @@ impl Pauses {
         longest.retain(|pause| pause.began > newest - LONGEST_KEPT_FOR);
         longest.sort_by(|a, b| b.length().total_cmp(&a.length()));
         longest.truncate(REMEMBERED);
-        let kept = self
-            .known
-            .iter()
-            .enumerate()
-            .filter(|(at, it)| *at >= from(count) || longest.contains(it));
+        let all = self.known.iter().enumerate();
+        let kept = all.filter(|(at, it)| *at >= from(count) || longest.contains(it));
         Self { known: kept.map(|(_, pause)| *pause).collect(), ..*self }
     }
 

@@ -227,11 +227,8 @@ impl Career {
             challenge.since = life.read_at;
         }
         // Nobody waits for a group of its own, and retiring deletes what the mark remembers.
-        let patience = (2.0 * gap).max(if matches!(life.feeds, Feeds::OwnGroup | Feeds::Unknown) {
-            HOUR
-        } else {
-            MINUTE
-        });
+        let may_feed = matches!(life.feeds, Feeds::OwnGroup | Feeds::Unknown);
+        let patience = (2.0 * gap).max(if may_feed { HOUR } else { MINUTE });
         challenge.is_lost |= life.is_gone
             || life.would_stall && life.read_at >= challenge.since + MINUTE
             || life.read_at >= challenge.since + patience

@@ -428,11 +428,7 @@ impl Wait {
         if let Some(floor) = self.undated_from {
             // No lookup can tell when the records came, so only the daemon's own count is firm.
             let earliest = clocks.for_run(floor);
-            run = Due {
-                run_at: earliest.run_at,
-                stalls_at: earliest.stalls_at.min(run.stalls_at),
-                ..run
-            };
+            (run.run_at, run.stalls_at) = (earliest.run_at, earliest.stalls_at.min(run.stalls_at));
         }
         if clocks.rules.stall_after.is_none() && clocks.rules.schedule.is_none() {
             // It may be waiting for `minOffsetsPerTrigger`, and needs a moment once it has enough.

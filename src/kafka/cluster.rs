@@ -61,10 +61,6 @@ impl Cluster {
         self.groups.context()
     }
 
-    pub fn topics(self: &Arc<Self>) -> Arc<dyn Topics> {
-        self.clone()
-    }
-
     /// Each topic's partitions, and what the ACLs let us do to it.
     pub async fn describe_topics(&self, names: &[Arc<str>]) -> Result<ByTopic<Described>, Problem> {
         describe(&self.topics, names, None).await

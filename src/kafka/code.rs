@@ -1,16 +1,15 @@
 //! An error code of a broker or of librdkafka.
 
-use std::fmt;
-
 pub use rdkafka::types::RDKafkaErrorCode as Named;
 use rdkafka::types::RDKafkaRespErr;
 
 pub use self::Code::Known;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Code {
     Known(Named),
     /// Brokers keep adding codes.
+    #[display("error code {_0}")]
     Other(i32),
 }
 
@@ -27,15 +26,6 @@ impl Code {
 
     pub fn is_any(self, named: &[Named]) -> bool {
         matches!(self, Self::Known(own) if named.contains(&own))
-    }
-}
-
-impl fmt::Display for Code {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Known(named) => named.fmt(f),
-            Self::Other(number) => write!(f, "error code {number}"),
-        }
     }
 }
 

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::num::NonZeroU8;
 use std::time::{Duration, Instant};
 
+use async_trait::async_trait;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use tokio::sync::{oneshot, watch};
 use tokio_util::task::AbortOnDropHandle;
@@ -18,7 +19,7 @@ use super::code::{Code, Known, Named};
 use super::ffi::{Described, Event};
 use super::security::{self, ClientSettings, Context};
 use super::{errors, ffi};
-use crate::panics::end_process_on_panic;
+use crate::panics::spawn_vital;
 use crate::problem::{Problem, Reason};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -44,6 +45,16 @@ impl Share {
         partition_for(group, self.of)
             .is_some_and(|partition| self.partitions.contains(&(partition as i32)))
     }
+}
+
+/// A place among the replicas.
+#[async_trait]
+pub trait Seat: Send + Sync {
+    fn share(&self) -> Share;
+
+    async fn changed(&mut self);
+
+    async fn leave(self: Box<Self>);
 }
 
 /// Leaves the group when it is dropped.
@@ -77,10 +88,8 @@ impl Membership {
             ],
         )?;
         consumer.subscribe(&[topic]).map_err(|error| {
-            Problem::configuration(
-                format!("cannot subscribe to {topic}: {error}"),
-                "Check replicas.topic",
-            )
+            let what = format!("cannot subscribe to {topic}: {error}");
+            Problem::configuration(what, "Check replicas.topic")
         })?;
         let (publisher, share) = watch::channel(Share::default());
         let (left, has_left) = oneshot::channel();
@@ -94,15 +103,18 @@ impl Membership {
         client::spawn("kafka-replica", run)?;
         let (roll, others) = watch::channel(BTreeSet::new());
         let call = keep_calling_roll(cluster, [group, name].map(Into::into), share.clone(), roll);
-        let _roll_call = AbortOnDropHandle::new(tokio::spawn(end_process_on_panic(call)));
+        let _roll_call = spawn_vital(call);
         Ok(Self { share, others, has_left, _roll_call })
     }
+}
 
-    pub fn share(&self) -> Share {
+#[async_trait]
+impl Seat for Membership {
+    fn share(&self) -> Share {
         Share { others: self.others.borrow().clone(), ..self.share.borrow().clone() }
     }
 
-    pub async fn changed(&mut self) {
+    async fn changed(&mut self) {
         let changed = tokio::select! {
             changed = self.share.changed() => changed,
             changed = self.others.changed() => changed,
@@ -110,7 +122,7 @@ impl Membership {
         changed.expect("the member runs for as long as it is watched");
     }
 
-    pub async fn leave(self) {
+    async fn leave(self: Box<Self>) {
         drop((self.share, self._roll_call));
         let _ = tokio::time::timeout(LEAVE_WITHIN, self.has_left).await;
     }
@@ -174,12 +186,7 @@ impl Member {
             }
             share.problem =
                 refusal.clone().map(|(problem, _)| problem).or_else(|| uncounted.clone());
-            publisher.send_if_modified(|published| {
-                *published != share && {
-                    published.clone_from(&share);
-                    true
-                }
-            });
+            publisher.send_if_modified(|known| std::mem::replace(known, share.clone()) != share);
         }
     }
 
@@ -203,11 +210,8 @@ impl Member {
 
     fn count_partitions(&self) -> Result<usize, Problem> {
         let Self { consumer, group, topic } = self;
-        let silence = || {
-            consumer.context().diagnosis().unwrap_or_else(|| {
-                errors::unavailable("the replicas' cluster did not answer in time")
-            })
-        };
+        let unknown = || errors::unavailable("the replicas' cluster did not answer in time");
+        let silence = || consumer.context().diagnosis().unwrap_or_else(unknown);
         let metadata = ffi::metadata(consumer.client(), topic, COUNT_WITHIN).ok_or_else(silence)?;
         consumer.context().connected();
         match metadata.leaders {

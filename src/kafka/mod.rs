@@ -33,7 +33,7 @@ pub use api::{Answers, ByTopic, Layout, Members};
 pub use cluster::Cluster;
 pub use errors::{live_members, missing_partition, taken_place};
 pub use logs::Logs;
-pub use membership::{Membership, Share};
+pub use membership::{Membership, Seat, Share};
 pub use replace::{has_joined, replace_our_member};
 pub use sample::LogEnd;
 pub use sampler::Sampler;

@@ -116,11 +116,7 @@ impl Inbox {
                 }
             }
         }
-        subscribers
-            .get(&id)
-            .into_iter()
-            .flatten()
-            .for_each(|subscriber| subscriber.wake.notify_one());
+        subscribers.get(&id).into_iter().flatten().for_each(|it| it.wake.notify_one());
         Ok(())
     }
 

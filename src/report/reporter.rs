@@ -107,11 +107,8 @@ impl Reporter {
             if is_resting && !is_viewed {
                 continue;
             }
-            status
-                .logs
-                .iter()
-                .filter(|_| !status.standing.is_retired())
-                .for_each(Logs::want_retention);
+            let logs = status.logs.iter().filter(|_| !status.standing.is_retired());
+            logs.for_each(Logs::want_retention);
             // Most of a large fleet rests, and then has no age to measure and no figure to warn of.
             let lag = if is_resting && problem.is_none() {
                 verdict.lag().map(|lag| lag as i64)
@@ -151,12 +148,10 @@ impl Reporter {
 
     async fn measure(self: Arc<Self>, mut subjects: Vec<Subject>, pass: Pass) {
         // This brings the retention, so that a new query's first age comes with its margin.
-        let (new, now) = (
-            subjects.iter().filter(|it| {
-                it.before.is_none() && (pass == Pass::Only || !it.logs.knows_retention())
-            }),
-            Instant::now(),
-        );
+        let is_new = |it: &&Subject| {
+            it.before.is_none() && (pass == Pass::Only || !it.logs.knows_retention())
+        };
+        let (new, now) = (subjects.iter().filter(is_new), Instant::now());
         join_all(new.map(|subject| subject.logs.refresh(now))).await;
         // Queries on one topic share their lookups only within one measurement.
         subjects.sort_by(|a, b| a.offsets.keys().next().cmp(&b.offsets.keys().next()));

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use crate::daemon::Seat;
+use crate::kafka::Seat;
 use crate::kafka::Share;
 use crate::problem::Problem;
 

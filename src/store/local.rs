@@ -65,17 +65,11 @@ impl Backend for Local {
 
 /// Most calls look for a batch that is not there yet. Linux can answer those from its cache, with
 /// the promise not to block, which saves the trip to another thread.
-#[cfg(target_os = "linux")]
 fn is_known_to_be_absent(file: &Path) -> bool {
     use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
     let flags = OFlags::PATH | OFlags::CLOEXEC;
     let opened = openat2(CWD, format!("/{file}"), flags, Mode::empty(), ResolveFlags::CACHED);
     matches!(opened, Err(Errno::NOENT))
-}
-
-#[cfg(not(target_os = "linux"))]
-fn is_known_to_be_absent(_: &Path) -> bool {
-    false
 }
 
 fn read(path: Path, want: Want, mut content: Vec<u8>) -> io::Result<File> {

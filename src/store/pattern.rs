@@ -101,11 +101,7 @@ impl Pattern {
                     let count = if later == 0 { spare } else { names.len().min(1) };
                     let name = Vec::from_iter(names.drain(..count)).join(".");
                     let example = || step.to_string().replace(['*', '?'], "0");
-                    vec![
-                        Some(name)
-                            .filter(|it| !it.is_empty() && matcher.is_match(it))
-                            .unwrap_or_else(example),
-                    ]
+                    vec![if !name.is_empty() && matcher.is_match(&name) { name } else { example() }]
                 }
             };
             location = folders.iter().fold(location, |above, name| above.child(name));

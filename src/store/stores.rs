@@ -34,7 +34,7 @@ struct Opened {
     remotes: HashMap<(Option<String>, FileSystem), Remote>,
     /// By table. All the roots in a Databricks workspace share one limit, which `Volumes` keeps.
     volumes: HashMap<Option<String>, Arc<Volumes>>,
-    roots: HashMap<Location, Arc<dyn Backend>>,
+    roots: HashMap<Location, Store>,
 }
 
 type Remote = (Arc<dyn Backend>, Arc<Line>);
@@ -57,11 +57,6 @@ impl Stores {
         Ok(Self { tables, opened: Mutex::default() })
     }
 
-    /// A read-only view of the store that holds `root`. Makes no network call and never blocks.
-    pub fn open(&self, root: &Location) -> Result<Store, Problem> {
-        Ok(Store::new(self.backend(root)))
-    }
-
     /// Finds what would keep `root` from being read and needs no network to see, such as a damaged
     /// Hadoop file. It reads local files.
     pub fn check_offline(&self, root: &Location) -> Result<(), Problem> {
@@ -78,13 +73,14 @@ impl Stores {
     /// Makes `backend` the store of `root`.
     #[cfg(test)]
     pub fn mount(&self, root: &Location, backend: Arc<dyn Backend>) {
-        self.opened.lock().roots.insert(root.clone(), backend);
+        self.opened.lock().roots.insert(root.clone(), Store::new(backend));
     }
 
-    fn backend(&self, root: &Location) -> Arc<dyn Backend> {
+    /// A read-only view of the store that holds `root`. Makes no network call and never blocks.
+    pub fn open(&self, root: &Location) -> Store {
         let mut opened = self.opened.lock();
         if let Some(store) = opened.roots.get(root) {
-            return Arc::clone(store);
+            return store.clone();
         }
         let table = self.table_for(root);
         let defaults = StoreSettings::default();
@@ -112,8 +108,7 @@ impl Stores {
                 volumes.entry(name).or_insert_with(new).clone()
             }
         };
-        opened.roots.insert(root.clone(), Arc::clone(&store));
-        store
+        opened.roots.entry(root.clone()).or_insert(Store::new(store)).clone()
     }
 
     fn databricks_tables(&self) -> Vec<&StoreSettings> {
@@ -165,9 +160,10 @@ mod tests {
     #[test]
     fn roots_share_their_buckets_client_but_not_their_limit() {
         let stores = stores(json!({})).unwrap();
-        let open = |root| stores.backend(&at(root));
-        assert!(Arc::ptr_eq(&open("s3://lake/a"), &open("s3a://lake/a/")));
-        assert!(!Arc::ptr_eq(&open("s3://lake/a"), &open("s3://lake/b")));
+        ["s3://lake/a", "s3a://lake/a/", "s3://lake/b"]
+            .iter()
+            .for_each(|it| drop(stores.open(&at(it))));
+        assert_eq!(stores.opened.lock().roots.len(), 2);
         assert_eq!(stores.opened.lock().remotes.len(), 1);
     }
 

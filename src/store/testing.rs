@@ -24,5 +24,5 @@ pub fn table(keys: Value) -> StoreSettings {
 }
 
 pub fn local_store() -> Store {
-    Stores::new(&BTreeMap::new()).unwrap().open(&at("/")).unwrap()
+    Stores::new(&BTreeMap::new()).unwrap().open(&at("/"))
 }

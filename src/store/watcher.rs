@@ -115,11 +115,8 @@ fn update(
     if found != before {
         if let Some(found) = &found {
             let new = || Vec::with_capacity(1);
-            folders
-                .lock()
-                .entry(found.get_watch_descriptor_id())
-                .or_insert_with(new)
-                .push(subscriber.clone());
+            let id = found.get_watch_descriptor_id();
+            folders.lock().entry(id).or_insert_with(new).push(subscriber.clone());
         }
         // A file may have come between the task's first look and now.
         let changed =

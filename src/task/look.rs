@@ -158,13 +158,8 @@ impl Task {
             let reading = it.progress.as_ref().map(|it| (it.no_offsets, it.position.offsets.len()));
             let is_misfit = it.misfit_since.is_some()
                 && it.misfit_since < it.progress.as_ref().and_then(|it| it.position.batch);
-            (
-                reading,
-                it.problem.is_some(),
-                it.would_stall && it.career.is_challenged(),
-                is_misfit,
-                it.has_group,
-            )
+            let would_yield = it.would_stall && it.career.is_challenged();
+            (reading, it.problem.is_some(), would_yield, is_misfit, it.has_group)
         };
         let (before, query) = (gist(trace), trace.query.map(|it| it.0));
         change(trace);

@@ -12,7 +12,7 @@ use crate::clock::{self, seconds};
 use crate::group::{Urge, Writer};
 use crate::job::{Health, Judge, Probe, Snapshot, Verdict};
 use crate::kafka::{Answer, Asked, Logs};
-use crate::panics::end_process_on_panic;
+use crate::panics::spawn_vital;
 use crate::problem::Problem;
 
 /// A lookup by time can take half a minute, and must not hold up a group's first commit that long.
@@ -32,14 +32,8 @@ pub struct Observer {
 
 impl Observer {
     pub fn new(source: Source, logs: Logs) -> Self {
-        Self {
-            source,
-            logs,
-            judge: Judge::default(),
-            probe: Probe::default(),
-            lookup: None,
-            logs_version: 0,
-        }
+        let (judge, probe) = Default::default();
+        Self { source, logs, judge, probe, lookup: None, logs_version: 0 }
     }
 
     pub fn is_asking(&self) -> bool {
@@ -89,7 +83,7 @@ impl Observer {
             self.lookup.get_or_insert_with(|| {
                 let (logs, questions) = (self.logs.clone(), self.probe.open.clone());
                 let ask = async move { (questions.clone(), logs.look_up(questions).await) };
-                AbortOnDropHandle::new(tokio::spawn(end_process_on_panic(ask)))
+                spawn_vital(ask)
             });
             // Otherwise the answers bring a round of their own, so that they delay no new batch.
             if urge == Urge::Now {

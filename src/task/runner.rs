@@ -70,8 +70,8 @@ pub struct Handover {
 
 impl Handover {
     /// For a task that follows another checkpoint, or reads this one differently.
-    pub fn of_group_only(self) -> Self {
-        Self { job: None, ..self }
+    pub fn of_group_only(self) -> Box<Self> {
+        Box::new(Self { job: None, ..self })
     }
 }
 

@@ -27,24 +27,9 @@ pub fn lines(status: &Status) -> Vec<Line> {
 
 /// What `lag` would say of the job. None of it keeps `run` from working.
 pub fn health(query: &QueryStatus) -> Vec<Line> {
-    let is_about_job = |warning: &&Problem| {
-        use Reason::*;
-        matches!(
-            warning.reason,
-            RecordsLost
-                | LossNear
-                | PartitionsAdded
-                | OpenTransaction
-                | MaxLagExceeded
-                | Challenger
-                | RecordsSkipped
-                | RetiredWithLag
-                | CheckpointDamaged
-                | MetadataMissing
-                | WatermarkAhead
-                | LeftoverGroup
-        )
-    };
+    // The step for topics tells of the others.
+    let is_about_job =
+        |it: &&Problem| !matches!(it.reason, Reason::TopicMissing | Reason::PartitionsUnknown);
     let verdict = match (&query.diagnosis, query.state, query.figures.lag_records) {
         (Some(it), _, Some(lag)) => {
             let what = format!("is stalled ({}), with a lag of {lag}: {}", it.cause, it.message);

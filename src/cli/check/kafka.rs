@@ -39,12 +39,8 @@ pub async fn check_replicas(
     }) {
         Ok(found) => {
             permissions.read("topic", topic, found.allowed.map(|allowed| allowed.read));
-            lines.push(
-                TOPICS.ok(format!(
-                    "{topic} has {} to share",
-                    count(found.leaders.len(), "partition")
-                )),
-            );
+            let partitions = count(found.leaders.len(), "partition");
+            lines.push(TOPICS.ok(format!("{topic} has {partitions} to share")));
         }
         Err(problem) if problem.reason == Reason::KafkaDenied => permissions.denied.push(problem),
         Err(problem) if problem.reason == Reason::TopicMissing => {
@@ -83,12 +79,8 @@ async fn topics(cluster: &Cluster, status: &Status, permissions: &mut Permission
                 permissions.read("topic", &name, topic.allowed.map(|allowed| allowed.read));
                 let exists = |index: &i32| topic.leaders.iter().any(|(known, _)| known == index);
                 let partitions = &wanted[name.as_str()];
-                missing.extend(
-                    partitions
-                        .keys()
-                        .find(|index| !exists(index))
-                        .map(|index| missing_partition(&name, *index)),
-                );
+                let absent = partitions.keys().find(|index| !exists(index));
+                missing.extend(absent.map(|index| missing_partition(&name, *index)));
                 let existing = partitions.iter().filter(|(index, _)| exists(index));
                 present.extend(
                     existing
@@ -120,11 +112,8 @@ fn log_ends(status: &Status, offsets: &Offsets) -> Vec<Line> {
         return vec![TOPICS.warning(past.clone())];
     }
     let end = |partition| status.logs.as_ref()?.end(partition);
-    let found = format!(
-        "found {} with {}",
-        count(by_topic(offsets).len(), "topic"),
-        count(offsets.len(), "partition")
-    );
+    let topics = count(by_topic(offsets).len(), "topic");
+    let found = format!("found {topics} with {}", count(offsets.len(), "partition"));
     vec![match offsets.keys().find(|partition| end(partition).is_none()) {
         Some(partition) => TOPICS.warning(Problem::new(
             Reason::KafkaUnavailable,

@@ -2,19 +2,12 @@
 
 use std::fmt;
 
-use clap::ValueEnum;
 use serde::Serialize;
 
-use crate::cli::output;
+use crate::cli::output::{self, Format};
 use crate::problem::Problem;
 use crate::task::Identity;
 use crate::text::{count, printable};
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Format {
-    Table,
-    Json,
-}
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -102,6 +95,7 @@ impl fmt::Display for Line {
 }
 
 /// Prints a table's lines as they come, or keeps them for one JSON document.
+#[derive(Default)]
 pub struct Checklist {
     format: Format,
     has_only_problems: bool,
@@ -133,14 +127,7 @@ struct QuerySteps {
 impl Checklist {
     pub fn new(format: Format, has_only_problems: bool) -> Self {
         let document = Document { version: 1, ..Document::default() };
-        Self {
-            format,
-            has_only_problems,
-            has_printed: false,
-            has_doubtful_configuration: false,
-            queries_checked: 0,
-            document,
-        }
+        Self { format, has_only_problems, document, ..Self::default() }
     }
 
     pub fn add_configuration(&mut self, lines: impl IntoIterator<Item = Line>) {

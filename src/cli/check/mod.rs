@@ -15,16 +15,17 @@ use futures::future::join_all;
 use futures::{StreamExt, stream};
 
 use self::connection::Connection;
-use self::list::{CLUSTER, CONFIGURATION, Checklist, Format};
+use self::list::{CLUSTER, CONFIGURATION, Checklist};
 use super::flags::QueryFlags;
 use super::names::Names;
+use super::output::Format;
 use crate::config::{ClusterSettings, Config, Flags, Replicas};
 use crate::daemon::{Daemon, RealConnector};
 use crate::group::Mode;
 use crate::problem::Problem;
 use crate::report::Reporter;
 use crate::store::Stores;
-use crate::task::Standing;
+use crate::task::{Identity, Standing};
 use crate::text::count;
 
 const QUERIES_AT_ONCE: usize = 32;
@@ -119,12 +120,8 @@ async fn check_queries(
         let mut lines =
             Vec::from_iter(assignment.into_iter().flat_map(|it| settings::lines(it, status)));
         lines.extend(checkpoint::lines(status));
-        lines.extend(
-            identity
-                .evidence
-                .iter()
-                .map(|why| CLUSTER.ok(format!("is {}: {why}", identity.cluster))),
-        );
+        let Identity { cluster, evidence, .. } = &**identity;
+        lines.extend(evidence.iter().map(|why| CLUSTER.ok(format!("is {cluster}: {why}"))));
         let is_synced = status.problem.is_some()
             || identity.group.is_some() && status.standing == Standing::Current;
         if let Some(connection) = connections.get(&identity.cluster).filter(|_| is_synced) {

@@ -5,6 +5,7 @@ use crate::kafka::security::Access;
 use crate::problem::Problem;
 use crate::text::count;
 
+#[derive(Default)]
 pub struct Permissions {
     access: Access,
     pub denied: Vec<Problem>,
@@ -16,14 +17,7 @@ pub struct Permissions {
 
 impl Permissions {
     pub fn new(access: Access) -> Self {
-        Self {
-            access,
-            denied: Vec::new(),
-            unproved: Vec::new(),
-            readable_topics: 0,
-            may_read_group: false,
-            may_delete: None,
-        }
+        Self { access, ..Self::default() }
     }
 
     /// `is_allowed` is `None` if the broker does not say.

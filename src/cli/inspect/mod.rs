@@ -69,7 +69,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
     let flags = Flags::from(arguments.cluster);
     let stores = config::load_stores(&flags)?;
     let location = names::locate(&arguments.checkpoint, &flags, &stores).await?;
-    let reader = Reader::new(stores.open(&location)?, location.clone());
+    let reader = Reader::new(stores.open(&location), location.clone());
     let mut checkpoint = match arguments.batch {
         Some(id) => reader.read_batch(id).await?,
         None => reader.read().await?,
@@ -139,11 +139,8 @@ fn keep_source(checkpoint: &mut Checkpoint, name: &str) -> Result<(), Problem> {
         } else {
             format!("Choose one of: {}", names.join(", "))
         };
-        return Err(Problem::new(
-            Reason::CheckpointInvalid,
-            format!("there is no source {name}"),
-            next,
-        ));
+        let what = format!("there is no source {name}");
+        return Err(Problem::new(Reason::CheckpointInvalid, what, next));
     }
     let batches = checkpoint.finished.iter_mut().chain(&mut checkpoint.planned);
     for sources in batches.map(|batch| &mut batch.sources).chain([&mut checkpoint.initial]) {

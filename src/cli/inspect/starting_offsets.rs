@@ -9,7 +9,6 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use clap::ValueEnum;
 use tokio::time::Instant;
-use tokio_util::task::AbortOnDropHandle;
 
 use crate::clock::between;
 use crate::job::{Progress, beyond_the_last, finished_offsets};
@@ -73,8 +72,8 @@ impl StartingOffsets {
     ) -> Result<(), Problem> {
         let cluster = Cluster::new(settings, env!("CARGO_PKG_NAME"), NonZeroU8::MIN)?;
         cluster.reach().await?;
-        let sampler = Sampler::new(Arc::new(cluster).topics());
-        let _sampling = AbortOnDropHandle::new(tokio::spawn(sampler.clone().run()));
+        let sampler = Sampler::new(Arc::new(cluster));
+        let _sampling = crate::panics::spawn_vital(sampler.clone().run());
         let (mut logs, asked_at) = (Logs::new(sampler, true), Instant::now());
         logs.follow(&self.offsets).await;
         logs.refresh(asked_at).await;

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use terminal_size::terminal_size_of;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
@@ -17,7 +17,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::flags::QueryFlags;
 use super::names::Names;
-use super::output;
+use super::output::{self, Format};
 use crate::daemon::{Daemon, RealConnector};
 use crate::group::Mode;
 use crate::problem::{Problem, Reason};
@@ -54,12 +54,6 @@ pub struct Arguments {
     /// Print again every 2 seconds, until interrupted
     #[arg(long, env = "SPARK_OFFSET_SYNC_WATCH")]
     pub watch: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
-    Table,
-    Json,
 }
 
 /// What to show of a report, and how.

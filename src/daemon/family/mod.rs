@@ -165,14 +165,10 @@ fn with_inheritance(role: Role, member: &Member, rivals: &[&Member], family: &[M
     });
     let earlier = earlier.map(|(it, ..)| it).filter(|it| !it.shares_group(member));
     let others = rivals.iter().filter(|it| **it != member);
+    let survey = member.trace.survey.as_ref();
     Role {
         is_fork: rivals.iter().any(|it| it.trace.career.is_fork && !it.is_retired()),
-        placed_query: member
-            .trace
-            .survey
-            .as_ref()
-            .map(|it| it.query)
-            .filter(|_| member.found.is_unplaced()),
+        placed_query: survey.map(|it| it.query).filter(|_| member.found.is_unplaced()),
         rivals: others.filter_map(|it| Some(it.trace.query?.0)).collect(),
         predecessor: predecessor.map(Box::new),
         earlier_group: earlier.and_then(Member::group).map(Into::into),

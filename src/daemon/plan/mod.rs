@@ -11,6 +11,7 @@ use super::scan::Scan;
 use super::strays::Strays;
 use crate::checkpoint::QueryTag;
 use crate::problem::Problem;
+use crate::store::Location;
 use crate::task::{Assignment, Duty, Identity, Role, Trace};
 
 #[derive(Default)]
@@ -114,11 +115,9 @@ impl Plan {
 
 /// A release inside an older one goes with it, since only that one's replica looks there in time.
 fn owner(found: &Found, family: &[Found], owner_of: impl Fn(&str) -> Owner) -> Owner {
-    let outer = family.iter().find(|it| {
-        it.missing.is_none()
-            && it.location().contains(found.location())
-            && it.location() != found.location()
-    });
+    let is_around =
+        |outer: &Location| outer != found.location() && outer.contains(found.location());
+    let outer = family.iter().find(|it| it.missing.is_none() && is_around(it.location()));
     let identity = &outer.unwrap_or(found).assignment.identity;
     owner_of(identity.group.as_ref().unwrap_or(&identity.name))
 }

@@ -64,11 +64,8 @@ impl Mark {
         let offsets =
             marked.map(|(partition, commit)| (partition.clone(), commit.offset)).collect();
         let Stored { at, memory, .. } = self.stored.clone().unwrap_or_default();
-        Recalled {
-            memory,
-            stored_at: at,
-            position: Position { query: self.query, batch: self.batch, offsets },
-        }
+        let position = Position { query: self.query, batch: self.batch, offsets };
+        Recalled { memory, stored_at: at, position }
     }
 
     pub fn decode(metadata: &str) -> Option<Self> {

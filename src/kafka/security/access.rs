@@ -3,7 +3,7 @@
 use crate::problem::{Problem, Reason};
 use crate::text::quoted;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Access {
     pub(super) bootstrap_server: String,
     /// The name under Kafka's default mapping rules, if it can be known from here.
@@ -37,11 +37,8 @@ impl Access {
             );
             ("Kafka's ACLs", command)
         };
-        Problem::new(
-            Reason::KafkaDenied,
-            format!("{rules} do not allow {operation} on {kind} {name}"),
-            next,
-        )
+        let what = format!("{rules} do not allow {operation} on {kind} {name}");
+        Problem::new(Reason::KafkaDenied, what, next)
     }
 }
 

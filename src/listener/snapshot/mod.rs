@@ -174,14 +174,9 @@ impl Progress {
             sources,
         };
         let rate = |rate: Option<f64>| rate.filter(|rate| *rate >= 0.0);
-        Ok((
-            batch,
-            SparkRates {
-                input_rate: rate(self.input_records_per_second),
-                processing_rate: rate(self.processing_records_per_second),
-                batch_duration,
-            },
-        ))
+        let input_rate = rate(self.input_records_per_second);
+        let processing_rate = rate(self.processing_records_per_second);
+        Ok((batch, SparkRates { input_rate, processing_rate, batch_duration }))
     }
 }
 

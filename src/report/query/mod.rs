@@ -17,7 +17,20 @@ use crate::problem::{Problem, Reason};
 use crate::task::{Standing, Status};
 use crate::text::{duration, few};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ValueEnum,
+    strum::IntoStaticStr,
+)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 #[value(rename_all = "snake_case")]
 pub enum QueryState {
@@ -32,15 +45,7 @@ pub enum QueryState {
 
 impl QueryState {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Failing => "failing",
-            Self::Stalled => "stalled",
-            Self::Running => "running",
-            Self::Waiting => "waiting",
-            Self::CaughtUp => "caught_up",
-            Self::NoKafkaSource => "no_kafka_source",
-            Self::Retired => "retired",
-        }
+        self.into()
     }
 }
 

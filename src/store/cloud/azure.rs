@@ -8,7 +8,7 @@ use super::setup::{Client, bearer_token, built, endpoint, retries};
 use crate::secret::Secret;
 use crate::store::StoreSettings;
 use crate::store::fault::Fault;
-use crate::store::settings::variable;
+use crate::text::variable;
 
 pub fn build(container: &str, host: &str, settings: &StoreSettings) -> Result<Client, Fault> {
     let endpoint = endpoint(settings, &["AZURE_STORAGE_ENDPOINT", "AZURE_ENDPOINT"])?
@@ -52,17 +52,14 @@ pub fn build(container: &str, host: &str, settings: &StoreSettings) -> Result<Cl
 
 /// Names the kind of the table's login. Otherwise one in the environment could be chosen over it.
 fn login(settings: &StoreSettings) -> &'static str {
-    if settings.account_key.is_some() {
-        "access_key"
-    } else if settings.sas_token.is_some() {
-        "sas_token"
-    } else if settings.bearer_token.is_some() {
-        "bearer_token"
-    } else if settings.client_secret.is_some() {
-        "client_secret"
-    } else if settings.client_id.is_some() && variable("AZURE_FEDERATED_TOKEN_FILE").is_some() {
-        "workload_identity"
-    } else {
-        "managed_identity"
-    }
+    let has_identity =
+        settings.client_id.is_some() && variable("AZURE_FEDERATED_TOKEN_FILE").is_some();
+    let kinds = [
+        (settings.account_key.is_some(), "access_key"),
+        (settings.sas_token.is_some(), "sas_token"),
+        (settings.bearer_token.is_some(), "bearer_token"),
+        (settings.client_secret.is_some(), "client_secret"),
+        (has_identity, "workload_identity"),
+    ];
+    kinds.into_iter().find(|(is_set, _)| *is_set).map_or("managed_identity", |(_, kind)| kind)
 }

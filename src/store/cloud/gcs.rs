@@ -29,12 +29,9 @@ pub fn build(bucket: &str, settings: &StoreSettings) -> Result<Client, Fault> {
         builder = builder.with_skip_signature(true).with_bearer_token("none");
     }
     let connector = Connector::new(settings, endpoint.as_deref());
+    builder = builder.with_bucket_name(bucket).with_http_connector(connector).with_retry(retries());
     built(
-        builder
-            .with_bucket_name(bucket)
-            .with_http_connector(connector)
-            .with_retry(retries())
-            .build(),
+        builder.build(),
         Fault::denied(
             "the Google credentials are missing, damaged, or of a type that is not supported",
             "Give a service account's JSON key or gcloud's user login, in `service_account_key` or \

@@ -15,12 +15,9 @@ const ENTRIES: [(&str, &str); 4] =
 pub fn without_unusable_names(page: &str) -> Result<String, Fault> {
     let page = xml::with_legal_characters(page);
     // `object_store` would take any other document, such as a proxy's page, for an empty folder.
-    let document = Document::parse(&page).ok().filter(|document| {
-        matches!(
-            document.root_element().tag_name().name(),
-            "ListBucketResult" | "EnumerationResults"
-        )
-    });
+    let is_listing = |name| matches!(name, "ListBucketResult" | "EnumerationResults");
+    let document = Document::parse(&page).ok();
+    let document = document.filter(|it| is_listing(it.root_element().tag_name().name()));
     let document = document.ok_or_else(|| {
         Fault::unavailable(
             "the answer is not a listing",

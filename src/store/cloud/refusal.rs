@@ -44,11 +44,7 @@ impl Refusal {
             code.as_deref() == Some("AccessDenied")
                 && (text.contains("is not authorized") || text.contains("does not have"))
         });
-        let is_misdirected = matches!(status, 301 | 307)
-            || matches!(
-                code.as_deref(),
-                Some("AuthorizationHeaderMalformed" | "IllegalLocationConstraintException")
-            );
+        let is_misdirected = is_misdirected(status, code.as_deref().unwrap_or_default());
         let region = header("x-amz-bucket-region").or_else(|| element("Region"));
         Self {
             status,
@@ -99,13 +95,10 @@ impl Refusal {
             (_, "ContainerNotFound" | "FilesystemNotFound") => {
                 Fault::unavailable("the container does not exist", CHECK_NAME)
             }
-            (301 | 307, _)
-            | (_, "AuthorizationHeaderMalformed" | "IllegalLocationConstraintException") => {
-                Fault::misconfigured(
-                    format!("the bucket seems to be in another region ({summary})"),
-                    "Set `region` in its [stores.NAME] table",
-                )
-            }
+            (status, code) if is_misdirected(status, code) => Fault::misconfigured(
+                format!("the bucket seems to be in another region ({summary})"),
+                "Set `region` in its [stores.NAME] table",
+            ),
             (_, "RequestTimeTooSkewed") => Fault::denied(
                 "this machine's clock is too far from the store's",
                 "Correct the clock",
@@ -160,6 +153,11 @@ impl Refusal {
 
 const CHECK_NAME: &str =
     "Check the name in the location, and `endpoint` in its [stores.NAME] table";
+
+fn is_misdirected(status: u16, code: &str) -> bool {
+    matches!(status, 301 | 307)
+        || matches!(code, "AuthorizationHeaderMalformed" | "IllegalLocationConstraintException")
+}
 
 /// Such as `invalid_client AADSTS7000215`.
 fn oauth_code(body: &str) -> Option<String> {

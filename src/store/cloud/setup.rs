@@ -8,7 +8,8 @@ use object_store::{BackoffConfig, Error, ObjectStore, RetryConfig};
 use crate::secret::Secret;
 use crate::store::StoreSettings;
 use crate::store::fault::{Fault, find_cause};
-use crate::store::settings::{is_endpoint, variable};
+use crate::store::settings::is_endpoint;
+use crate::text::variable;
 
 pub type Client = Arc<dyn ObjectStore>;
 

@@ -9,7 +9,7 @@ use crate::credentials::oauth;
 use crate::secret::Secret;
 use crate::store::StoreSettings;
 use crate::store::fault::Fault;
-use crate::store::settings::variable;
+use crate::text::variable;
 
 pub const ADVICE: &str = "Check the Databricks login: `bearer_token`, or `client_id` and `client_secret`, in a \
     [stores.NAME] table, else DATABRICKS_TOKEN, or DATABRICKS_CLIENT_ID and DATABRICKS_CLIENT_SECRET, else the \

@@ -246,11 +246,8 @@ impl<'a> Scan<'a> {
             && HIDDEN.split(' ').any(|start| name.to_lowercase().starts_with(start));
         let (step, depth) = match self.step(way)? {
             Step::Name(expected) => {
-                return (expected == name).then(|| Progress {
-                    step: way.step + 1,
-                    depth: 0,
-                    wildcards: taken_by(0),
-                });
+                let next = Progress { step: way.step + 1, depth: 0, wildcards: taken_by(0) };
+                return (expected == name).then_some(next);
             }
             _ if NEVER_MATCHED.contains(&name) => return None,
             Step::Wildcard(matcher)

@@ -16,7 +16,7 @@ use crate::job::{PastBatch, Progress, batches_to_read};
 use crate::listener::Inbox;
 use crate::offsets::Offsets;
 use crate::problem::Problem;
-use crate::store::{Location, Store, Watch, Watcher};
+use crate::store::Watch;
 
 pub struct CheckpointSource {
     pub poller: Poller,
@@ -32,19 +32,19 @@ pub struct CheckpointSource {
 }
 
 impl CheckpointSource {
+    /// `known_id` is the query id that an earlier task read at the same location.
     pub fn new(
-        store: Store,
-        location: &Location,
-        watcher: Option<&Watcher>,
+        reader: Reader,
+        watch: Option<Watch>,
         inbox: &Arc<Inbox>,
-        known_query_id: Option<&str>,
+        known_id: Option<String>,
     ) -> Self {
         // Without this, the query would count as unwatched for as long as its store is down.
         let subscription =
-            known_query_id.filter(|_| inbox.is_open()).map(|id| inbox.subscribe(id, true));
+            known_id.filter(|_| inbox.is_open()).map(|id| inbox.subscribe(&id, true));
         Self {
-            poller: Poller::new(Reader::new(store, location.clone())),
-            watch: watcher.and_then(|watcher| watcher.watch(location)),
+            poller: Poller::new(reader),
+            watch,
             hints: Hints::default(),
             rewinds: RewindFilter::default(),
             inbox: inbox.clone(),
@@ -97,11 +97,8 @@ impl CheckpointSource {
         if !self.rewinds.believes(Instant::now(), &progress.position) {
             return Ok(None);
         }
-        let progress = self
-            .progress
-            .take()
-            .filter(|known| **known == progress)
-            .unwrap_or_else(|| Arc::new(progress));
+        let same = self.progress.take().filter(|known| **known == progress);
+        let progress = same.unwrap_or_else(|| Arc::new(progress));
         self.progress = Some(progress.clone());
 
         let query_id = progress.query_id.as_ref().filter(|_| self.inbox.is_open());

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use self::checkpoint::CheckpointSource;
 use self::listener::ListenerSource;
 use super::assignment::{Assignment, Origin};
-use crate::checkpoint::Hints;
+use crate::checkpoint::{Hints, Reader};
 use crate::job::{PastBatch, Progress};
 use crate::listener::{Inbox, SparkRates};
 use crate::offsets::Offsets;
@@ -55,28 +55,22 @@ pub enum Activity {
 }
 
 impl Source {
-    /// `known_query_id` is what an earlier task read at the same location.
     pub fn new(
         assignment: Arc<Assignment>,
         stores: &Stores,
         watcher: Option<&Watcher>,
         inbox: &Arc<Inbox>,
-        known_query_id: Option<&str>,
-    ) -> Result<Self, Problem> {
+    ) -> Self {
         let kind = match &assignment.origin {
-            Origin::Checkpoint { location, found_by, .. } => {
-                let store = stores.open(found_by.root())?;
-                Kind::Checkpoint(CheckpointSource::new(
-                    store,
-                    location,
-                    watcher,
-                    inbox,
-                    known_query_id,
-                ))
+            Origin::Checkpoint { location, found_by, presence } => {
+                let reader = Reader::new(stores.open(found_by.root()), location.clone());
+                let watch = watcher.and_then(|watcher| watcher.watch(location));
+                let known_id = presence.lock().progress.as_ref().and_then(|it| it.query_id.clone());
+                Kind::Checkpoint(CheckpointSource::new(reader, watch, inbox, known_id))
             }
             Origin::Listener { query_id } => Kind::Listener(ListenerSource::new(inbox, query_id)),
         };
-        Ok(Self { assignment, kind })
+        Self { assignment, kind }
     }
 
     pub async fn read(&mut self, hints: Hints) -> Result<Option<Reading>, Problem> {

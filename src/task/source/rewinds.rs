@@ -27,11 +27,8 @@ impl RewindFilter {
     pub fn believes(&mut self, now: Instant, position: &Position) -> bool {
         let place = (position.query, position.batch);
         let follows = |(query, batch): Place| query == place.0 && batch <= place.1;
-        let since = self
-            .doubted
-            .take()
-            .filter(|(doubted, _)| follows(*doubted))
-            .map_or(now, |(_, since)| since);
+        let doubted = self.doubted.take().filter(|(doubted, _)| follows(*doubted));
+        let since = doubted.map_or(now, |(_, since)| since);
         if self.believed.is_none_or(follows) || now >= since + Self::HOLD {
             self.believed = Some(place);
             return true;

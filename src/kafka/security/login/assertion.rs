@@ -18,7 +18,7 @@ use crate::secret::Secret;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Assertion {
-    algorithm: &'static str,
+    pub algorithm: &'static str,
     key_pem: Secret,
     pub header: Map<String, Value>,
     pub claims: Map<String, Value>,
@@ -46,10 +46,6 @@ impl Assertion {
             backdating: None,
             has_id: false,
         })
-    }
-
-    pub fn algorithm(&self) -> &'static str {
-        self.algorithm
     }
 
     pub fn sign(&self, now: SystemTime) -> Result<Secret, ErrorStack> {

@@ -20,6 +20,7 @@ use crate::credentials::renewal::{ASSUMED_LIFETIME, LONGEST_LIFETIME};
 use crate::credentials::web;
 use crate::problem::Problem;
 use crate::secret::Secret;
+use crate::text::variable;
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 const TOKEN_ENDPOINT: &str = "https://oauth2.googleapis.com/token";
@@ -120,10 +121,9 @@ impl Google {
             }
             Source::MetadataServer { host } => {
                 ask_metadata_server(host).await.map_err(|refusal| {
-                    let what = format!(
-                        "there is no Google credentials file, and {} {refusal}",
-                        self.place()
-                    );
+                    let place = self.place();
+                    let what =
+                        format!("there is no Google credentials file, and {place} {refusal}");
                     Problem::login(what, GIVE_CREDENTIALS)
                 })?
             }
@@ -160,8 +160,4 @@ fn wrap(issued: &Issued, principal: String, now: SystemTime) -> Token {
     let start = unsigned_jwt(&json!({"typ": "JWT", "alg": "GOOG_OAUTH2_TOKEN"}), &claims);
     let value = format!("{start}.{}", URL_SAFE_NO_PAD.encode(issued.access_token.expose()));
     Token { value: Secret::new(value), expires_at, user: Some(principal), extensions: Vec::new() }
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }

@@ -32,11 +32,8 @@ pub fn take(keys: &mut Keys, is_jwt_bearer: bool) -> Result<Oidc, Problem> {
     for (key, allowed) in FIXED {
         take_one_of(keys, key, allowed)?;
     }
-    let grant_type = take_one_of(
-        keys,
-        "sasl.oauthbearer.grant.type",
-        &["client_credentials", JWT_BEARER_GRANT],
-    )?;
+    let grant_types = ["client_credentials", JWT_BEARER_GRANT];
+    let grant_type = take_one_of(keys, "sasl.oauthbearer.grant.type", &grant_types)?;
     let is_jwt_bearer = is_jwt_bearer || grant_type.is_some_and(|kind| kind.is(JWT_BEARER_GRANT));
     let endpoint = keys.take(ENDPOINT).ok_or_else(|| {
         Problem::configuration(
@@ -220,9 +217,9 @@ fn take_key(keys: &mut Keys) -> Result<Assertion, Problem> {
             .problem("gives a key that suits neither RS256 nor ES256", "Use an RSA or a P-256 key")
     })?;
     match keys.take(&format!("{ASSERTION}algorithm")) {
-        Some(algorithm) if !algorithm.is(assertion.algorithm()) => Err(algorithm.problem(
+        Some(algorithm) if !algorithm.is(assertion.algorithm) => Err(algorithm.problem(
             "does not suit the private key",
-            format!("Set it to {}, or use another key", assertion.algorithm()),
+            format!("Set it to {}, or use another key", assertion.algorithm),
         )),
         _ => Ok(assertion),
     }

@@ -62,12 +62,8 @@ impl MskIam {
             Some(region) => Some(Region::new(region.clone())),
             None => self.login.loader().load().await.region().cloned(),
         };
-        let region = region.ok_or_else(|| {
-            Problem::login(
-                "the brokers' names do not give an AWS region for MSK IAM",
-                "Set AWS_REGION",
-            )
-        })?;
+        let unknown = "the brokers' names do not give an AWS region for MSK IAM";
+        let region = region.ok_or_else(|| Problem::login(unknown, "Set AWS_REGION"))?;
         let credentials = self.login.credentials(&region).await.map_err(|why| {
             Problem::login(
                 format!("cannot get AWS credentials for MSK IAM: {why}"),
