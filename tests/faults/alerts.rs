@@ -115,7 +115,9 @@ fn one_frozen_broker_fails_no_query_on_the_others_however_long_the_time_out() {
     for trouble in [PROBLEM, "spark_offset_sync_query_warning"] {
         watched.expect_none(trouble, &format!("query='{name}'"), stalled_at);
     }
-    let dead = watched.query("dead-0");
+    // A job whose own coordinator is frozen is read only between two attempts to commit.
+    let elsewhere = (0..6).map(|job| format!("dead-{job}")).find(|job| coordinator(job) != 3);
+    let dead = watched.query(&elsewhere.unwrap());
     assert_eq!(dead["lag_records"], i64::from(PARTITIONS - 1) * (RECORDS - DEAD_AT), "{dead}");
     assert!(dead["warnings"].to_string().contains("broker 3 at"), "{dead}");
     watched.expect_lasting_pages(6, stalled_at);
@@ -128,7 +130,8 @@ fn one_frozen_broker_fails_no_query_on_the_others_however_long_the_time_out() {
 fn three_hundred_dead_jobs_all_page_though_a_commit_takes_100_ms() {
     let (_shared, scene) = (MACHINE.read(), steady_scene());
     scene.dead_jobs(300);
-    let alive = scene.job("alive", &scene.at(RECORDS - 100));
+    let own_topic = scene.kafka.new_topic(1);
+    let alive = scene.job("alive", &offsets(&own_topic, &[0]));
     let used = Arc::new(Mutex::new(BTreeSet::new()));
     let noted = used.clone();
     let bootstrap = wire::proxy(&scene.kafka.bootstrap, move |exchange| {
@@ -141,10 +144,11 @@ fn three_hundred_dead_jobs_all_page_though_a_commit_takes_100_ms() {
     let stalled_at = watched.wait_for_stalls(300);
 
     let (group, mut slowest) = (scene.kafka.group(&scene.group("alive")), Duration::ZERO);
-    group.wait_for(&scene.at(RECORDS - 100));
+    group.wait_for(&offsets(&own_topic, &[0]));
     for batch in 1..=20 {
         sleep(Duration::from_secs(5));
-        let (finished, finished_at) = (scene.at(RECORDS - 100 + batch as i64), Instant::now());
+        scene.kafka.produce(&own_topic, &[1]);
+        let (finished, finished_at) = (offsets(&own_topic, &[batch as i64]), Instant::now());
         alive.finish(batch, &finished);
         group.wait_for(&finished);
         slowest = slowest.max(finished_at.elapsed());

@@ -63,17 +63,18 @@ fn it_survives_a_store_that_errors_hangs_or_resets() {
 fn fifty_kills_lose_nothing() {
     let _alone = MACHINE.write();
     let (mut rig, mut random) = (Rig::direct(), fastrand::Rng::with_seed(1));
-    let mut were_committing = 0;
-    for _ in 0..50 {
+    for kill in 0..50 {
+        // On a busy machine, the other kills may all come before the first commit.
+        if kill % 4 == 0 {
+            rig.daemon.wait_for_log(&["syncing"]);
+        }
         rig.daemon.signal("KILL");
         let next = rig.new_daemon();
         let killed = std::mem::replace(&mut rig.daemon, next).wait();
         assert_eq!(killed.code, None);
         assert!(!killed.stderr.contains("group_conflict"), "{}", killed.stderr);
-        were_committing += usize::from(killed.stderr.contains("syncing"));
         sleep(Duration::from_millis(random.u64(..1200)));
     }
-    assert!(were_committing >= 10, "only {were_committing} got as far as their groups");
     rig.catches_up("the last start");
     rig.finish();
 }
