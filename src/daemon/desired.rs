@@ -7,7 +7,7 @@ use super::family::shared_group;
 use crate::config::{Names, Rules};
 use crate::listener::Unwatched;
 use crate::problem::Problem;
-use crate::task::{Assignment, Duty, Identity, Key, Origin, Role};
+use crate::task::{Assignment, Duty, Identity, Origin, Role};
 
 #[derive(Clone, Debug, Default)]
 pub struct Desired {
@@ -17,21 +17,23 @@ pub struct Desired {
 }
 
 /// A slot has one task at a time, so a group has one writer.
+/// It is the names of the cluster and the group, or else of the cluster, the query and the checkpoint.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Slot {
-    Group(Key),
-    /// A checkpoint, and the name and the clusters of its query.
-    Alone(Box<[String; 3]>),
+pub struct Slot(Box<str>);
+
+impl Slot {
+    fn of(Assignment { identity, role, .. }: &Assignment) -> Self {
+        let Identity { checkpoint, name, cluster, group, .. } = &**identity;
+        Self(Box::from(match role.duty.has_group() {
+            true => format!("{cluster}\0{}", group.as_deref().unwrap_or_default()),
+            false => format!("{cluster}\0{name}\0{checkpoint}"),
+        }))
+    }
 }
 
 impl Desired {
     pub fn add(&mut self, assignment: Arc<Assignment>) {
-        let Identity { checkpoint, name, cluster, .. } = &*assignment.identity;
-        let slot = match assignment.role.duty.has_group() {
-            true => Slot::Group(assignment.key()),
-            false => Slot::Alone([checkpoint, name, cluster].map(Clone::clone).into()),
-        };
-        self.tasks.entry(slot).or_insert(assignment);
+        self.tasks.entry(Slot::of(&assignment)).or_insert(assignment);
     }
 
     /// Adds queries that only a listener tells of. They never take a checkpoint's group.
@@ -53,7 +55,7 @@ impl Desired {
             // It has no folders, and its topics are not known before its task runs.
             let names = Names { topics: Some(name.clone()), ..Names::plain(&name) };
             let mut new = Assignment::new(&names, Origin::Listener { query_id }, rules.clone());
-            let holder = self.tasks.get(&Slot::Group(new.key()));
+            let holder = self.tasks.get(&Slot::of(&new));
             if holder.is_some() && !is_live {
                 continue;
             }

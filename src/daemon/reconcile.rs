@@ -50,6 +50,7 @@ struct Running {
     assignment: Arc<Assignment>,
     destination: Arc<Destination>,
     stores: Arc<Stores>,
+    has_listener: bool,
     registration: Registration,
     stop: CancellationToken,
     /// Boxed, so that no room is kept for it while the task runs.
@@ -82,6 +83,7 @@ impl Tasks {
                 (Arc::ptr_eq(&running.assignment, assignment) || running.assignment == *assignment)
                     && Arc::ptr_eq(&running.destination, destination)
                     && Arc::ptr_eq(&running.stores, &services.stores)
+                    && running.has_listener == services.config.listener.is_some()
             };
             if self.running.get(key).is_some_and(is_current) {
                 continue;
@@ -192,6 +194,7 @@ impl Tasks {
             assignment: assignment.clone(),
             destination: destination.clone(),
             stores: stores.clone(),
+            has_listener: services.config.listener.is_some(),
             registration,
             stop,
             abort: ended.abort_handle(),

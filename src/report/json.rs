@@ -160,7 +160,7 @@ impl<'a> QueryJson<'a> {
             }),
             committed_batch_id: published.committed_batch_id,
             last_sync_success_at: published.last_success.map(Millis::from),
-            listener: published.spark_rates.map(|rates| {
+            listener: published.spark_rates.as_ref().map(|rates| {
                 json!({
                     "input_records_per_second": rates.input_rate,
                     "processing_records_per_second": rates.processing_rate,

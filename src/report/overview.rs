@@ -140,9 +140,10 @@ impl QueryStatus {
             }
         }
         let names = [&it.name, &it.cluster, &it.checkpoint].into_iter().chain(&it.group);
-        let names = names.chain(&published.spark_name).chain(it.labels.iter().map(|it| &it.1));
+        let names = names.chain(it.labels.iter().map(|it| &it.1)).map(String::as_str);
+        let names = names.chain(published.spark_name.as_deref());
         let topics = published.verdict.counted.keys().map(|partition| &*partition.topic);
-        let text = Vec::from_iter(names.map(String::as_str).chain(topics)).join(" ").to_lowercase();
+        let text = Vec::from_iter(names.chain(topics)).join(" ").to_lowercase();
         words.split_whitespace().all(|word| text.contains(word))
     }
 

@@ -1,7 +1,7 @@
 //! One task's work: this query to this group.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
 use tracing::{Span, error_span};
@@ -19,7 +19,7 @@ pub struct Assignment {
     pub identity: Arc<Identity>,
     pub origin: Origin,
     pub rules: Arc<Rules>,
-    pub role: Role,
+    pub role: Arc<Role>,
 }
 
 /// What every view calls a query by.
@@ -67,12 +67,16 @@ impl Assignment {
             max_lag: rules.max_lag,
             evidence: None,
         };
-        Arc::new(Self { identity: Arc::new(identity), origin, rules, role: Role::default() })
+        static USUAL: LazyLock<Arc<Role>> = LazyLock::new(Arc::default);
+        Arc::new(Self { identity: Arc::new(identity), origin, rules, role: USUAL.clone() })
     }
 
     /// Most keep the role that they begin with, and then nothing is copied.
-    pub fn with_role(self: Arc<Self>, role: Role) -> Arc<Self> {
-        if role == self.role { self } else { Arc::new(Self { role, ..Arc::unwrap_or_clone(self) }) }
+    pub fn with_role(mut self: Arc<Self>, role: Role) -> Arc<Self> {
+        if role != *self.role {
+            Arc::make_mut(&mut self).role = Arc::new(role);
+        }
+        self
     }
 
     pub fn group(&self) -> &str {

@@ -86,7 +86,7 @@ impl Task {
     ) -> Self {
         let now = Instant::now();
         status.lock().overdue_at = Some(now + FIRST_READING_PATIENCE);
-        let Role { duty, is_gone, ref standing, .. } = assignment.role;
+        let Role { duty, is_gone, ref standing, .. } = *assignment.role;
         let mode = if matches!(duty, Duty::Feed | Duty::Clear) { mode } else { Mode::Observe };
         // The successor needs the mark, and another replica may take two scans to find both.
         let first_tending_after =

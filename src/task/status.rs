@@ -26,9 +26,9 @@ pub struct Status {
     pub overdue_at: Option<Instant>,
     pub logs: Option<Logs>,
     /// The query's name in Spark, if a listener reports it.
-    pub spark_name: Option<String>,
+    pub spark_name: Option<Arc<str>>,
     /// Only while a listener reports that the query runs.
-    pub spark_rates: Option<SparkRates>,
+    pub spark_rates: Option<Arc<SparkRates>>,
     /// What keeps the checkpoint from being read, or the group from being written.
     pub problem: Option<Box<Problem>>,
     /// The group's lesser troubles. The job's own are in the verdict.

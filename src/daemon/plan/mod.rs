@@ -1,6 +1,7 @@
 //! Sorts what the scans found into families, and turns their roles into tasks. It asks no one.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use super::desired::Desired;
@@ -37,7 +38,7 @@ pub enum Owner {
 }
 
 /// What makes two checkpoints members of one family.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Hash)]
 enum Tie<'a> {
     Group((&'a str, &'a str)),
     Job(&'a str),
@@ -60,12 +61,12 @@ impl Plan {
         let all = all.filter(|it| it.missing.is_none() || it.presence().lock().has_group);
         let mut all = Vec::from_iter(all.map(Found::with_topics));
         // Two queries that give one checkpoint the same group are one.
-        let mut seen = HashSet::new();
+        let (mut seen, hasher) = (HashSet::new(), RandomState::new());
         all.retain(|found| {
             let Identity { checkpoint, cluster, group, .. } = &*found.assignment.identity;
             scans.len() == 1
                 || group.is_none()
-                || seen.insert((checkpoint.clone(), cluster.clone(), group.clone()))
+                || seen.insert(hasher.hash_one((checkpoint, cluster, group)))
         });
         plan.present = all.iter().filter(|it| it.missing.is_none()).cloned().collect();
         all.extend(strays.among(&all, scans));
@@ -124,7 +125,7 @@ fn owner(found: &Found, family: &[Found], owner_of: impl Fn(&str) -> Owner) -> O
 
 /// What is left of an assignment for this replica.
 fn as_owned_by(owner: Owner, found: &Found, assignment: &Arc<Assignment>) -> Arc<Assignment> {
-    let (role, trace) = (&assignment.role, &mut *found.presence().lock());
+    let (role, trace) = (&*assignment.role, &mut *found.presence().lock());
     let duty = match (owner, role.duty) {
         (Owner::Us, _) => return assignment.clone(),
         (Owner::Unknown, Duty::Feed) => Duty::Shadow,
@@ -152,7 +153,7 @@ fn families(all: Vec<Found>) -> impl Iterator<Item = Vec<Found>> {
     let is_unread = |it: &&Found| it.kin.is_none() && it.presence().lock().progress.is_none();
     let unread =
         HashSet::<_>::from_iter(all.iter().filter(is_unread).filter_map(Found::folder_of_unnamed));
-    let mut first_with = HashMap::new();
+    let (mut first_with, hasher) = (HashMap::new(), RandomState::new());
     for (at, found) in all.iter().enumerate() {
         let query =
             found.presence().lock().query.map(|it| it.0).filter(|it| *it != QueryTag::default());
@@ -163,13 +164,19 @@ fn families(all: Vec<Found>) -> impl Iterator<Item = Vec<Found>> {
             .map(Tie::Group)
             .chain([job, folder, query.map(Tie::Query)].into_iter().flatten())
         {
-            let roots = [*first_with.entry(tie).or_insert(at), at].map(|it| root(&first, it));
+            let roots = [*first_with.entry(hasher.hash_one(tie)).or_insert(at), at]
+                .map(|it| root(&first, it));
             first[roots[0].max(roots[1])] = roots[0].min(roots[1]);
         }
     }
-    let mut families = vec![Vec::new(); all.len()];
-    all.into_iter().enumerate().for_each(|(at, found)| families[root(&first, at)].push(found));
-    families.into_iter().filter(|family| !family.is_empty())
+    let mut all = Vec::from_iter((0..all.len()).map(|at| root(&first, at)).zip(all));
+    all.sort_by_key(|(root, _)| *root);
+    let mut all = all.into_iter().peekable();
+    // One at a time, since thousands of lists of one would take megabytes.
+    std::iter::from_fn(move || {
+        let family = all.peek()?.0;
+        Some(std::iter::from_fn(|| Some(all.next_if(|it| it.0 == family)?.1)).collect())
+    })
 }
 
 #[cfg(test)]

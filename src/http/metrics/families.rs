@@ -223,24 +223,24 @@ pub const FAMILIES: &[Family] = &[
         name: "listener_info",
         help: "1 with the query's name in Spark, if a listener reports one.",
         series: Series::Labelled("spark_name", |query| {
-            query.facts.published.spark_name.iter().map(|name| (name.as_str(), 1.0)).collect()
+            query.facts.published.spark_name.iter().map(|name| (&**name, 1.0)).collect()
         }),
     },
     Family {
         name: "listener_input_records_per_second",
         help: "Spark's inputRowsPerSecond for the last batch.",
-        series: Series::Query(|query| query.facts.published.spark_rates?.input_rate),
+        series: Series::Query(|query| query.facts.published.spark_rates.as_ref()?.input_rate),
     },
     Family {
         name: "listener_processing_records_per_second",
         help: "Spark's processedRowsPerSecond for the last batch.",
-        series: Series::Query(|query| query.facts.published.spark_rates?.processing_rate),
+        series: Series::Query(|query| query.facts.published.spark_rates.as_ref()?.processing_rate),
     },
     Family {
         name: "listener_batch_duration_seconds",
         help: "How long Spark took for the last batch.",
         series: Series::Query(|query| {
-            Some(query.facts.published.spark_rates?.batch_duration?.as_secs_f64())
+            Some(query.facts.published.spark_rates.as_ref()?.batch_duration?.as_secs_f64())
         }),
     },
     Family {

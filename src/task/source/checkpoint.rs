@@ -25,7 +25,8 @@ pub struct CheckpointSource {
     hints: Hints,
     rewinds: RewindFilter,
     inbox: Arc<Inbox>,
-    unknown_queries: watch::Receiver<()>,
+    /// `None` without a listener. The task is replaced when that changes.
+    unknown_queries: Option<watch::Receiver<()>>,
     pub reports: Reports,
     /// The last reading that was believed.
     progress: Option<Arc<Progress>>,
@@ -48,13 +49,14 @@ impl CheckpointSource {
             hints: Hints::default(),
             rewinds: RewindFilter::default(),
             inbox: inbox.clone(),
-            unknown_queries: inbox.unknown_queries(),
+            unknown_queries: inbox.is_open().then(|| inbox.unknown_queries()),
             reports: Reports::of(subscription),
             progress: None,
         }
     }
 
     pub async fn hinted(&mut self) {
+        let unknown = self.unknown_queries.as_mut().filter(|_| self.reports.subscription.is_none());
         tokio::select! {
             biased;
             Some(()) = OptionFuture::from(self.watch.as_ref().map(Watch::changed)) => self.hints.file_arrived = true,
@@ -62,7 +64,7 @@ impl CheckpointSource {
                 let reported = self.reports.newest().and_then(|it| Some(it.finished.as_ref()?.id));
                 self.hints.expects_news = reported.is_some() && reported != self.progress.as_ref().and_then(|it| it.position.batch);
             }
-            _ = self.unknown_queries.changed(), if self.reports.subscription.is_none() => {}
+            Some(_) = OptionFuture::from(unknown.map(|it| Box::pin(it.changed()))) => {}
         }
     }
 

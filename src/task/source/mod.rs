@@ -136,7 +136,7 @@ impl Source {
     }
 
     /// The query's name in Spark and, while it runs, its rates.
-    pub fn reported(&self) -> (Option<String>, Option<SparkRates>) {
+    pub fn reported(&self) -> (Option<Arc<str>>, Option<Arc<SparkRates>>) {
         match &self.kind {
             Kind::Checkpoint(source) => source.reports.name_and_rates(),
             Kind::Listener(source) => source.reports.name_and_rates(),

@@ -47,10 +47,11 @@ impl Reports {
         })
     }
 
-    pub fn name_and_rates(&self) -> (Option<String>, Option<SparkRates>) {
+    pub fn name_and_rates(&self) -> (Option<Arc<str>>, Option<Arc<SparkRates>>) {
         let newest = self.subscription.as_ref().and_then(Subscription::newest);
         newest.map_or((None, None), |(snapshot, is_live)| {
-            (snapshot.name.clone(), snapshot.spark_rates.filter(|_| is_live))
+            let rates = snapshot.spark_rates.filter(|_| is_live);
+            (snapshot.name.as_deref().map(Arc::from), rates.map(Arc::new))
         })
     }
 }

@@ -12,7 +12,7 @@ use crate::job::Position;
 #[derive(Default)]
 pub struct RewindFilter {
     believed: Option<Place>,
-    doubted: Option<(Place, Instant)>,
+    doubted: Option<Box<(Place, Instant)>>,
 }
 
 type Place = (QueryTag, Option<u64>);
@@ -27,13 +27,13 @@ impl RewindFilter {
     pub fn believes(&mut self, now: Instant, position: &Position) -> bool {
         let place = (position.query, position.batch);
         let follows = |(query, batch): Place| query == place.0 && batch <= place.1;
-        let doubted = self.doubted.take().filter(|(doubted, _)| follows(*doubted));
-        let since = doubted.map_or(now, |(_, since)| since);
+        let doubted = self.doubted.take().filter(|doubted| follows(doubted.0));
+        let since = doubted.map_or(now, |doubted| doubted.1);
         if self.believed.is_none_or(follows) || now >= since + Self::HOLD {
             self.believed = Some(place);
             return true;
         }
-        self.doubted = Some((place, since));
+        self.doubted = Some(Box::new((place, since)));
         false
     }
 }
