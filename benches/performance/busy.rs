@@ -24,10 +24,10 @@ pub fn every_ten_seconds(scale: Scale) -> Vec<Row> {
             count(all),
             interval.as_secs()
         ),
-        target: "p99 under 250 ms",
+        target: "p99 of 9 ms or less",
         result: among_all.to_string(),
         baseline: format!("the same {}, alone: {alone}", count(busy)),
-        is_met: Some(among_all.p99 < Duration::from_millis(250)),
+        is_met: Some(among_all.p99 <= Duration::from_millis(9)),
     }]
 }
 

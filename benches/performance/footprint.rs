@@ -10,7 +10,7 @@ use crate::measure::{Footprint, footprints};
 use crate::support::kafka::Kafka;
 use crate::table::{LINEAR, Row, count, is_linear, series, time};
 
-/// Takes in one repeated commit for each idle query.
+/// The first idle minute is the dearest, since it has one repeated commit for each query.
 const IDLE_SECONDS: u64 = 60;
 /// In percent of a core. The kernel counts in steps of 10 ms, so less than this is mostly noise.
 const UNMEASURABLE: f64 = 0.1;

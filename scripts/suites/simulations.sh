@@ -6,7 +6,7 @@ suite_fetch() { :; }
 suite_start() { :; }
 
 suite_test() {
-  local test=(cargo test --locked --all-features --config 'profile.dev.package.spark-offset-sync.opt-level=1' --lib)
+  local test=(cargo test --locked --all-features --config 'profile.dev.package.spark-offset-sync.opt-level=2' --lib)
   SEEDS=${SEEDS:-0..300} "${test[@]}" -- "${@:-simulation::}"
   "${test[@]}" -- --ignored --nocapture --test-threads 1 "$@"
 }

@@ -61,7 +61,7 @@ fn a_missed_run_of_a_declared_schedule_is_reported_after_its_grace() {
 }
 
 #[test]
-#[ignore = "takes 45 minutes; the suite `beat` runs it"]
+#[ignore = "takes 40 minutes; the suite `beat` runs it"]
 fn a_missed_run_of_a_learned_beat_is_reported() {
     let scene = Scene::new();
     scene.create_topic(JOB, &[RECORDS_A_RUN]);

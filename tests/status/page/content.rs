@@ -9,6 +9,7 @@ use crate::browser::{Browser, ENTER};
 use crate::jobs::{Fleet, ODD_NAME, ODD_NAME_SPELLED, delete_before, now, run_at};
 use crate::listener;
 use crate::support::checkpoint::offsets_file;
+use crate::support::daemon::Daemon;
 use crate::support::kafka::Kafka;
 use crate::support::site::Site;
 use crate::support::unique;
@@ -148,23 +149,18 @@ fn the_page_shows_labels_limits_losses_old_releases_and_jobs_without_kafka() {
 }
 
 #[test]
-fn a_replica_says_that_it_shows_only_its_share() {
+fn a_replica_shows_the_whole_fleet_or_says_that_it_cannot() {
     let (fleet, browser) = (Fleet::new(), Browser::start());
     let (topic, group) = (Kafka::from_env().new_topic(4), unique("replicas"));
     let table = format!("[replicas]\ntopic = '{topic}'\ngroup = '{group}'");
     let config = fleet.configure(&table, &Fleet::NAMES.map(|name| (name, name)));
-    let [first, second] = [(); 2].map(|()| Site::start(&["--config", &config]));
-    let banner = |parts: u32| {
-        format!(
-            "This daemon is a replica, and has only its own share of the queries ({parts} of 4 parts). \
-             A job that is not here may be on another replica."
-        )
-    };
+    let [first, _second] = [(); 2].map(|()| Site::start(&["--config", &config]));
+    let unreachable = Daemon::start(&["run", "--config", &config]);
 
     browser.open(&first.url("/"));
-    browser.wait_for("#replica", &[&banner(2)]);
-    second.daemon.stop("TERM");
-    browser.wait_for("#replica", &[&banner(4)]);
+    browser.wait_for("#replica", &["A replica has no --listen. Jobs are missing from this page."]);
+    unreachable.stop("TERM");
+    eventually("the banner to go", || browser.texts("#replica").concat().is_empty().then_some(()));
     browser.wait_for(NAMES, &Fleet::NAMES);
 }
 
