@@ -335,13 +335,18 @@ fn discovery_never_asks_about_state(place: Place) {
     let job = Job::at(&place, &format!("{team}/orders"), &format!("spark-{team}.orders"));
     job.put("state/0/0/1.delta", "rows");
     place.put("half-deleted/state/0/0/1.delta", "rows");
+    place.put("half-deleted/commits/0", "v1");
+    // This could be the folder of a job that is named `state`, until it has been listed.
+    place.put("nothing-else/state/0/0/1.delta", "rows");
     let requests = Requests::record(place.proxy());
     let glob = format!("[queries.all]\ncheckpoint = '{}/**'", place.url);
     let _daemon = Run::new(&[&place.table(), &glob]).start();
     job.wait_for(0);
-    requests.wait_for(2, "half-deleted");
+    requests.wait_for(2, "nothing-else/state");
 
-    assert_eq!(requests.count("/state"), 0);
+    for folder in ["orders/state", "half-deleted/state", "state/0"] {
+        assert_eq!(requests.count(folder), 0, "{folder}");
+    }
     // Without a delimiter, listing a parent would list all of state/ too.
     let is_listing =
         |request: &&String| request.contains("list-type=") || request.contains("comp=list");
