@@ -16,6 +16,8 @@ use crate::store::{self, Cut, Location, Match, Store, Stores};
 use crate::text::few;
 
 const READS_AT_ONCE: usize = 16;
+/// One checkpoint that hangs must not hold up a scan. Its task will tell its id.
+const ID_PATIENCE: Duration = Duration::from_secs(3);
 /// A query id that no task of ours keeps fresh is read again after this long, if a scan finds
 /// something new. That may be a copy of it.
 const ID_LIFE: Duration = Duration::from_mins(10);
@@ -144,7 +146,8 @@ async fn read_ids(all: &[Found], store: &Store, has_new: bool) -> usize {
     };
     let reads = Vec::from_iter(all.iter().filter(is_due).map(async |found| {
         let reader = Reader::new(store.clone(), found.location().clone());
-        let Ok(Some(id)) = panics::contain(reader.query_id()).await else { return false };
+        let read = tokio::time::timeout(ID_PATIENCE, panics::contain(reader.query_id()));
+        let Ok(Ok(Some(id))) = read.await else { return false };
         let query = QueryTag::of(Some(&id));
         let before = found.presence().lock().query.replace((query, Instant::now()));
         before.is_none_or(|it| it.0 != query)
