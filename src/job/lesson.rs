@@ -38,7 +38,7 @@ pub(super) struct Lesson {
     first_records: Vec<(usize, Partition, i64)>,
     /// The newest batch that has been learned from before.
     known: Option<u64>,
-    /// Since when records had waited for an earlier query, whose work this one has taken up.
+    /// Since when records had waited at the last look, which may have been at an earlier query.
     inherited_wait: Option<f64>,
     created_at: f64,
 }
@@ -107,6 +107,11 @@ impl Lesson {
             let known = self.batches.iter().rfind(|batch| Some(batch.id) <= self.known);
             pauses.run = pauses.run.max(known.unwrap_or(first).planned_at - self.created_at);
         }
+        let usual_pause =
+            quantile(pauses.known.iter().map(Pause::length), 0.5).unwrap_or(f64::INFINITY);
+        self.purged_pause()
+            .into_iter()
+            .for_each(|it| pauses.note(it.began, it.began, it.ended, it.ended));
         for (at, batch) in self.batches.iter().enumerate() {
             let quiet_since = match (at.checked_sub(1), self.inherited_wait) {
                 (Some(before), _) => self.batches[before].finished_at(),
@@ -117,20 +122,40 @@ impl Lesson {
                 let since = if at == 0 { quiet_since } else { waited_since[at] };
                 pauses.note_batch(quiet_since, since, batch.planned_at, batch, batch_limit);
             } else if is_pause(at) {
-                pauses.insert(Pause { began: waited_since[at], ended: batch.planned_at });
+                // Retention may have taken the record that would date it, but it was none of the longest.
+                let began = waited_since[at].max(batch.planned_at - usual_pause);
+                pauses.insert(
+                    pauses
+                        .ending_at(batch.planned_at)
+                        .unwrap_or(Pause { began, ended: batch.planned_at }),
+                );
             }
         }
         true
     }
 
-    /// The part of the job's age that its batches, at their usual spacing, do not cover. It is zero
-    /// unless that is most of it.
-    pub fn unexplained(&self) -> f64 {
+    /// A pause that ended unwatched, with batches that Spark has since purged. Its end is an
+    /// estimate, so it must be longer than those batches took.
+    fn purged_pause(&self) -> Option<Pause> {
+        let first = self.batches.first()?;
+        let purged = first.id.checked_sub(self.known? + 1)? as f64 * self.usual_spacing()?;
+        let pause = Pause { began: self.inherited_wait?, ended: first.planned_at - purged };
+        Some(pause).filter(|pause| pause.length() > purged)
+    }
+
+    fn usual_spacing(&self) -> Option<f64> {
         let spacing = |pair: &[Batch]| {
             (pair[1].planned_at - pair[0].planned_at) / (pair[1].id - pair[0].id) as f64
         };
-        let usual = quantile(self.batches.windows(2).map(spacing), 0.5);
-        let Some((usual, newest)) = usual.zip(self.batches.last()) else { return 0.0 };
+        quantile(self.batches.windows(2).map(spacing), 0.5)
+    }
+
+    /// The part of the job's age that its batches, at their usual spacing, do not cover. It is zero
+    /// unless that is most of it.
+    pub fn unexplained(&self) -> f64 {
+        let Some((usual, newest)) = self.usual_spacing().zip(self.batches.last()) else {
+            return 0.0;
+        };
         let (age, covered) = (newest.planned_at - self.created_at, (newest.id + 1) as f64 * usual);
         if covered < age / 2.0 { age - covered } else { 0.0 }
     }

@@ -198,7 +198,7 @@ impl Pauses {
                 (due.run_at, due.stalls_at) = (Some(end), deadline);
             }
             // A job that has since run through this time has shown that it was an outage.
-            if is_confirmed || shift <= period.max(WEEKEND) && self.run < period {
+            if is_confirmed || shift <= period.max(WEEKEND + DAY) && self.run < period {
                 due.firm_at = due.firm_at.max(deadline);
             }
         }

@@ -15,6 +15,8 @@ const LEARNING: Millis = 15 * DAY;
 struct Outcome {
     /// False critical pages in the first 15 days, and after them.
     pages: [usize; 2],
+    /// When the daemon was installed, and when each page began, for a failure's message.
+    paged_at: Vec<String>,
     tentative: usize,
     /// The share of the time after those days in which Burrow read ERR.
     burrow: f64,
@@ -23,6 +25,11 @@ struct Outcome {
     /// How much longer than twice the job's slow batches each hung batch ran.
     hung: Vec<Millis>,
     most_lookups: usize,
+}
+
+fn moment(time: Millis) -> String {
+    let (week, day) = ((time - INSTALL) / WEEK, time % WEEK / DAY);
+    format!("week {week} day {day} {}:{:02}", time % DAY / HOUR, time % HOUR / MINUTE)
 }
 
 fn median(values: impl Iterator<Item = Millis>) -> Millis {
@@ -38,8 +45,7 @@ impl Kind {
         let job = self.job(end + 31 * DAY, &mut rng);
         let mut world = World::install(&job, rule, true, install, seed).by_events();
         world.run_until(install + LEARNING);
-        let mut outcome =
-            Outcome { pages: [std::mem::take(&mut world.pages).len(), 0], ..Outcome::default() };
+        let (early, mut outcome) = (std::mem::take(&mut world.pages), Outcome::default());
 
         let lengths =
             job.batches.iter().map(|it| it.finished - it.planned).filter(|it| *it < 2 * HOUR);
@@ -89,7 +95,12 @@ impl Kind {
                 && self.name.contains("outages"))
         });
         Outcome {
-            pages: [outcome.pages[0], world.pages.len()],
+            pages: [early.len(), world.pages.len()],
+            paged_at: [&[install], &*early, &world.pages]
+                .concat()
+                .into_iter()
+                .map(moment)
+                .collect(),
             tentative: world.tentative_stalls,
             burrow: error as f64 / watched as f64,
             most_lookups: world.most_lookups,
@@ -121,12 +132,9 @@ impl Kind {
             "{name}: {outcomes:?}"
         );
         assert!(outcomes.iter().all(|it| it.most_lookups <= 60), "{name}: {outcomes:?}");
-        // When the clocks change, a night begins an hour before Burrow's window has been widened for it.
-        let most_error =
-            if matches!(self.runs, Runs::While(_) | Runs::StoppedAfter(_)) { 0.025 } else { 0.001 };
         let is_quiet = allowed_later > 0
             || name.contains("outages")
-            || outcomes.iter().all(|it| it.burrow < most_error);
+            || outcomes.iter().all(|it| it.burrow < 0.001);
         assert!(is_quiet, "{name}: {outcomes:?}");
     }
 }
