@@ -145,8 +145,13 @@ impl Batches {
         }
     }
 
+    /// Also for a batch that was only seen running, since quick ones followed before the next look.
+    pub fn note_length(&mut self, seconds: f64) {
+        self.slow.record(seconds, self.usual_limit());
+    }
+
     pub fn push(&mut self, batch: Batch) {
-        self.slow.record(batch.seconds.unwrap_or_default().into(), self.usual_limit());
+        self.note_length(batch.seconds.unwrap_or_default().into());
         let kept = &self.recent[self.recent.len().saturating_sub(KEPT - 1)..];
         self.recent = Arc::new([kept, &[batch]].concat());
         self.note_usual();

@@ -397,6 +397,9 @@ impl Judge {
             let waited_since = self.waits.oldest_start().unwrap_or(start);
             let batch_limit = self.batches.usual_limit();
             self.pauses.note_batch(quiet_since, waited_since, start, &batch, batch_limit);
+            if let Some(began_at) = run_began_at.filter(|_| count > 1) {
+                self.batches.note_length(self.looked_at - began_at);
+            }
             let backlog = records_between(&is.offsets, &self.ends).try_into().ok();
             self.batches
                 .push(Batch { backlog: backlog.filter(|_| !self.ends.is_empty()), ..batch });
