@@ -115,7 +115,8 @@ impl Checkpoint {
         // Cut off at the present, a date that is ahead would make a dead job seem to have just
         // finished. The two files' dates still tell how long the batch took.
         let took = between(written_at, finished_at?);
-        let by_length = if written_at > now { planned_at + took } else { planned_at };
+        let is_credible = written_at > now || planned_at + took <= now + MOST_CLOCK_SKEW;
+        let by_length = if is_credible { planned_at + took } else { planned_at };
         let file_time =
             finished_at.filter(|time| *time <= now + MOST_CLOCK_SKEW).unwrap_or(by_length);
         let next = self.planned.as_ref().map_or(now, |next| next.planned_at);

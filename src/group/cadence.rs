@@ -164,7 +164,7 @@ impl Cadence {
         let most = (allowed / 6).clamp(MAX_SILENCE[0], MAX_SILENCE[1]);
         let after = |longest: Duration| longest.clamp(MIN_SILENCE, most).saturating_sub(silence);
         // The shortest window that this allows takes over 700 steps to fill with repeats.
-        let step = (allowed / 600).clamp(MIN_SILENCE, most);
+        let step = (allowed / 500).clamp(MIN_SILENCE, most);
         let before_stop = after(window.span() - (window.span() / 4).min(TIME_TO_RESTART));
 
         if let Some(seed) = &self.seed {
