@@ -80,11 +80,8 @@ impl LoggedProblem {
         open.count = open.count.saturating_add(1);
         open.problem = problem.clone();
         if is_same && now < open.logged_at + REMIND_EVERY {
-            debug!(
-                reason = problem.reason.as_str(),
-                count = open.count,
-                "still failing: {problem}"
-            );
+            let reason = problem.reason.as_str();
+            debug!(reason, count = open.count, "still failing: {problem}");
             return None;
         }
         open.logged_at = now;

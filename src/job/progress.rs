@@ -77,17 +77,14 @@ impl Progress {
         first_reads.retain(|partition, _| !offsets.contains_key(partition));
         let has_offsets = !(offsets.is_empty() && omitted.is_empty() && first_reads.is_empty());
         let newest = planned.as_ref().or(finished.as_ref());
+        let query = QueryTag::of(checkpoint.query_id.as_deref());
         Self {
             query_id: checkpoint.query_id.clone(),
             created_at: checkpoint.created_at,
             finished: finished.as_ref().map(|batch| batch.timing()),
             finished_at: checkpoint.finished_at(now),
             planned: planned.as_ref().map(|batch| batch.timing()),
-            position: Position {
-                query: QueryTag::of(checkpoint.query_id.as_deref()),
-                batch: checkpoint.finished_id(),
-                offsets,
-            },
+            position: Position { query, batch: checkpoint.finished_id(), offsets },
             planned_offsets: planned_offsets.unwrap_or_default(),
             omitted,
             first_reads,

@@ -96,16 +96,7 @@ impl Verdict {
             "If it should be running, start it. If it is gone for good, set `retired = true` for it, or delete its checkpoint",
         ));
         let Self { position, counted, waits_from, ends, has_records_waiting, batches, .. } = self;
-        let warnings = Vec::from_iter(warning);
-        Self {
-            warnings,
-            position,
-            counted,
-            waits_from,
-            ends,
-            has_records_waiting,
-            batches,
-            ..Self::default()
-        }
+        let silent = Self { warnings: Vec::from_iter(warning), ..Self::default() };
+        Self { position, counted, waits_from, ends, has_records_waiting, batches, ..silent }
     }
 }

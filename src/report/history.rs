@@ -19,11 +19,8 @@ pub struct History {
 
 impl Default for History {
     fn default() -> Self {
-        Self {
-            step_seconds: SAMPLE_SECONDS,
-            lag_records: Vec::new(),
-            seconds_in_last: SAMPLE_SECONDS,
-        }
+        let seconds = SAMPLE_SECONDS;
+        Self { step_seconds: seconds, lag_records: Vec::new(), seconds_in_last: seconds }
     }
 }
 

@@ -128,12 +128,8 @@ impl Session {
         let runtime = runtime.map_err(|error| {
             Fault::unavailable(error.to_string(), "Check this machine's limit on open files")
         })?;
-        Ok(Self {
-            handle: runtime.handle().clone(),
-            runtime: Some(runtime),
-            turn,
-            connection: Arc::default(),
-        })
+        let handle = runtime.handle().clone();
+        Ok(Self { handle, runtime: Some(runtime), turn, connection: Arc::default() })
     }
 }
 

@@ -71,10 +71,8 @@ impl MskIam {
             )
         })?;
         token(region.as_ref(), credentials, SystemTime::now()).map_err(|error| {
-            Problem::login(
-                format!("cannot sign the MSK IAM token: {error}"),
-                "Check the AWS region",
-            )
+            let what = format!("cannot sign the MSK IAM token: {error}");
+            Problem::login(what, "Check the AWS region")
         })
     }
 }
