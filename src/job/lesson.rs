@@ -107,8 +107,9 @@ impl Lesson {
             let known = self.batches.iter().rfind(|batch| Some(batch.id) <= self.known);
             pauses.run = pauses.run.max(known.unwrap_or(first).planned_at - self.created_at);
         }
-        let usual_pause =
-            quantile(pauses.known.iter().map(Pause::length), 0.5).unwrap_or(f64::INFINITY);
+        let mut lengths = Vec::from_iter(pauses.known.iter().map(Pause::length));
+        lengths.sort_by(|a, b| b.total_cmp(a));
+        let longest_forgotten = lengths.get(pauses::REMEMBERED - 1).map_or(f64::INFINITY, |it| *it);
         self.purged_pause()
             .into_iter()
             .for_each(|it| pauses.note(it.began, it.began, it.ended, it.ended));
@@ -123,7 +124,7 @@ impl Lesson {
                 pauses.note_batch(quiet_since, since, batch.planned_at, batch, batch_limit);
             } else if is_pause(at) {
                 // Retention may have taken the record that would date it, but it was none of the longest.
-                let began = waited_since[at].max(batch.planned_at - usual_pause);
+                let began = waited_since[at].max(batch.planned_at - longest_forgotten);
                 pauses.insert(
                     pauses
                         .ending_at(batch.planned_at)

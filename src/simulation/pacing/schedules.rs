@@ -117,7 +117,8 @@ impl Kind {
             _ => 0,
         };
         let later: usize = outcomes.iter().map(|it| it.pages[1]).sum();
-        assert!(later <= allowed_later, "{name}: {outcomes:?}");
+        let times = Vec::from_iter(outcomes.iter().map(|it| &it.paged_at));
+        assert!(later <= allowed_later, "{name}: {times:?}");
         assert!(
             matches!(self.runs, Runs::Irregular) || outcomes.iter().all(|it| it.pages[0] <= 2),
             "{name}: {outcomes:?}"
