@@ -4,9 +4,8 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::mpsc;
 
-use notify::{RecursiveMode, Watcher};
+use inotify::{Inotify, WatchMask};
 
 use crate::rig::{Job, Kind, Place, Run};
 use crate::support::checkpoint::metadata_file;
@@ -140,11 +139,10 @@ fn discovery_never_opens_state() {
     let last = unique("last");
     place.put(&format!("{last}/file"), "");
 
-    let (sender, events) = mpsc::channel();
-    let mut watcher = notify::recommended_watcher(sender).unwrap();
-    // Through its parent, since setting up a watch opens nothing but a recursive one would.
+    let mut inotify = Inotify::init().unwrap();
+    // A watch on a folder also reports when one of its children is opened.
     for folder in [place.folder(), place.folder().join(&job.path)] {
-        watcher.watch(&folder, RecursiveMode::NonRecursive).unwrap();
+        inotify.watches().add(folder, WatchMask::OPEN).unwrap();
     }
     let _daemon = Run::new(&[&glob(&place).replace("/*", "/**")]).start();
     job.wait_for(0);
@@ -153,7 +151,9 @@ fn discovery_never_opens_state() {
     let count =
         |opened: &[PathBuf], name: &str| opened.iter().filter(|path| path.ends_with(name)).count();
     eventually("several scans", || {
-        opened.extend(events.try_iter().flat_map(|event| event.unwrap().paths));
+        let mut buffer = [0; 4096];
+        let events = inotify.read_events(&mut buffer).into_iter().flatten();
+        opened.extend(events.filter_map(|event| event.name.map(PathBuf::from)));
         (count(&opened, &last) > 4 && count(&opened, "commits") > 0).then_some(())
     });
     assert_eq!(count(&opened, "state"), 0);
