@@ -84,7 +84,8 @@ fn an_outage_is_logged_once_and_the_retry_carries_the_newest_batch() {
     let recovered = daemon.wait_for_log(&["recovered"]);
     let failures = recovered.split_once("count=").and_then(|(_, rest)| rest.split(' ').next());
     assert!(failures.unwrap().parse::<usize>().unwrap() >= 3, "{recovered}");
-    assert_eq!(daemon.lines_with(&["WARN", "kafka_unavailable"]).len(), 1);
+    // If the outage lasts long enough, the lookups by time warn of it too, once for all queries.
+    assert_eq!(daemon.lines_with(&["WARN", "sync{", "kafka_unavailable"]).len(), 1);
     for stale in ["batch=1", "batch=2"] {
         assert_eq!(daemon.lines_with(&["committed", stale]), [""; 0]);
     }
