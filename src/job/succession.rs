@@ -167,8 +167,10 @@ pub fn successors(lives: &[Life], careers: &mut [Career]) -> Vec<Option<usize>> 
             if life.is_gone && !later.is_gone && has_moved {
                 return true;
             }
+            // After a restart, an old release may get a group before the deleted one's is found.
+            let was_outlived = !is_fork && life.last() + HOUR < later.last();
             let may_succeed = later.newest_batch().is_some()
-                && (!later.is_gone || life.feeds == Feeds::NoGroup)
+                && (!later.is_gone || life.feeds == Feeds::NoGroup || was_outlived)
                 && !(life.is_gone && life.has_id_of(later));
             if at > index || life.is_named || is_same_place || !may_succeed {
                 return false;
