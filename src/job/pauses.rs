@@ -125,7 +125,8 @@ impl Pauses {
         let newest = self.known.last().map_or(0.0, |pause| pause.ended);
         let mut longest = self.known[..from(REMEMBERED)].to_vec();
         longest.retain(|pause| pause.began > newest - LONGEST_KEPT_FOR);
-        longest.sort_by(|a, b| b.length().total_cmp(&a.length()));
+        // Of those that are about as long, the newest stay, so that a job's nights never all expire.
+        longest.sort_by_key(|it| (-(8.0 * it.length().ln()) as i64, -it.ended as i64));
         longest.truncate(REMEMBERED);
         let all = self.known.iter().enumerate();
         let kept = all.filter(|(at, it)| *at >= from(count) || longest.contains(it));

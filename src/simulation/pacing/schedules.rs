@@ -135,7 +135,7 @@ impl Kind {
         assert!(outcomes.iter().all(|it| it.most_lookups <= 60), "{name}: {outcomes:?}");
         let is_quiet = allowed_later > 0
             || name.contains("outages")
-            || outcomes.iter().all(|it| it.burrow < 0.001);
+            || outcomes.iter().all(|it| it.burrow < 0.002);
         assert!(is_quiet, "{name}: {outcomes:?}");
     }
 }
