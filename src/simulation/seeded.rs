@@ -223,6 +223,8 @@ impl Story {
         if !self.has_consumer {
             assert_eq!(orders(&kafka.held(PLAIN)), orders(self.plain.batches.last().unwrap()));
         }
+        // It takes a sample of the log ends that is newer than the last batch.
+        pass(15).await;
         assert_eq!(self.states_of(RELEASES), [QueryState::CaughtUp]);
 
         kafka.produce("scores", &[1]);
