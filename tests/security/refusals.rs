@@ -47,8 +47,8 @@ fn assert_job_is_told(job: &Job, words: &[&str]) {
         daemon.wait_for_nth_log(so_far + 3, &attempt);
         daemon.wait_for_nth_log(2, &["DEBUG", "still failing", "kafka_login"]);
         assert_eq!(daemon.lines_with(&["ERROR"]).len(), 1);
-        // A slow machine can only lower this rate.
-        assert!(daemon.lines_with(&attempt).len() as u64 <= 3 * (started.elapsed().as_secs() + 1));
+        // The clients for commits and for log ends each try twice a second. A slow machine tries less.
+        assert!(daemon.lines_with(&attempt).len() as u64 <= 6 * (started.elapsed().as_secs() + 1));
     });
 }
 
