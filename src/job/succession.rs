@@ -27,6 +27,7 @@ pub struct Life<'a> {
     /// The user named it outright, so nothing succeeds it.
     pub is_named: bool,
     pub is_gone: bool,
+    pub was_unmarked: bool,
 }
 
 /// What a checkpoint's path says of its job.
@@ -168,7 +169,7 @@ pub fn successors(lives: &[Life], careers: &mut [Career]) -> Vec<Option<usize>> 
                 return true;
             }
             // After a restart, an old release may get a group before the deleted one's is found.
-            let was_outlived = !is_fork && life.last() + HOUR < later.last();
+            let was_outlived = life.was_unmarked && life.last() + HOUR < later.last();
             let may_succeed = later.newest_batch().is_some()
                 && (!later.is_gone || life.feeds == Feeds::NoGroup || was_outlived)
                 && !(life.is_gone && life.has_id_of(later));

@@ -98,6 +98,7 @@ impl Task {
             Err(_) if !is_writer => return Ok(()),
             recalled => recalled?,
         };
+        self.tell(|trace| trace.was_unmarked |= recalled.is_none());
         let query = progress.map(|it| it.position.query);
         recalled.take_if(|it| role.duty == Duty::Judge && Some(it.position.query) != query);
         if let Some((mark, _)) =

@@ -36,6 +36,8 @@ pub struct Trace {
     pub misfit_since: Option<u64>,
     /// Whether a group bears its mark, so that its deletion would be an incident.
     pub has_group: bool,
+    /// Its group had no mark when this daemon first looked.
+    pub was_unmarked: bool,
 
     /// The last survey that came to an end, and why a later one did not.
     pub survey: Option<Arc<Survey>>,

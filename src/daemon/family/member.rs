@@ -58,6 +58,7 @@ impl<'a> Member<'a> {
             feeds: *feeds,
             is_named: found.is_named,
             is_gone: self.is_gone(),
+            was_unmarked: trace.was_unmarked,
         })
     }
 
