@@ -67,7 +67,7 @@ pub async fn run(Arguments { groups, cluster }: Arguments) -> Result<ExitCode, P
 
 /// The configuration's queries that have a group, as `lag` finds them.
 async fn with_groups(flags: &Flags) -> Result<(Config, Vec<Arc<Assignment>>), Problem> {
-    let config = Config::load_with_every_cluster(flags)?;
+    let config = Config::load_any(flags, true)?;
     let mut all = Daemon::new(config.clone(), Mode::Observe, RealConnector::default())?
         .once()
         .await

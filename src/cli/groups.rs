@@ -31,7 +31,7 @@ pub struct Arguments {
 
 pub async fn run(Arguments { queries }: Arguments) -> Result<ExitCode, Problem> {
     let flags = Flags::from(queries);
-    let config = Config::load_with_every_cluster(&flags)?;
+    let config = Config::load_any(&flags, true)?;
     let mut clusters = BTreeMap::new();
     for (name, settings) in &config.clusters {
         let cluster = Cluster::new(&settings.client, &config.idle_group(name), NonZeroU8::MIN)?;

@@ -84,8 +84,10 @@ fn config_for_names(flags: &Flags) -> Result<Option<Config>, Problem> {
     if names.is_empty() || !names.iter().all(is_name) {
         return Ok(None);
     }
-    let config = Config::load_if_any(&Flags { checkpoints: Vec::new(), ..flags.clone() })?;
-    let Some(mut config) = config.filter(|it| !it.queries.is_empty()) else { return Ok(None) };
+    let mut config = Config::load_any(&Flags { checkpoints: Vec::new(), ..flags.clone() }, false)?;
+    if config.queries.is_empty() {
+        return Ok(None);
+    }
     // A glob's matches get their names only from a scan, so such a name needs every query.
     let is_table = |name: &String| {
         config.queries.iter().any(|query| query.name == *name && !query.checkpoint.is_glob())

@@ -1,8 +1,6 @@
 //! Words for configuration errors. They name the file and key, and never quote a value, which
 //! may be a secret.
 
-use std::path::Path;
-
 use config::ConfigError;
 
 use crate::problem::Problem;
@@ -14,20 +12,13 @@ const SEE_EXAMPLE: &str = "The example configuration shows every key";
 /// Where settings came from.
 #[derive(Debug, Default)]
 pub struct Origins {
-    file: Option<String>,
-    variables: Vec<String>,
+    pub file: Option<String>,
+    pub variables: Vec<String>,
 }
 
 impl Origins {
-    pub fn new(file: Option<&Path>, variables: Vec<String>) -> Self {
-        Self { file: file.map(|path| path.display().to_string()), variables }
-    }
-
     pub fn in_file(&self, problem: Problem) -> Problem {
-        match &self.file {
-            Some(file) => problem.within(file),
-            None => problem,
-        }
+        self.file.iter().fold(problem, Problem::within)
     }
 
     pub fn locate(&self, problem: Problem, key: &str) -> Problem {
@@ -75,10 +66,8 @@ fn syntax(message: &str) -> Problem {
     };
     let lines: Vec<_> =
         message.lines().filter(|line| !is_excerpt(line) && !line.is_empty()).collect();
-    Problem::configuration(
-        lines.join(": "),
-        "Mend the TOML there; text needs straight quotes around it",
-    )
+    let next = "Mend the TOML there; text needs straight quotes around it";
+    Problem::configuration(lines.join(": "), next)
 }
 
 /// Reads serde's "unknown field `x`, expected one of `a`, `b`".

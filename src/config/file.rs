@@ -1,21 +1,21 @@
 //! The configuration file's tables, with the variables that override them.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::num::{NonZeroU8, NonZeroU32};
 use std::path::{Path, PathBuf};
 
 use config::{Environment, FileFormat};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
+use super::ClusterSettings;
 use super::errors::{Origins, VARIABLE_PREFIX};
-use super::rules::Layer;
 use super::values::{Properties, list, listen};
 use crate::kafka::security::ClientSettings;
 use crate::problem::Problem;
 use crate::secret::Secret;
-use crate::store::{Pattern, StoreSettings, Stores};
+use crate::store::{StoreSettings, Stores};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -31,7 +31,7 @@ pub struct File {
     pub replicas: Option<ReplicasTable>,
     pub listener: Option<ListenerTable>,
     #[serde(skip)]
-    origins: Origins,
+    pub origins: Origins,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -68,10 +68,9 @@ pub struct ListenerTable {
 
 impl File {
     pub fn load(path: Option<&Path>) -> Result<Self, Problem> {
+        let text_of = |it: OsString| it.to_string_lossy().into_owned();
         let variables = std::env::vars_os()
-            .map(|(name, value)| {
-                (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned())
-            })
+            .map(|(name, value)| (text_of(name), text_of(value)))
             // Helm renders a value that is not set as an empty one.
             .filter(|(name, value)| name.starts_with(VARIABLE_PREFIX) && !is_unset(name, value));
         let text = path.map(read).transpose()?.unwrap_or_default();
@@ -83,13 +82,12 @@ impl File {
         text: &str,
         variables: config::Map<String, String>,
     ) -> Result<Self, Problem> {
-        let origins = Origins::new(path, variables.keys().cloned().collect());
-        let prefix = VARIABLE_PREFIX.trim_end_matches('_');
+        let file = path.map(|path| path.display().to_string());
+        let origins = Origins { file, variables: variables.keys().cloned().collect() };
+        let (prefix, text) =
+            (VARIABLE_PREFIX.trim_end_matches('_'), text.trim_start_matches('\u{feff}'));
         config::Config::builder()
-            .add_source(config::File::from_str(
-                text.trim_start_matches('\u{feff}'),
-                FileFormat::Toml,
-            ))
+            .add_source(config::File::from_str(text, FileFormat::Toml))
             .add_source(Environment::with_prefix(prefix).separator("__").source(Some(variables)))
             .build()
             .and_then(config::Config::try_deserialize)
@@ -102,38 +100,21 @@ impl File {
         self.origins.locate(problem, key)
     }
 
-    /// `name` is the table's, such as `queries.orders`.
-    pub fn read_table<T: DeserializeOwned>(
-        &self,
-        keys: &QueryTable,
-        name: &str,
-    ) -> Result<T, Problem> {
-        let table = config::Value::from(keys.clone()).try_deserialize();
-        table.map_err(|error| self.origins.explain(error, name))
-    }
-
     pub fn open_stores(&self) -> Result<Stores, Problem> {
         Stores::new(&self.stores).map_err(|problem| self.origins.in_file(problem))
     }
 
-    pub fn client_settings(&self, cluster: &str) -> Result<ClientSettings, Problem> {
-        let ClusterTable { bootstrap_server, command_config, properties, .. } =
-            &self.clusters[cluster];
-        ClientSettings::resolve(
-            bootstrap_server.as_deref(),
-            command_config.as_deref(),
-            &properties.0,
-        )
-        .map_err(|problem| self.locate(problem, &format!("clusters.{cluster}")))
-    }
-
-    /// `name` is the table's, such as `queries.orders`.
-    pub fn checkpoint_of(&self, layer: &Layer, name: &str) -> Result<Pattern, Problem> {
-        let next = "Set it to the job's checkpointLocation, or to a glob";
-        let missing = || Problem::configuration("is missing", next);
-        let text = layer.rules.checkpoint.as_deref().ok_or_else(missing);
-        text.and_then(Pattern::parse)
-            .map_err(|problem| self.locate(problem, &format!("{name}.checkpoint")))
+    pub fn cluster_settings(&self, name: &str) -> Result<ClusterSettings, Problem> {
+        let table = &self.clusters[name];
+        let (servers, file) = (table.bootstrap_server.as_deref(), table.command_config.as_deref());
+        let client = ClientSettings::resolve(servers, file, &table.properties.0);
+        Ok(ClusterSettings {
+            client: client.map_err(|problem| self.locate(problem, &format!("clusters.{name}")))?,
+            connections: table.connections.unwrap_or(NonZeroU8::MIN),
+            max_commits_per_second: table.max_commits_per_second.map_or(1000, u32::from),
+            max_members: table.max_members.unwrap_or(100),
+            searches_by_time: table.search_by_time.unwrap_or(true),
+        })
     }
 
     pub fn clusters_named(&self, mut names: Vec<String>) -> Result<Vec<String>, Problem> {
@@ -165,10 +146,8 @@ impl File {
             (Some(name), _) => format!("there is no cluster {name}"),
             (None, _) => "several clusters are configured, and none is named".into(),
         };
-        Err(Problem::configuration(
-            what,
-            format!("Set `cluster` or --cluster to one of: {}", known.join(", ")),
-        ))
+        let next = format!("Set `cluster` or --cluster to one of: {}", known.join(", "));
+        Err(Problem::configuration(what, next))
     }
 }
 

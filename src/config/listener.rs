@@ -1,4 +1,4 @@
-//! The `[listener]` table.
+//! The `[listener]` self.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,37 +24,40 @@ pub struct Listener {
     pub retire_after: Duration,
 }
 
-pub fn resolve(
-    table: &ListenerTable,
-    flags: &Flags,
-    file: &File,
-    shared: &SharedLayers,
-) -> Result<Listener, Problem> {
-    let refuse = |key, what, next| file.locate(Problem::configuration(what, next), key);
-    if file.replicas.is_some() {
-        let what = "cannot be combined with [replicas], since an event reaches only one of them";
-        return Err(refuse("listener", what, "Remove one of the two tables"));
+impl ListenerTable {
+    pub fn resolve(
+        &self,
+        flags: &Flags,
+        file: &File,
+        shared: &SharedLayers,
+    ) -> Result<Listener, Problem> {
+        let refuse = |key, what, next| file.locate(Problem::configuration(what, next), key);
+        if file.replicas.is_some() {
+            let what =
+                "cannot be combined with [replicas], since an event reaches only one of them";
+            return Err(refuse("listener", what, "Remove one of the two tables"));
+        }
+        if flags.listen.is_none() && file.listen.is_none() {
+            let what = "its events need an address to arrive at";
+            return Err(refuse("listener", what, "Set `listen` as well"));
+        }
+        let is_usable = |token: &Secret| {
+            token.expose().len() >= SHORTEST_TOKEN
+                && token.expose().bytes().all(|byte| byte.is_ascii_graphic())
+        };
+        let token = self.token.clone().filter(is_usable).ok_or_else(|| {
+            let what = "the token must be at least 16 ASCII characters, without spaces";
+            refuse("listener.token", what, "Make one with: openssl rand -hex 24")
+        })?;
+        if self.commit_unwatched {
+            file.default_cluster()
+                .map_err(|problem| file.locate(problem, "listener.commit_unwatched"))?;
+        }
+        Ok(Listener {
+            token,
+            max_queries: self.max_queries.map_or(MAX_QUERIES, |limit| limit.get() as usize),
+            unwatched: self.commit_unwatched.then(|| Arc::new(shared.rules())),
+            retire_after: shared.rules().retire_after(),
+        })
     }
-    if flags.listen.is_none() && file.listen.is_none() {
-        let what = "its events need an address to arrive at";
-        return Err(refuse("listener", what, "Set `listen` as well"));
-    }
-    let is_usable = |token: &Secret| {
-        token.expose().len() >= SHORTEST_TOKEN
-            && token.expose().bytes().all(|byte| byte.is_ascii_graphic())
-    };
-    let token = table.token.clone().filter(is_usable).ok_or_else(|| {
-        let what = "the token must be at least 16 ASCII characters, without spaces";
-        refuse("listener.token", what, "Make one with: openssl rand -hex 24")
-    })?;
-    if table.commit_unwatched {
-        file.default_cluster()
-            .map_err(|problem| file.locate(problem, "listener.commit_unwatched"))?;
-    }
-    Ok(Listener {
-        token,
-        max_queries: table.max_queries.map_or(MAX_QUERIES, |limit| limit.get() as usize),
-        unwatched: table.commit_unwatched.then(|| Arc::new(shared.rules())),
-        retire_after: shared.rules().retire_after(),
-    })
 }

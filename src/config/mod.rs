@@ -36,8 +36,6 @@ use crate::store::{StoreSettings, Stores};
 
 /// The name of a cluster that only flags describe.
 const DEFAULT_CLUSTER: &str = "default";
-const MAX_COMMITS_PER_SECOND: u32 = 1000;
-const MAX_MEMBERS: u16 = 100;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -62,15 +60,12 @@ pub struct ClusterSettings {
 
 impl Config {
     pub fn load(flags: &Flags) -> Result<Self, Problem> {
-        Self::resolve(flags, File::load(flags.config.as_deref())?)
+        Self::load_any(flags, false)?.unless_empty()
     }
 
-    /// For a command that asks every cluster, whether or not a query uses it.
-    pub fn load_with_every_cluster(flags: &Flags) -> Result<Self, Problem> {
-        let mut file = File::load(flags.config.as_deref())?;
-        let mut config = Self::without_clusters(flags, &mut file)?;
-        config.add_clusters(file.clusters.keys().cloned().collect(), &file)?;
-        Ok(config)
+    /// It may have no query, and it has the clusters that none uses if `has_every_cluster` says so.
+    pub fn load_any(flags: &Flags, has_every_cluster: bool) -> Result<Self, Problem> {
+        Self::resolve(flags, File::load(flags.config.as_deref())?, has_every_cluster)
     }
 
     /// A group that the cluster's ACLs most likely cover, for the client to call its own.
@@ -91,62 +86,31 @@ impl Config {
         self.listener.as_ref()?.unwatched.as_ref()
     }
 
-    /// `None` if neither the flags nor the file name anything to read.
-    pub fn load_if_any(flags: &Flags) -> Result<Option<Self>, Problem> {
-        Self::resolve_if_any(flags, File::load(flags.config.as_deref())?)
-    }
-
-    fn resolve(flags: &Flags, file: File) -> Result<Self, Problem> {
-        Self::resolve_if_any(flags, file)?.ok_or_else(|| Problem::configuration(
+    fn unless_empty(self) -> Result<Self, Problem> {
+        Some(self).filter(|it| !it.clusters.is_empty()).ok_or_else(|| Problem::configuration(
             "there is no checkpoint to read",
             "Give one as an argument, or as `checkpoint` in a [queries.NAME] table of the --config file",
         ))
     }
 
-    fn resolve_if_any(flags: &Flags, mut file: File) -> Result<Option<Self>, Problem> {
-        let mut config = Self::without_clusters(flags, &mut file)?;
-        let of_queries = config.queries.iter().flat_map(|query| query.clusters());
-        let of_listener = config.unwatched().into_iter().flat_map(|rules| &rules.clusters);
-        let used: BTreeSet<_> = of_queries.chain(of_listener).cloned().collect();
-        config.add_clusters(used, &file)?;
-        Ok(Some(config).filter(|config| !config.clusters.is_empty()))
-    }
-
-    fn without_clusters(flags: &Flags, file: &mut File) -> Result<Self, Problem> {
-        apply_cluster_flags(flags, file)?;
+    fn resolve(flags: &Flags, mut file: File, has_every_cluster: bool) -> Result<Self, Problem> {
+        apply_cluster_flags(flags, &mut file)?;
         file.open_stores()?;
-        let shared = SharedLayers::new(flags, file)?;
-        let queries = Query::all(flags, file, &shared)?;
-        query::refuse_shared_groups(&queries)?;
+        let shared = SharedLayers::new(flags, &file)?;
+        let queries = Query::all(flags, &file, &shared)?;
         let listener =
-            file.listener.as_ref().map(|table| listener::resolve(table, flags, file, &shared));
-        let replicas = file.replicas.as_ref().map(|table| replicas::resolve(table, file, &queries));
-        Ok(Self {
-            clusters: BTreeMap::new(),
-            stores: file.stores.clone(),
-            queries,
-            listen: flags.listen.or(file.listen),
-            partition_metrics: file.partition_metrics,
-            listener: listener.transpose()?,
-            replicas: replicas.transpose()?,
-        })
-    }
-
-    fn add_clusters(&mut self, names: BTreeSet<String>, file: &File) -> Result<(), Problem> {
-        for name in names {
-            let table = &file.clusters[&name];
-            let settings = ClusterSettings {
-                client: file.client_settings(&name)?,
-                connections: table.connections.unwrap_or(NonZeroU8::MIN),
-                max_commits_per_second: table
-                    .max_commits_per_second
-                    .map_or(MAX_COMMITS_PER_SECOND, u32::from),
-                max_members: table.max_members.unwrap_or(MAX_MEMBERS),
-                searches_by_time: table.search_by_time.unwrap_or(true),
-            };
-            self.clusters.insert(name, settings);
-        }
-        Ok(())
+            file.listener.as_ref().map(|it| it.resolve(flags, &file, &shared)).transpose()?;
+        let replicas = file.replicas.as_ref().map(|it| it.resolve(&file, &queries)).transpose()?;
+        let unwatched = listener.iter().flat_map(|it| &it.unwatched).flat_map(|it| &it.clusters);
+        let used = queries.iter().flat_map(|query| query.clusters()).chain(unwatched);
+        let names =
+            BTreeSet::from_iter(used.chain(file.clusters.keys().filter(|_| has_every_cluster)));
+        let clusters =
+            names.into_iter().map(|name| Ok((name.clone(), file.cluster_settings(name)?)));
+        let clusters = clusters.collect::<Result<_, Problem>>()?;
+        let File { stores, listen, partition_metrics, .. } = file;
+        let listen = flags.listen.or(listen);
+        Ok(Self { clusters, stores, queries, listen, partition_metrics, listener, replicas })
     }
 }
 
@@ -159,7 +123,7 @@ pub fn load_stores(flags: &Flags) -> Result<Stores, Problem> {
 pub fn load_cluster(flags: &Flags) -> Result<ClientSettings, Problem> {
     let mut file = File::load(flags.config.as_deref())?;
     apply_cluster_flags(flags, &mut file)?;
-    file.client_settings(&file.default_cluster()?)
+    Ok(file.cluster_settings(&file.default_cluster()?)?.client)
 }
 
 fn apply_cluster_flags(flags: &Flags, file: &mut File) -> Result<(), Problem> {

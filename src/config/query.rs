@@ -10,6 +10,7 @@ use crate::problem::Problem;
 use crate::store::{self, Bounds, Exclusions, Location, Match, Pattern};
 
 const MAX_DEPTH: u8 = 4;
+const NAMING_KEYS: [&str; 5] = ["group", "cluster", "exclude", "max_depth", "newest_wins"];
 
 /// One checkpoint, or a glob over many.
 #[derive(Debug)]
@@ -39,9 +40,8 @@ pub struct SharedLayers {
 
 #[derive(Debug)]
 pub struct Override {
-    pub name: String,
     pub checkpoint: Pattern,
-    layer: Layer,
+    pub layer: Layer,
 }
 
 impl SharedLayers {
@@ -53,10 +53,8 @@ impl SharedLayers {
         }
         let mut overrides = Vec::new();
         for (name, table) in &file.overrides {
-            let key = format!("overrides.{name}");
-            let layer = Layer::of_table(table, &key, file)?;
-            let checkpoint = file.checkpoint_of(&layer, &key)?;
-            overrides.push(Override { name: name.clone(), checkpoint, layer });
+            let layer = Layer::of_table(table, &format!("overrides.{name}"), file)?;
+            overrides.push(Override { checkpoint: layer.checkpoint(file)?, layer });
         }
         overrides.sort_by_key(|it| std::cmp::Reverse(it.checkpoint.specificity()));
         let (mut defaults, all) = (file.defaults.clone(), file.clusters.keys().cloned());
@@ -80,36 +78,31 @@ impl Query {
     ) -> Result<Vec<Arc<Self>>, Problem> {
         let mut configured = Vec::new();
         for (name, table) in &file.queries {
-            let key = format!("queries.{name}");
-            let own = Layer::of_table(table, &key, file)?;
-            let query = Self::new(Some(name), file.checkpoint_of(&own, &key)?, own, shared)?;
-            query.refuse_missing_wildcards().map_err(|problem| file.locate(problem, &key))?;
+            let own = Layer::of_table(table, &format!("queries.{name}"), file)?;
+            let query = Self::new(Some(name), own.checkpoint(file)?, own, shared)?;
+            query.refuse_missing_wildcards().map_err(|it| file.locate(it, &query.own.table))?;
             configured.push(Arc::new(query));
         }
         if flags.checkpoints.is_empty() {
-            return Ok(configured);
+            return unless_sharing_groups(configured);
         }
         let mut chosen = Vec::<Arc<Self>>::new();
         for checkpoint in &flags.checkpoints {
             let pattern = Pattern::parse(checkpoint)?;
-            let is_it = |query: &&Arc<Self>| *query.checkpoint == pattern;
-            if !chosen.iter().any(|query| is_it(&query)) {
-                chosen.extend(configured.iter().filter(is_it).cloned());
-            }
-            if !chosen.iter().any(|query| is_it(&query)) {
-                chosen.push(Arc::new(Self::on_command_line(pattern, &configured, shared)?));
+            let is_it = |query: &Arc<Self>| *query.checkpoint == pattern;
+            match (chosen.iter().any(is_it), configured.iter().any(is_it)) {
+                (true, _) => {}
+                (_, true) => chosen.extend(configured.iter().filter(|it| is_it(it)).cloned()),
+                _ => chosen.push(Arc::new(Self::on_command_line(pattern, &configured, shared)?)),
             }
         }
         name_twins_apart(&mut chosen);
-        Ok(chosen)
+        unless_sharing_groups(chosen)
     }
 
     pub fn rules_for(&self, location: &Location) -> Arc<Rules> {
-        let layers = self.layers_for(location);
-        if layers.len() == 3 {
-            return self.rules.clone();
-        }
-        Arc::new(Rules::from_layers(&layers))
+        let overridden = |_| Arc::new(Rules::from_layers(&self.layers_for(location)));
+        self.covering(location).next().map_or_else(|| self.rules.clone(), overridden)
     }
 
     /// The table's own keys, as TOML.
@@ -119,20 +112,14 @@ impl Query {
 
     /// Whatever decides which checkpoints it finds, and which groups they get.
     pub fn naming_as_text(&self) -> String {
-        let naming = |layer: &Layer| {
-            let values = ["group", "cluster", "exclude", "max_depth", "newest_wins"]
-                .map(|key| layer.keys.get(key));
-            let values = values.map(|value| value.map(ToString::to_string).unwrap_or_default());
-            values.join(" ").trim_end().to_owned()
-        };
-        let overrides = self.overrides().iter().map(|it| (&it.checkpoint, naming(&it.layer)));
-        let overrides = overrides.filter(|(_, keys)| !keys.is_empty());
-        let own = [&self.shared.flags, &self.own, &self.shared.defaults]
-            .map(|layer| (&*self.checkpoint, naming(layer)));
-        own.into_iter()
-            .chain(overrides)
-            .map(|(place, keys)| format!("{} {place} {keys}\n", self.name))
-            .collect()
+        let SharedLayers { flags, overrides, defaults } = &*self.shared;
+        let own = [flags, &self.own, defaults].map(|layer| (&*self.checkpoint, layer));
+        let mut text = format!("{} {}\n", self.name, self.checkpoint);
+        for (place, layer) in overrides.iter().map(|it| (&it.checkpoint, &it.layer)).chain(own) {
+            let keys = NAMING_KEYS.into_iter().filter_map(|key| layer.keys.get_key_value(key));
+            text.extend(keys.map(|(key, value)| format!("{place} {key} {value}\n")));
+        }
+        text
     }
 
     /// Without the topics.
@@ -175,16 +162,10 @@ impl Query {
     }
 
     /// Each entry of an `exclude` that has matched no folder in any scan so far, with its table.
-    pub fn unused_exclusions(&self) -> impl Iterator<Item = (String, &str)> {
-        let overrides =
-            self.overrides().iter().map(|it| (format!("overrides.{}", it.name), &it.layer));
-        let others = [
-            (format!("queries.{}", self.name), &self.own),
-            ("defaults".into(), &self.shared.defaults),
-        ];
-        overrides.chain(others).flat_map(|(table, layer)| {
-            let unused = layer.rules.exclude.iter().flat_map(Exclusions::unused);
-            unused.map(move |it| (table.clone(), it))
+    pub fn unused_exclusions(&self) -> impl Iterator<Item = (&str, &str)> {
+        let layers = self.overrides().iter().map(|it| &it.layer);
+        layers.chain([&self.own, &self.shared.defaults]).flat_map(|layer| {
+            layer.rules.exclude.iter().flat_map(Exclusions::unused).map(|it| (&*layer.table, it))
         })
     }
 
@@ -318,9 +299,9 @@ fn name_twins_apart(queries: &mut [Arc<Query>]) {
 }
 
 /// A glob's matches are not known yet, so they are checked as they are found.
-pub fn refuse_shared_groups(queries: &[Arc<Query>]) -> Result<(), Problem> {
+fn unless_sharing_groups(queries: Vec<Arc<Query>>) -> Result<Vec<Arc<Query>>, Problem> {
     let mut owners = std::collections::HashMap::new();
-    for query in queries {
+    for query in &queries {
         let Some((clusters, group)) = query.fixed_group() else { continue };
         if let Some(first) = owners.insert((clusters, group.clone()), &query.checkpoint) {
             return Err(Problem::configuration(
@@ -329,5 +310,5 @@ pub fn refuse_shared_groups(queries: &[Arc<Query>]) -> Result<(), Problem> {
             ));
         }
     }
-    Ok(())
+    Ok(queries)
 }

@@ -27,33 +27,27 @@ pub struct Replicas {
     pub fingerprint: String,
 }
 
-pub fn resolve(
-    table: &ReplicasTable,
-    file: &File,
-    queries: &[Arc<Query>],
-) -> Result<Replicas, Problem> {
-    if !is_topic_name(&table.topic) {
-        let problem = Problem::configuration(
-            "is missing, or is no topic's name",
-            "Name a small topic that holds no data",
-        );
-        return Err(file.locate(problem, "replicas.topic"));
+impl ReplicasTable {
+    pub fn resolve(&self, file: &File, queries: &[Arc<Query>]) -> Result<Replicas, Problem> {
+        if !is_topic_name(&self.topic) {
+            let (what, next) =
+                ("is missing, or is no topic's name", "Name a small topic that holds no data");
+            return Err(file.locate(Problem::configuration(what, next), "replicas.topic"));
+        }
+        let group = self.group.as_deref().unwrap_or(REPLICAS_GROUP);
+        Template::parse_group(group).map_err(|problem| file.locate(problem, "replicas.group"))?;
+        let named = self.cluster.as_deref().map(|name| file.cluster_named(Some(name)));
+        let cluster = named.unwrap_or_else(|| file.default_cluster());
+        let cluster = cluster.map_err(|problem| file.locate(problem, "replicas.cluster"))?;
+        let naming = BTreeSet::from_iter(queries.iter().map(|query| query.naming_as_text()));
+        let naming = QueryTag::hash_of(&String::from_iter(naming));
+        Ok(Replicas {
+            client: file.cluster_settings(&cluster)?.client,
+            cluster,
+            topic: self.topic.clone(),
+            group: group.into(),
+            advertise: self.advertise,
+            fingerprint: format!("{}-{naming}", env!("CARGO_PKG_NAME")),
+        })
     }
-    let group = table.group.as_deref().unwrap_or(REPLICAS_GROUP);
-    Template::parse_group(group).map_err(|problem| file.locate(problem, "replicas.group"))?;
-    let cluster = table
-        .cluster
-        .as_deref()
-        .map_or_else(|| file.default_cluster(), |name| file.cluster_named(Some(name)));
-    let cluster = cluster.map_err(|problem| file.locate(problem, "replicas.cluster"))?;
-    let naming = BTreeSet::from_iter(queries.iter().map(|query| query.naming_as_text()));
-    let naming = QueryTag::hash_of(&String::from_iter(naming));
-    Ok(Replicas {
-        client: file.client_settings(&cluster)?,
-        cluster,
-        topic: table.topic.clone(),
-        group: group.into(),
-        advertise: table.advertise,
-        fingerprint: format!("{}-{naming}", env!("CARGO_PKG_NAME")),
-    })
 }

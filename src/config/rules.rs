@@ -15,7 +15,7 @@ use super::template::Template;
 use super::values::{duration, list, made_of_list};
 use crate::checkpoint::{Selection, TopicPatterns};
 use crate::problem::Problem;
-use crate::store::Exclusions;
+use crate::store::{Exclusions, Pattern};
 
 /// The labels of our own series and alerts, and those that Prometheus sets on each target.
 const TAKEN_LABELS: &str = "query group kafka_cluster state reason cause topic partition spark_name \
@@ -25,7 +25,7 @@ const TAKEN_LABELS: &str = "query group kafka_cluster state reason cause topic p
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rules {
-    pub(super) checkpoint: Option<String>,
+    checkpoint: Option<String>,
     /// With several, evidence decides.
     #[serde(rename = "cluster", deserialize_with = "list")]
     pub clusters: Vec<String>,
@@ -110,6 +110,8 @@ impl Rules {
 /// One table's keys, checked.
 #[derive(Clone, Debug, Default)]
 pub struct Layer {
+    /// Such as `queries.orders`.
+    pub table: String,
     /// As they were written, without `checkpoint`.
     pub keys: Map<String, Value>,
     /// What those keys alone come to.
@@ -132,10 +134,10 @@ impl Layer {
         Self::of_table(&keys.collect(), "", &File::default())
     }
 
-    /// `name` is the table's, such as `queries.orders`.
     pub fn of_table(keys: &Map<String, Value>, name: &str, file: &File) -> Result<Self, Problem> {
         let mut keys = keys.clone();
-        let mut rules: Rules = file.read_table(&keys, name)?;
+        let rules = Value::from(keys.clone()).try_deserialize();
+        let mut rules: Rules = rules.map_err(|error| file.origins.explain(error, name))?;
         for label in rules.labels.keys() {
             let key = format!("{name}.labels.{label}");
             check_label_name(label).map_err(|problem| file.locate(problem, &key))?;
@@ -146,7 +148,14 @@ impl Layer {
             *value = rules.clusters.clone().into();
         }
         keys.remove("checkpoint");
-        Ok(Self { keys, rules: rules.into() })
+        Ok(Self { table: name.into(), keys, rules: rules.into() })
+    }
+
+    pub fn checkpoint(&self, file: &File) -> Result<Pattern, Problem> {
+        let next = "Set it to the job's checkpointLocation, or to a glob";
+        let missing = Problem::configuration("is missing", next);
+        let pattern = self.rules.checkpoint.as_deref().map_or(Err(missing), Pattern::parse);
+        pattern.map_err(|problem| file.locate(problem, &format!("{}.checkpoint", self.table)))
     }
 
     pub fn wildcards_needed(&self) -> usize {
@@ -179,10 +188,8 @@ fn check_label_name(name: &str) -> Result<(), Problem> {
     }
     if TAKEN_LABELS.split(' ').any(|taken| taken == name) {
         let what = "the metrics, the alerts or Prometheus already use this label name";
-        return Err(Problem::configuration(
-            what,
-            format!("Choose another, such as spark_{name}_label"),
-        ));
+        let next = format!("Choose another, such as spark_{name}_label");
+        return Err(Problem::configuration(what, next));
     }
     Ok(())
 }

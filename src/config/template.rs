@@ -1,36 +1,34 @@
 //! Texts with placeholders, from which groups and labels get their values.
 
-use std::fmt::Write;
-
+use regex_lite::Regex;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use super::names::Names;
 use crate::problem::Problem;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Template(Vec<Part>);
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Part {
-    Text(String),
-    Name,
-    Job,
-    Topics,
-    /// Counted from 1.
-    Wildcard(usize),
-}
+/// Between its braces, text and placeholders take turns. A number is a wildcard's, counted from 1.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Template(String);
 
 /// That of a group.
 impl Default for Template {
     fn default() -> Self {
-        Self(vec![Part::Text("spark-".into()), Part::Name])
+        Self("spark-{name}".into())
     }
 }
 
-impl<'de> Deserialize<'de> for Template {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Self::parse(&String::deserialize(from)?).map_err(Error::custom)
+impl TryFrom<String> for Template {
+    type Error = Problem;
+
+    fn try_from(text: String) -> Result<Self, Problem> {
+        let form =
+            Regex::new(r"^([^{}]|\{(name|job|topics|0*[1-9]\d{0,8})\})*$").expect("it is valid");
+        let what =
+            "there is a placeholder other than {name}, {job}, {topics} or a number such as {1}";
+        let unknown = || Problem::configuration(what, "Use one of those, and no other braces");
+        form.is_match(&text).then_some(Self(text)).ok_or_else(unknown)
     }
 }
 
@@ -47,63 +45,31 @@ impl Template {
         } else if text.contains(char::is_control) || text.trim() != text {
             "the group's name has a control character, or a space at one end"
         } else {
-            return Self::parse(text);
+            return text.to_owned().try_into();
         };
         let next = "Give a name such as spark-orders, or a template such as spark-{job}";
         Err(Problem::configuration(what, next))
     }
 
-    pub fn parse(text: &str) -> Result<Self, Problem> {
-        let unknown = || {
-            Problem::configuration(
-                "there is a placeholder other than {name}, {job}, {topics} or a number such as {1}",
-                "Use one of those, and no other braces",
-            )
-        };
-        let mut pieces = text.split('{');
-        let mut parts = vec![Part::Text(pieces.next().unwrap_or_default().into())];
-        for piece in pieces {
-            let (placeholder, after) = piece.split_once('}').ok_or_else(unknown)?;
-            parts.push(match placeholder {
-                "name" => Part::Name,
-                "job" => Part::Job,
-                "topics" => Part::Topics,
-                number => {
-                    Part::Wildcard(number.parse().ok().filter(|n| *n > 0).ok_or_else(unknown)?)
-                }
-            });
-            parts.push(Part::Text(after.into()));
-        }
-        parts.retain(|part| *part != Part::Text(String::new()));
-        let has_brace = |part: &Part| matches!(part, Part::Text(text) if text.contains('}'));
-        if parts.iter().any(has_brace) { Err(unknown()) } else { Ok(Self(parts)) }
-    }
-
     pub fn needs_name(&self) -> bool {
-        self.0.iter().any(|part| matches!(part, Part::Name | Part::Job))
+        self.0.contains("{name}") || self.0.contains("{job}")
     }
 
     pub fn needs_topics(&self) -> bool {
-        self.0.contains(&Part::Topics)
+        self.0.contains("{topics}")
     }
 
     /// How many wildcards a glob must have for this template.
     pub fn wildcards_needed(&self) -> usize {
-        let numbers = self.0.iter().map(|part| if let Part::Wildcard(n) = part { *n } else { 0 });
-        numbers.max().unwrap_or_default()
+        let placeholders = self.0.split(['{', '}']).skip(1).step_by(2);
+        placeholders.filter_map(|it| it.parse().ok()).max().unwrap_or_default()
     }
 
     /// What the placeholders stood for, if this template may have given `text`.
     pub fn stem_of<'a>(&self, text: &'a str) -> Option<&'a str> {
-        let literal = |part: Option<&'_ Part>| match part {
-            Some(Part::Text(text)) => text.clone(),
-            _ => String::new(),
-        };
-        match &self.0[..] {
-            [Part::Text(whole)] => Some(text).filter(|text| text == whole),
-            parts => {
-                text.strip_prefix(&literal(parts.first()))?.strip_suffix(&literal(parts.last()))
-            }
+        match self.0.split_once('{').zip(self.0.rsplit_once('}')) {
+            Some(((before, _), (_, after))) => text.strip_prefix(before)?.strip_suffix(after),
+            None => Some(text).filter(|text| *text == self.0),
         }
     }
 
@@ -118,28 +84,26 @@ impl Template {
     }
 
     fn fill(&self, names: &Names, spell: fn(&str) -> String) -> Option<String> {
-        let parts = self.0.iter().map(|part| match part {
-            Part::Text(text) => Some(text.clone()),
-            Part::Name => Some(spell(&names.name)),
-            Part::Job => names.job().as_deref().map(spell),
-            Part::Topics => names.topics.as_deref().map(spell),
-            Part::Wildcard(n) => Some(spell(names.wildcards.get(n - 1).map_or("", String::as_str))),
+        let wildcard = |number: usize| names.wildcards.get(number - 1).map_or("", String::as_str);
+        let pieces = self.0.split(['{', '}']).enumerate().map(|(place, piece)| match piece {
+            text if place % 2 == 0 => Some(text.into()),
+            "name" => Some(spell(&names.name)),
+            "job" => names.job().as_deref().map(spell),
+            "topics" => names.topics.as_deref().map(spell),
+            number => number.parse().ok().map(wildcard).map(spell),
         });
-        parts.collect()
+        pieces.collect()
     }
 }
 
 /// MSK hides groups with `:` or non-ASCII characters.
 fn monitor_safe(name: &str) -> String {
-    let mut safe = String::new();
-    for c in name.chars() {
-        match c {
-            'a'..='z' | 'A'..='Z' | '0'..='9' | '.' | '-' => safe.push(c),
-            _ if c.is_ascii() => safe.push('_'),
-            _ => write!(safe, "u{:04x}", u32::from(c)).expect("a string takes any text"),
-        }
-    }
-    safe
+    let safe = name.chars().map(|c| match c {
+        'a'..='z' | 'A'..='Z' | '0'..='9' | '.' | '-' => c.to_string(),
+        _ if c.is_ascii() => "_".into(),
+        _ => format!("u{:04x}", u32::from(c)),
+    });
+    safe.collect()
 }
 
 #[cfg(test)]

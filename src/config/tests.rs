@@ -10,7 +10,8 @@ pub fn load_with(flags: &Flags, text: &str, variables: &[(&str, &str)]) -> Resul
     let variables = variables
         .iter()
         .map(|(name, value)| (format!("SPARK_OFFSET_SYNC__{name}"), (*value).into()));
-    Config::resolve(flags, File::parse(Some(Path::new("sync.toml")), text, variables.collect())?)
+    let file = File::parse(Some(Path::new("sync.toml")), text, variables.collect())?;
+    Config::resolve(flags, file, false)?.unless_empty()
 }
 
 /// With one cluster.
@@ -210,7 +211,7 @@ fn for_each_key_the_most_specific_override_wins_and_the_rest_is_inherited() {
     assert_eq!(hours("/lake/finance/ledger/v2"), [Some(1), Some(30)]);
     assert_eq!(
         lake.rules_for(&at("/lake/finance/ledger")).labels["tier"],
-        Template::parse("top").unwrap()
+        Template::try_from("top".to_owned()).unwrap()
     );
 
     let is_matched = |path| lake.match_path(&at(path)).is_some();

@@ -32,22 +32,13 @@ impl Connector for RealConnector {
 
     fn destination(&self, config: &Config, name: &str) -> Result<Destination, Problem> {
         let settings = &config.clusters[name];
-        let cluster = match self.opened.get(name) {
-            Some(cluster) => cluster.clone(),
-            None => Arc::new(Cluster::new(
-                &settings.client,
-                &config.idle_group(name),
-                settings.connections,
-            )?),
-        };
+        let open =
+            || Cluster::new(&settings.client, &config.idle_group(name), settings.connections);
+        let cluster = self.opened.get(name).cloned().map_or_else(|| open().map(Arc::new), Ok)?;
         Ok(Destination::new(name, settings, cluster.clone(), cluster))
     }
 
-    fn join(
-        &self,
-        Replicas { client, group, topic, .. }: &Replicas,
-        name: &str,
-    ) -> Result<Box<dyn Seat>, Problem> {
-        Ok(Box::new(Membership::join(client, group, topic, name)?))
+    fn join(&self, it: &Replicas, name: &str) -> Result<Box<dyn Seat>, Problem> {
+        Ok(Box::new(Membership::join(&it.client, &it.group, &it.topic, name)?))
     }
 }

@@ -30,7 +30,7 @@ impl Found {
             .stands_in_for
             .iter()
             .filter_map(|it| Some((&**it, it.match_path(&found.location)?)));
-        let mut covering: Vec<_> = covering.collect();
+        let mut covering = Vec::from_iter(covering);
         if covering.iter().any(|(it, _)| !it.checkpoint.is_glob()) {
             covering.retain(|(it, _)| !it.checkpoint.is_glob());
         }

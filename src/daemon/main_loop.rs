@@ -1,6 +1,5 @@
 //! The daemon's loop: scans, readings and reloads change what is desired, and `reconcile` makes it so.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -8,9 +7,10 @@ use std::time::Duration;
 use futures::future::{OptionFuture, join_all};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, interval, sleep};
-use tracing::{error, info, warn};
+use tracing::{error, info};
 
 use super::connector::Connector;
+use super::notices;
 use super::permits::Permits;
 use super::plan::{Owner, Plan};
 use super::reconcile::{Life, Tasks};
@@ -24,7 +24,7 @@ use crate::config::Config;
 use crate::group::Mode;
 use crate::listener::Unwatched;
 use crate::problem::Problem;
-use crate::task::{Assignment, Duty, Registry, Status};
+use crate::task::{Assignment, Duty, Registry, Status, Trace};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 /// The time that a reported query's checkpoint gets to be found, before it counts as unwatched.
@@ -51,19 +51,17 @@ pub struct SinglePass {
     pub unused: Vec<Problem>,
 }
 
-/// What the loop keeps from one pass to the next.
+/// What the loop keeps from one pass to the next, beside the scans and the tasks.
+#[derive(Default)]
 struct Parts {
-    scans: Scans,
     plan: Plan,
     surveys: Surveys,
     strays: Strays,
     /// Without one, every group is ours.
     replica: Option<Replica>,
     permits: Permits,
-    tasks: Tasks,
     /// Queries that only a listener tells of.
     reported: Vec<Unwatched>,
-    logged_notices: HashSet<String>,
 }
 
 impl Daemon {
@@ -85,10 +83,15 @@ impl Daemon {
 
     /// What one pass reads decides the roles of the next, so it takes a few until they stay.
     pub async fn once(&self) -> SinglePass {
-        let (scans, mut permits) = (self.scan_once().await, Permits::default());
-        let (surveys, mut strays, mut has_searched) = (Surveys::new(), Strays::default(), false);
+        let scans = self.services.config.queries.iter().map(async |query| {
+            let mut scan = Scan::before_looking(query.clone(), None);
+            Box::pin(scan.renew(&self.services.stores)).await;
+            scan
+        });
+        let scans = join_all(scans).await;
+        let Parts { surveys, mut strays, mut permits, .. } = Parts::default();
         let mut tasks = Tasks::new(self.mode, Life::Once, self.registry());
-        let mut notices = Vec::new();
+        let (mut notices, mut has_searched) = (Vec::new(), false);
         for _ in 0..MOST_PASSES {
             let plan = Plan::of(&scans, &mut strays, |_| Owner::Us);
             notices = plan.notices;
@@ -104,9 +107,9 @@ impl Daemon {
                 break;
             }
         }
-        log_notices(&notices, &mut HashSet::new());
+        notices::log(&notices, &[]);
         let assignments = tasks.assignments().cloned().collect();
-        let unused = super::notices::about_unused(&scans);
+        let unused = notices::about_unused(&scans);
         SinglePass { statuses: self.registry.statuses().collect(), assignments, notices, unused }
     }
 
@@ -116,17 +119,8 @@ impl Daemon {
         stop: impl Future<Output = ()>,
     ) {
         let inbox = self.registry.inbox.clone();
-        let mut parts = Parts {
-            scans: Scans::start(&self.services, &inbox, &[]),
-            plan: Plan::default(),
-            surveys: Surveys::new(),
-            strays: Strays::default(),
-            replica: None,
-            permits: Permits::default(),
-            tasks: Tasks::new(self.mode, Life::UntilStopped, self.registry()),
-            reported: Vec::new(),
-            logged_notices: HashSet::new(),
-        };
+        let (mut scans, mut parts) = (Scans::start(&self.services, &inbox, &[]), Parts::default());
+        let mut tasks = Tasks::new(self.mode, Life::UntilStopped, self.registry());
         let mut unknown_queries = inbox.unknown_queries();
         let (mut has_news, mut heartbeat) = (true, interval(HEARTBEAT));
         tokio::pin!(stop);
@@ -134,39 +128,37 @@ impl Daemon {
             let grace =
                 if self.services.config.queries.is_empty() { Duration::ZERO } else { GRACE };
             let reported_before = std::mem::replace(&mut parts.reported, inbox.unwatched(grace));
-            let has_passed = has_news || parts.reported != reported_before;
-            if has_passed {
-                self.pass(&mut parts);
-            }
-            self.registry.beat(parts.scans.is_complete());
-            if has_passed {
+            if has_news || parts.reported != reported_before {
+                self.pass(&scans, &mut tasks, &mut parts);
+                self.registry.beat(scans.is_complete());
                 sleep(GATHER_PER_QUERY.mul_f64(self.registry.count() as f64)).await;
             }
+            self.registry.beat(scans.is_complete());
             has_news = tokio::select! {
                 biased;
                 () = &mut stop => break,
                 Some(()) = OptionFuture::from(parts.replica.as_mut().map(Replica::changed)) => true,
                 Some(config) = reloads.recv() => {
-                    if self.reload(config) {
-                        parts.scans = Scans::start(&self.services, &inbox, &parts.scans.latest);
-                        parts.surveys = Surveys::new();
+                    if self.reload(config).is_ok() {
+                        scans = Scans::start(&self.services, &inbox, &scans.latest);
+                        parts.surveys = Surveys::default();
                         parts.strays.stop_searching(&self.services);
                     }
                     true
                 }
-                () = parts.scans.changed() => true,
+                () = scans.changed() => true,
                 () = self.registry.news.notified() => true,
                 _ = unknown_queries.changed() => false,
                 _ = heartbeat.tick() => parts.plan.is_outdated(),
             };
         }
         // In this order, or the next owner of a group could commit before our last commit lands.
-        parts.tasks.close().await;
+        tasks.close().await;
         OptionFuture::from(parts.replica.map(Replica::leave)).await;
     }
 
-    fn pass(&self, parts: &mut Parts) {
-        let Parts { scans, plan, surveys, strays, replica, permits, tasks, reported, .. } = parts;
+    fn pass(&self, scans: &Scans, tasks: &mut Tasks, parts: &mut Parts) {
+        let Parts { plan, surveys, strays, replica, permits, reported } = parts;
         let config = &self.services.config;
         // A replica that did not commit would leave its share of the groups without commits.
         let replicas = config.replicas.as_ref().filter(|_| self.mode == Mode::Commit);
@@ -178,8 +170,8 @@ impl Daemon {
         let owners = replica.as_ref().map(Replica::owners);
         let owner_of = |group: &str| owners.as_ref().map_or(Owner::Us, |owner_of| owner_of(group));
 
-        *plan = Plan::of(&scans.latest, strays, owner_of);
-        log_notices(&plan.notices, &mut parts.logged_notices);
+        let before = std::mem::replace(plan, Plan::of(&scans.latest, strays, owner_of));
+        notices::log(&plan.notices, &before.notices);
         let (mut desired, present) =
             (std::mem::take(&mut plan.desired), std::mem::take(&mut plan.present));
         surveys.keep_making(&std::mem::take(&mut plan.to_survey), &self.services, &self.registry);
@@ -188,12 +180,11 @@ impl Daemon {
         }
         if let Some(rules) = config.unwatched() {
             let is_out = |problem: &Problem| problem.reason.is_outage();
+            let is_unread =
+                |it: &Trace| it.progress.is_none() && it.problem.as_deref().is_none_or(is_out);
             let is_blind = !scans.is_complete()
                 || desired.troubles.values().any(is_out)
-                || present
-                    .iter()
-                    .map(|it| it.presence().lock())
-                    .any(|it| it.progress.is_none() && it.problem.as_deref().is_none_or(is_out));
+                || present.iter().any(|it| is_unread(&it.presence().lock()));
             let fed =
                 tasks.assignments().filter(|it| it.role.duty == Duty::Feed).map(|it| it.group());
             desired.add_reported(reported.clone(), rules, is_blind.then(|| fed.collect()));
@@ -209,41 +200,16 @@ impl Daemon {
         tasks.reconcile(desired, &self.services, permits);
     }
 
-    async fn scan_once(&self) -> Vec<Scan> {
-        let scans = self.services.config.queries.iter().map(async |query| {
-            let mut scan = Scan::before_looking(query.clone(), None);
-            Box::pin(scan.renew(&self.services.stores)).await;
-            scan
-        });
-        join_all(scans).await
-    }
-
-    fn reload(&mut self, config: Result<Config, Problem>) -> bool {
+    fn reload(&mut self, config: Result<Config, Problem>) -> Result<(), Problem> {
         let services =
-            config.and_then(|config| Services::new(config, &*self.connector, Some(&self.services)));
+            config.and_then(|it| Services::new(it, &*self.connector, Some(&self.services)));
         self.registry.was_reload_refused.store(services.is_err(), Ordering::Relaxed);
-        match services {
-            Ok(services) => {
-                self.registry.inbox.configure(services.config.listener.as_ref());
-                self.services = services;
-                info!("configuration reloaded");
-                true
-            }
-            Err(problem) => {
-                let reason = problem.reason.as_str();
-                error!(
-                    reason,
-                    "configuration not reloaded, so the old one stays in force: {problem}"
-                );
-                false
-            }
-        }
-    }
-}
-
-fn log_notices(notices: &[Problem], logged: &mut HashSet<String>) {
-    let before = std::mem::replace(logged, notices.iter().map(|it| it.what.clone()).collect());
-    for notice in notices.iter().filter(|notice| !before.contains(&notice.what)) {
-        warn!(reason = notice.reason.as_str(), "{notice}");
+        self.services = services.inspect_err(|problem| {
+            let reason = problem.reason.as_str();
+            error!(reason, "configuration not reloaded, so the old one stays in force: {problem}");
+        })?;
+        self.registry.inbox.configure(self.services.config.listener.as_ref());
+        info!("configuration reloaded");
+        Ok(())
     }
 }

@@ -15,6 +15,12 @@ pub fn about(scans: &[Scan]) -> Vec<Problem> {
     cuts.chain(overlaps(scans)).collect()
 }
 
+pub fn log(notices: &[Problem], logged: &[Problem]) {
+    for notice in notices.iter().filter(|notice| !logged.contains(notice)) {
+        tracing::warn!(reason = notice.reason.as_str(), "{notice}");
+    }
+}
+
 /// A slip in a path would otherwise change nothing, and say nothing.
 pub fn about_unused(scans: &[Scan]) -> Vec<Problem> {
     if scans.iter().any(|scan| scan.failure().is_some()) {
@@ -23,16 +29,14 @@ pub fn about_unused(scans: &[Scan]) -> Vec<Problem> {
     let all = || scans.iter().flat_map(|scan| scan.found.iter().map(Found::location));
     let overrides = scans.iter().take(1).flat_map(|scan| scan.query.overrides());
     let overrides = overrides.filter(|it| !all().any(|found| it.checkpoint.covers(found)));
-    let overrides = overrides
-        .map(|it| format!("overrides.{} covers no checkpoint: {}", it.name, it.checkpoint));
+    let overrides =
+        overrides.map(|it| format!("{} covers no checkpoint: {}", it.layer.table, it.checkpoint));
     let exclusions = scans.iter().flat_map(|scan| scan.query.unused_exclusions());
     let exclusions =
         exclusions.map(|(table, text)| format!("{table}.exclude matches no folder: {text}"));
     let unused = BTreeSet::from_iter(overrides.chain(exclusions));
-    unused
-        .into_iter()
-        .map(|what| Problem::configuration(what, "Check its spelling, or remove it"))
-        .collect()
+    let notice = |what| Problem::configuration(what, "Check its spelling, or remove it");
+    unused.into_iter().map(notice).collect()
 }
 
 /// A table inherits nothing from a glob that covers its checkpoint. An override does.
@@ -40,13 +44,9 @@ fn overlaps(scans: &[Scan]) -> Vec<Problem> {
     let mut first_finder = HashMap::<_, (usize, &Found)>::new();
     let mut notices = BTreeMap::new();
     // Checkpoints from the command line are the user's choice for one run.
-    let configured = scans
-        .iter()
-        .enumerate()
-        .filter(|(_, scan)| scans.len() > 1 && scan.query.stands_in_for.is_empty());
-    for (index, found) in
-        configured.flat_map(|(index, scan)| scan.found.iter().map(move |it| (index, it)))
-    {
+    let configured =
+        (0..scans.len()).filter(|&at| scans.len() > 1 && scans[at].query.stands_in_for.is_empty());
+    for (index, found) in configured.flat_map(|at| scans[at].found.iter().map(move |it| (at, it))) {
         let first = *first_finder.entry(found.location()).or_insert((index, found));
         let mut pair = [first, (index, found)].map(|(index, found)| (&*scans[index].query, found));
         pair.sort_by_key(|(query, found)| (found.is_named, query.checkpoint.specificity()));

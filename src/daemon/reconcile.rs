@@ -5,10 +5,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::{MaybeDone, maybe_done};
-use tokio::task::{AbortHandle, JoinHandle};
+use futures::future::{MaybeDone, OptionFuture, maybe_done};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
 use super::desired::{Desired, Slot};
@@ -16,7 +16,7 @@ use super::permits::Permits;
 use super::services::Services;
 use crate::group::{Destination, Mode, TakeOverPermit};
 use crate::logged_problem::LoggedProblem;
-use crate::panics::end_process_on_panic;
+use crate::panics::spawn_vital;
 use crate::problem::Problem;
 use crate::store::{Location, Pattern, Stores, Watcher};
 use crate::task::{
@@ -53,10 +53,11 @@ struct Running {
     has_listener: bool,
     registration: Registration,
     stop: CancellationToken,
-    /// Boxed, so that no room is kept for it while the task runs.
-    ended: MaybeDone<JoinHandle<Box<Handover>>>,
-    abort: AbortHandle,
+    ended: Ended,
 }
+
+/// The handover is boxed, so that no room is kept for it while the task runs.
+type Ended = MaybeDone<AbortOnDropHandle<Box<Handover>>>;
 
 impl Tasks {
     pub fn new(mode: Mode, life: Life, registry: Arc<Registry>) -> Self {
@@ -72,6 +73,7 @@ impl Tasks {
     pub fn reconcile(&mut self, desired: Desired, services: &Services, permits: &Permits) -> bool {
         for (_, gone) in self.running.extract_if(.., |key, _| !desired.tasks.contains_key(key)) {
             gone.stop.cancel();
+            tokio::spawn(gone.ended);
             if gone.assignment.role.duty == Duty::Feed {
                 gone.assignment.identity.span().in_scope(|| info!("no longer synced"));
             }
@@ -94,7 +96,8 @@ impl Tasks {
                 || self.store_gates.entry(root.map(Location::top)).or_default().for_root();
             let gate = gates.entry(root).or_insert_with(new_gate).clone();
             let running = self.start(assignment, services, before, gate, permits.of(assignment));
-            has_started |= self.running.insert(key.clone(), running).is_none();
+            self.running.insert(key.clone(), running);
+            has_started = true;
         }
         self.show(desired.troubles);
         has_started
@@ -127,9 +130,6 @@ impl Tasks {
         permit: TakeOverPermit,
     ) -> Running {
         let (destination, stores) = (services.destination_of(assignment), &services.stores);
-        let is_same_origin = before
-            .as_ref()
-            .is_some_and(|it| it.assignment.identity.checkpoint == assignment.identity.checkpoint);
         if self.life == Life::UntilStopped && assignment.location().is_some_and(|it| it.is_local())
         {
             self.watcher.get_or_insert_default();
@@ -139,19 +139,17 @@ impl Tasks {
         let source = Source::new(assignment.clone(), stores, watcher, inbox);
         before.iter().for_each(|before| before.stop.cancel());
 
+        let was = |test: &dyn Fn(&Running) -> bool| before.as_ref().is_some_and(test);
+        let Assignment { identity, rules, role, .. } = &**assignment;
         // What the guard knows holds for the same group on the same cluster.
-        let is_same_group = before
-            .as_ref()
-            .is_some_and(|it| it.destination.bootstrap_server == destination.bootstrap_server);
-        let is_same_job = before.as_ref().is_some_and(|it| {
-            is_same_origin && it.assignment.rules.selection() == assignment.rules.selection()
-        });
-        let is_hidden = assignment.role.is_hidden;
-        let is_shown_alike =
-            before.as_ref().is_some_and(|it| it.assignment.role.is_hidden == is_hidden);
+        let is_same_group =
+            was(&|it| it.destination.bootstrap_server == destination.bootstrap_server);
+        let is_same_job = was(&|it| it.assignment.identity.checkpoint == identity.checkpoint)
+            && was(&|it| it.assignment.rules.selection() == rules.selection());
+        let is_shown_alike = was(&|it| it.assignment.role.is_hidden == role.is_hidden);
         let (registration, predecessor) = before.map(|it| (it.registration, it.ended)).unzip();
         let registration = registration.filter(|_| is_shown_alike);
-        let registration = registration.unwrap_or_else(|| self.registry.register(!is_hidden));
+        let registration = registration.unwrap_or_else(|| self.registry.register(!role.is_hidden));
         registration.status.lock().identity = assignment.shown_identity();
         let (status, registry) = (registration.status.clone(), self.registry.clone());
         let task = Task::new(assignment.clone(), self.mode, source, destination, status, registry);
@@ -161,16 +159,8 @@ impl Tasks {
         let (stopped, life) = (stop.clone(), self.life);
         let work = async move {
             // One writer at a time for a group.
-            let handover = match predecessor {
-                Some(mut ended) => {
-                    (&mut ended).await;
-                    Pin::new(&mut ended)
-                        .take_output()
-                        .and_then(Result::ok)
-                        .filter(|_| is_same_group)
-                }
-                None => None,
-            };
+            let handover = OptionFuture::from(predecessor.map(handover_of)).await.flatten();
+            let handover = handover.filter(|_| is_same_group);
             let handover = handover.map(|it| if is_same_job { it } else { it.of_group_only() });
             task.take_on(*handover.unwrap_or_default(), permit);
             // `run_until_cancelled` would hold the task's future twice.
@@ -189,7 +179,6 @@ impl Tasks {
             }
             Box::new(task.hand_over())
         };
-        let ended = tokio::spawn(end_process_on_panic(work));
         Running {
             assignment: assignment.clone(),
             destination: destination.clone(),
@@ -197,8 +186,7 @@ impl Tasks {
             has_listener: services.config.listener.is_some(),
             registration,
             stop,
-            abort: ended.abort_handle(),
-            ended: maybe_done(ended),
+            ended: maybe_done(spawn_vital(work)),
         }
     }
 
@@ -219,9 +207,7 @@ impl Tasks {
     }
 }
 
-/// A task must not outlive the daemon that is its only way to be stopped.
-impl Drop for Tasks {
-    fn drop(&mut self) {
-        self.running.values().for_each(|running| running.abort.abort());
-    }
+async fn handover_of(mut ended: Ended) -> Option<Box<Handover>> {
+    (&mut ended).await;
+    Pin::new(&mut ended).take_output()?.ok()
 }

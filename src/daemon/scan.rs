@@ -44,11 +44,9 @@ impl Scan {
         let known = before.map_or(&[][..], |before| &before.found);
         let mut found = Vec::new();
         for known in known.chunk_by(|a, b| a.location() == b.location()) {
-            let fresh =
-                query.match_path(known[0].location()).map(|it| Found::all(&query, &it, known));
-            found.extend(
-                fresh.into_iter().flatten().map(|it| it.with_missing(known[0].missing.clone())),
-            );
+            let Some(fresh) = query.match_path(known[0].location()) else { continue };
+            let fresh = Found::all(&query, &fresh, known).into_iter();
+            found.extend(fresh.map(|it| it.with_missing(known[0].missing.clone())));
         }
         if found.is_empty() && !query.checkpoint.is_glob() {
             found = Found::all(&query, &Match::exactly(query.checkpoint.root().clone()), known);
@@ -184,16 +182,8 @@ fn explain_cuts(query: &Query, cuts: &[(Location, Cut)]) -> Vec<Problem> {
 }
 
 fn no_match(query: &Query, cut: Option<&Problem>) -> Problem {
-    let what = format!("no checkpoint matches {}", query.checkpoint);
-    match cut {
-        Some(cut) => {
-            Problem::new(Reason::CheckpointMissing, format!("{what}. {}", cut.what), &cut.next)
-        }
-        None => Problem::new(
-            Reason::CheckpointMissing,
-            what,
-            "If jobs have started, check the glob: each * stands for one folder, and the last part must be \
-             the folder that holds metadata and offsets/",
-        ),
-    }
+    let why = cut.map(|cut| format!(". {}", cut.what)).unwrap_or_default();
+    let what = format!("no checkpoint matches {}{why}", query.checkpoint);
+    let usual = "If jobs have started, check the glob: each * stands for one folder, and the last part must be the folder that holds metadata and offsets/";
+    Problem::new(Reason::CheckpointMissing, what, cut.map_or(usual, |cut| &cut.next))
 }

@@ -30,9 +30,8 @@ impl Services {
         };
         let mut destinations = BTreeMap::new();
         for (name, settings) in &config.clusters {
-            let destination = match before
-                .filter(|it| it.config.clusters.get(name) == Some(settings))
-            {
+            let unchanged = before.filter(|it| it.config.clusters.get(name) == Some(settings));
+            let destination = match unchanged {
                 Some(before) => before.destinations[name].clone(),
                 None => {
                     settings.client.notes().iter().for_each(|note| info!(cluster = name, "{note}"));
@@ -45,12 +44,8 @@ impl Services {
     }
 
     /// A task whose cluster is not known asks none, so any will do for it.
-    pub fn destination_of(
-        &self,
-        Assignment { identity, rules, .. }: &Assignment,
-    ) -> &Arc<Destination> {
-        self.destinations
-            .get(&identity.cluster)
-            .unwrap_or_else(|| &self.destinations[&rules.clusters[0]])
+    pub fn destination_of(&self, assignment: &Assignment) -> &Arc<Destination> {
+        let known = self.destinations.get(&assignment.identity.cluster);
+        known.unwrap_or_else(|| &self.destinations[&assignment.rules.clusters[0]])
     }
 }

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
@@ -18,6 +18,7 @@ use crate::clock::{self, seconds, time_of};
 use crate::config::{Query, join_topics};
 use crate::group::{Destination, GlobTag, Mark};
 use crate::job::Progress;
+use crate::kafka::GroupOffsets;
 use crate::panics::spawn_vital;
 use crate::problem::Problem;
 use crate::task::{Duty, Key, Registry, Trace};
@@ -25,7 +26,6 @@ use crate::task::{Duty, Key, Registry, Trace};
 const SEARCH_EVERY: Duration = Duration::from_secs(60);
 const GROUPS_AT_ONCE: usize = 8;
 
-#[derive(Clone)]
 struct Stray {
     found: Found,
     /// Whether every daemon has stopped committing to it.
@@ -67,26 +67,24 @@ impl Strays {
             if !is_left_alone && (is_found || found.location().is_local()) {
                 return None;
             }
-            let scan = scans
-                .iter()
-                .find(|it| found.assignment.found_by() == Some(&it.query.checkpoint))?;
-            let failure = scan.failure().cloned();
+            let glob = found.assignment.found_by()?;
+            let failure = scans.iter().find(|it| *it.query.checkpoint == *glob)?.failure().cloned();
             Some(found.clone().with_missing(failure.map(Arc::new).or(found.missing.clone())))
         });
         strays.collect()
     }
 
     pub async fn search_once(&self, services: &Services) {
-        for cluster in clusters(services) {
-            let _ = self.searcher(cluster, services).search().await;
+        for mut searcher in self.searchers(services) {
+            let _ = searcher.search().await;
         }
     }
 
     /// For once every query has been scanned.
     pub fn keep_searching(&mut self, services: &Services, registry: &Arc<Registry>) {
         if self.searches.is_empty() {
-            let start = |it| spawn_vital(self.searcher(it, services).repeat(registry.clone()));
-            self.searches = clusters(services).map(start).collect();
+            let start = |it: Searcher| spawn_vital(it.repeat(registry.clone()));
+            self.searches = self.searchers(services).map(start).collect();
         }
     }
 
@@ -96,25 +94,20 @@ impl Strays {
         self.known.lock().retain(|key, _| services.destinations.contains_key(&key.0));
     }
 
-    fn searcher(&self, cluster: &Arc<Destination>, services: &Services) -> Searcher {
-        let queries = services.config.queries.iter();
-        Searcher {
+    /// One for each cluster. A checkpoint that is named, and on a named cluster, never gives up its group.
+    fn searchers(&self, services: &Services) -> impl Iterator<Item = Searcher> {
+        let queries = &services.config.queries;
+        let may_stray =
+            queries.iter().any(|it| it.checkpoint.is_glob() || it.rules.clusters.len() > 1);
+        let tagged = |it: &Arc<Query>| (GlobTag::of(&it.checkpoint.to_string()), it.clone());
+        services.destinations.values().filter(move |_| may_stray).map(move |cluster| Searcher {
             cluster: cluster.clone(),
-            queries: queries
-                .map(|it| (GlobTag::of(&it.checkpoint.to_string()), it.clone()))
-                .collect(),
+            queries: queries.iter().map(tagged).collect(),
             known: self.known.clone(),
             wanted: self.wanted.subscribe(),
             foreign: HashSet::new(),
-        }
+        })
     }
-}
-
-/// A checkpoint that is named, and on a named cluster, never gives up its group.
-fn clusters(services: &Services) -> impl Iterator<Item = &Arc<Destination>> {
-    let queries = &services.config.queries;
-    let may_stray = queries.iter().any(|it| it.checkpoint.is_glob() || it.rules.clusters.len() > 1);
-    services.destinations.values().filter(move |_| may_stray)
 }
 
 fn hash(cluster: &str, group: &str) -> u64 {
@@ -133,10 +126,8 @@ struct Searcher {
 impl Searcher {
     async fn repeat(mut self, registry: Arc<Registry>) {
         loop {
-            let is_final = self
-                .search()
-                .await
-                .inspect_err(|why| debug!("no search for groups without a checkpoint: {why}"));
+            let log = |why: &Problem| debug!("no search for groups without a checkpoint: {why}");
+            let is_final = self.search().await.inspect_err(log);
             registry.news.notify_one();
             sleep(SEARCH_EVERY).await;
             if is_final == Ok(true) && self.wanted.changed().await.is_err() {
@@ -148,49 +139,43 @@ impl Searcher {
     /// Returns whether another search could find nothing new.
     async fn search(&mut self) -> Result<bool, Problem> {
         self.wanted.mark_unchanged();
-        let key = |group: &str| (self.cluster.name.clone(), group.to_owned());
         let mut names = self.cluster.groups.names().await?;
         names.retain(|name| {
             !self.foreign.contains(name)
                 && !self.wanted.borrow().contains(&hash(&self.cluster.name, name))
                 && self.queries.iter().any(|(_, query)| query.stem_of(name).is_some())
         });
+        let groups = self.cluster.groups.clone();
         let reads = stream::iter(names).map(|name| {
-            let mut group = self.cluster.groups.open(&name);
-            async move {
-                match group.offsets().await {
-                    Err(problem) if problem.reason.is_outage() => Err(problem),
-                    held => Ok((name, held.unwrap_or_default())),
-                }
-            }
+            let mut group = groups.open(&name);
+            async move { (group.offsets().await, name) }
         });
-        let (mut strays, mut foreign) = (BTreeMap::new(), Vec::new());
-        for (name, held) in reads.buffered(GROUPS_AT_ONCE).try_collect::<Vec<_>>().await? {
-            let before = self.known.lock().get(&key(&name)).map(|it| it.found.clone());
-            match self.stray(key(&name), &held, before.as_slice()) {
-                Some(stray) => _ = strays.insert(key(&name), stray),
-                None => foreign.push(name),
+        let (mut reads, mut strays) = (reads.buffered(GROUPS_AT_ONCE), BTreeMap::new());
+        while let Some((held, name)) = reads.next().await {
+            let held = match held {
+                Err(problem) if problem.reason.is_outage() => return Err(problem),
+                held => held.unwrap_or_default(),
+            };
+            let key = (self.cluster.name.clone(), name);
+            match self.stray(&key, &held) {
+                Some(stray) => _ = strays.insert(key, stray),
+                None => _ = self.foreign.insert(key.1),
             }
         }
         let is_final = strays.values().all(|stray| stray.is_left_alone);
         let known = &mut *self.known.lock();
         known.retain(|key, _| key.0 != self.cluster.name);
         known.append(&mut strays);
-        self.foreign.extend(foreign);
         Ok(is_final)
     }
 
-    fn stray(
-        &self,
-        key: Key,
-        held: &crate::kafka::GroupOffsets,
-        before: &[Found],
-    ) -> Option<Stray> {
+    fn stray(&self, key: &Key, held: &GroupOffsets) -> Option<Stray> {
+        let before = Vec::from_iter(self.known.lock().get(key).map(|it| it.found.clone()));
         let mark = Mark::newest(held.values().map(|commit| &*commit.metadata))?;
         let (stored, now) = (mark.stored.as_ref()?, seconds(clock::wall()));
         let mut ours = self.queries.iter().filter(|(tag, _)| *tag == stored.glob);
         let found = ours
-            .find_map(|(_, query)| Found::all(query, &query.guess_match(&key.1)?, before).pop())?;
+            .find_map(|(_, query)| Found::all(query, &query.guess_match(&key.1)?, &before).pop())?;
         if before.is_empty() {
             let position = mark.recall(held).position;
             let last_active = Some(time_of(stored.memory.waiting_since.unwrap_or(stored.at)));
@@ -205,9 +190,7 @@ impl Searcher {
                 ..Trace::default()
             };
         }
-        Some(Stray {
-            found: found.behind(key),
-            is_left_alone: now - stored.at > mark.longest_silence().as_secs_f64(),
-        })
+        let is_left_alone = now - stored.at > mark.longest_silence().as_secs_f64();
+        Some(Stray { found: found.behind(key.clone()), is_left_alone })
     }
 }

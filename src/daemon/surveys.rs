@@ -10,20 +10,21 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, info};
 
-use super::fit::{self, Fit};
+use super::fit;
 use super::found::Found;
 use super::services::Services;
 use crate::group::Mark;
-use crate::job::Progress;
+use crate::job::{Progress, choose_cluster};
 use crate::kafka::GroupOffsets;
 use crate::panics::{self, spawn_vital};
 use crate::problem::Problem;
-use crate::task::{Gate, Marked, Registry, StoreGate, Survey, Trace};
+use crate::task::{Gate, Marked, Registry, Survey, Trace};
 
 /// A job that waits for a cluster should start soon after that is back.
 const PAUSE_IN_OUTAGE: Duration = Duration::from_secs(15);
 
 /// Each runs by itself, so that a cluster that hangs holds up no other.
+#[derive(Default)]
 pub struct Surveys {
     /// By the address of the checkpoint's presence, which the survey keeps alive.
     running: HashMap<usize, AbortOnDropHandle<()>>,
@@ -31,15 +32,10 @@ pub struct Surveys {
 }
 
 impl Surveys {
-    pub fn new() -> Self {
-        Self { running: HashMap::new(), gate: StoreGate::default().for_root() }
-    }
-
     /// Returns whether there was any to make.
     pub async fn make_once(&self, all: &[Found], services: &Services) -> bool {
-        let is_new =
-            |found: &&Found| is_due(found) && found.presence().lock().survey_problem.is_none();
-        let new = all.iter().filter(|it| is_new(it) && it.presence().lock().survey.is_none());
+        let is_new = |it: &Trace| it.survey.is_none() && it.survey_problem.is_none();
+        let new = all.iter().filter(|it| is_due(it) && is_new(&it.presence().lock()));
         !join_all(new.map(|found| self.gate.pass(|| make(found, services)))).await.is_empty()
     }
 
@@ -52,11 +48,10 @@ impl Surveys {
         let mut before = std::mem::take(&mut self.running);
         for found in all.iter().filter(|found| is_due(found)) {
             let key = Arc::as_ptr(found.presence()).addr();
-            let running = before.remove(&key).filter(|it| !it.is_finished()).unwrap_or_else(|| {
-                let work =
-                    repeat(found.clone(), services.clone(), registry.clone(), self.gate.clone());
-                spawn_vital(work)
-            });
+            let work =
+                || repeat(found.clone(), services.clone(), registry.clone(), self.gate.clone());
+            let running = before.remove(&key).filter(|it| !it.is_finished());
+            let running = running.unwrap_or_else(|| spawn_vital(work()));
             self.running.insert(key, running);
         }
     }
@@ -152,12 +147,10 @@ async fn survey(
         _ => {
             let fits = join_all(marked.iter().map(async |&at| match &marks[at] {
                 // Its group may bear the mark.
-                (cluster, Err(problem)) => (&*cluster.name, Err(problem.clone())),
-                (cluster, _) => {
-                    (&*cluster.name, Fit::measure(cluster.logs.clone(), progress).await)
-                }
+                (it, Err(problem)) => (&*it.name, Err(problem.clone())),
+                (it, _) => (&*it.name, fit::measure(it.logs.clone(), progress).await),
             }));
-            let (chosen, evidence) = fit::choose(&fits.await, &assignment.identity.checkpoint)?;
+            let (chosen, evidence) = choose_cluster(&fits.await, &assignment.identity.checkpoint)?;
             (marked[chosen], Some(evidence))
         }
     };

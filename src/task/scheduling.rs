@@ -49,6 +49,12 @@ impl StoreGate {
     }
 }
 
+impl Default for Gate {
+    fn default() -> Self {
+        StoreGate::default().for_root()
+    }
+}
+
 impl Gate {
     pub async fn pass<F: Future>(&self, start: impl FnOnce() -> F) -> F::Output {
         let turn = (self.root.acquire().await, self.store.acquire().await);

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
+use std::iter::successors;
 use std::sync::Arc;
 
 use super::desired::Desired;
@@ -48,11 +49,7 @@ enum Tie<'a> {
 }
 
 impl Plan {
-    pub(super) fn of(
-        scans: &[Scan],
-        strays: &mut Strays,
-        owner_of: impl Fn(&str) -> Owner,
-    ) -> Self {
+    pub fn of(scans: &[Scan], strays: &mut Strays, owner_of: impl Fn(&str) -> Owner) -> Self {
         let mut plan = Self { notices: notices::about(scans), ..Self::default() };
         let found = || scans.iter().flat_map(|scan| scan.found.iter());
         let named: HashSet<_> = found().filter(|it| it.is_named).map(Found::location).collect();
@@ -71,7 +68,8 @@ impl Plan {
         plan.present = all.iter().filter(|it| it.missing.is_none()).cloned().collect();
         all.extend(strays.among(&all, scans));
 
-        for family in families(all) {
+        for family in families(all).chunk_by(|a, b| a.0 == b.0) {
+            let family = Vec::from_iter(family.iter().map(|it| it.1.clone()));
             let owners = Vec::from_iter(family.iter().map(|it| owner(it, &family, &owner_of)));
             if owners.iter().all(|owner| *owner == Owner::Peer) {
                 family.iter().for_each(|found| plan.leave_to_peer(found));
@@ -142,13 +140,12 @@ fn as_owned_by(owner: Owner, found: &Found, assignment: &Arc<Assignment>) -> Arc
     assignment.clone().with_role(Role { duty, is_hidden: owner == Owner::Peer, ..role.clone() })
 }
 
-fn families(all: Vec<Found>) -> impl Iterator<Item = Vec<Found>> {
+/// Each checkpoint with its family's number, in order of that.
+fn families(all: Vec<Found>) -> Vec<(usize, Found)> {
     // Each checkpoint points toward the first of its family.
     let mut first = Vec::from_iter(0..all.len());
     let root = |first: &[usize], at| {
-        std::iter::successors(Some(at), |&at| Some(first[at]).filter(|up| *up != at))
-            .last()
-            .unwrap_or(at)
+        successors(Some(at), |&at| (first[at] < at).then(|| first[at])).last().unwrap_or(at)
     };
     let is_unread = |it: &&Found| it.kin.is_none() && it.presence().lock().progress.is_none();
     let unread =
@@ -159,24 +156,16 @@ fn families(all: Vec<Found>) -> impl Iterator<Item = Vec<Found>> {
             found.presence().lock().query.map(|it| it.0).filter(|it| *it != QueryTag::default());
         let job = found.kin.as_ref().map(|kin| Tie::Job(&kin.job));
         let folder = found.folder_of_unnamed().filter(|it| unread.contains(it)).map(Tie::Folder);
-        for tie in found
-            .keys()
-            .map(Tie::Group)
-            .chain([job, folder, query.map(Tie::Query)].into_iter().flatten())
-        {
-            let roots = [*first_with.entry(hasher.hash_one(tie)).or_insert(at), at]
-                .map(|it| root(&first, it));
+        let others = [job, folder, query.map(Tie::Query)].into_iter().flatten();
+        for tie in found.keys().map(Tie::Group).chain(others) {
+            let other = *first_with.entry(hasher.hash_one(tie)).or_insert(at);
+            let roots = [other, at].map(|it| root(&first, it));
             first[roots[0].max(roots[1])] = roots[0].min(roots[1]);
         }
     }
     let mut all = Vec::from_iter((0..all.len()).map(|at| root(&first, at)).zip(all));
     all.sort_by_key(|(root, _)| *root);
-    let mut all = all.into_iter().peekable();
-    // One at a time, since thousands of lists of one would take megabytes.
-    std::iter::from_fn(move || {
-        let family = all.peek()?.0;
-        Some(std::iter::from_fn(|| Some(all.next_if(|it| it.0 == family)?.1)).collect())
-    })
+    all
 }
 
 #[cfg(test)]
