@@ -20,6 +20,7 @@ mod logged_problem;
 mod offsets;
 mod panics;
 mod problem;
+mod rare;
 mod report;
 mod secret;
 #[cfg(test)]

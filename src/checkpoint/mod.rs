@@ -16,6 +16,7 @@ mod source_offset;
 mod tests;
 mod timing;
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 pub use history::KeptBatch;
@@ -37,12 +38,12 @@ const MOST_CLOCK_SKEW: Duration = Duration::from_secs(5);
 /// What a checkpoint says at one moment.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Checkpoint {
-    pub query_id: Option<String>,
+    pub query_id: Option<Arc<str>>,
     /// When Spark wrote `metadata`.
     pub created_at: Option<SystemTime>,
     pub finished: Option<Batch>,
     /// The newest batch that is not finished.
-    pub planned: Option<Batch>,
+    pub planned: Option<Box<Batch>>,
     /// Where sources start that no finished batch has read yet.
     pub initial: Vec<Source>,
     /// Partitions that recent batches name and the newest finished one does not.
@@ -104,7 +105,7 @@ impl Checkpoint {
 
     /// When the job last planned a batch, or else started. A copy or restore does not change that.
     pub fn last_active(&self) -> Option<SystemTime> {
-        let batches = self.finished.iter().chain(&self.planned);
+        let batches = self.finished.iter().chain(self.planned.as_deref());
         batches.map(|batch| batch.planned_at).max().or(self.created_at)
     }
 

@@ -106,12 +106,13 @@ impl Poller {
         let known = match (known, probe) {
             (Some(known), Probe::Nothing) => known,
             (Some(mut known), Probe::Planned(batch)) => {
-                known.checkpoint.planned = Some(batch);
+                known.checkpoint.planned = Some(batch.into());
                 known
             }
             (Some(mut known), Probe::Finished(batch, planned)) => {
                 known.note_move(Some(batch.id));
-                (known.checkpoint.finished, known.checkpoint.planned) = (Some(batch), planned);
+                (known.checkpoint.finished, known.checkpoint.planned) =
+                    (Some(batch), planned.map(Box::new));
                 known.checkpoint.initial.clear();
                 known
             }

@@ -98,7 +98,7 @@ impl Reader {
     pub async fn read_batch(&self, id: u64) -> Result<Checkpoint, Problem> {
         let logs = self.logs().await?;
         let checkpoint = self.identity(&logs).await?;
-        let Some((batch, _)) = self.checked_batch(id, &logs).await? else {
+        let Some((batch, _)) = self.checked_batch(id, &logs, None).await? else {
             let next = match (logs.offsets.first_key_value(), logs.offsets.last_key_value()) {
                 (Some((first, _)), Some((last, _))) => {
                     format!("Its batches run from {first} to {last}")
@@ -110,7 +110,7 @@ impl Reader {
         };
         Ok(match batch.finished_at {
             Some(_) => Checkpoint { finished: Some(batch), ..checkpoint },
-            None => Checkpoint { planned: Some(batch), ..checkpoint },
+            None => Checkpoint { planned: Some(batch.into()), ..checkpoint },
         })
     }
 
@@ -176,7 +176,7 @@ impl Reader {
                 },
             );
         if let Some(id) = finished_id {
-            let Some((batch, previous)) = self.checked_batch(id, logs).await? else {
+            let Some((batch, previous)) = self.checked_batch(id, logs, known).await? else {
                 return Ok(None);
             };
             let lost_nothing = known.is_some_and(|known| {
@@ -192,7 +192,7 @@ impl Reader {
             logs.offsets.keys().next_back().copied().filter(|id| Some(*id) > finished_id);
         if let Some(id) = planned_id {
             checkpoint.planned = match self.planned(id).await {
-                Ok(batch) => batch,
+                Ok(batch) => batch.map(Box::new),
                 // On a mount that shows partial files, Spark may still be writing this one.
                 Err(problem)
                     if problem.reason == Reason::CheckpointInvalid && finished_id.is_some() =>
@@ -211,7 +211,7 @@ impl Reader {
         match (finished_id, planned_id) {
             (Some(_), _) => checkpoint.initial = self.initial_of_late_sources(&checkpoint).await?,
             (None, None | Some(0)) => {
-                checkpoint.initial = self.initial(checkpoint.planned.as_ref()).await?
+                checkpoint.initial = self.initial(checkpoint.planned.as_deref()).await?
             }
             (None, Some(id)) => return Err(self.history_lost(id)),
         }
@@ -222,7 +222,7 @@ impl Reader {
     async fn identity(&self, logs: &Logs) -> Result<Checkpoint, Problem> {
         match self.files.get(&["metadata"]).await? {
             Some(file) => Ok(Checkpoint {
-                query_id: Some(file.parse(format::query_id)?),
+                query_id: Some(file.parse(format::query_id)?.into()),
                 created_at: Some(file.written_at),
                 ..Checkpoint::default()
             }),
@@ -234,16 +234,20 @@ impl Reader {
     }
 
     /// The batch, and the one before it if that can be read. A file cut between two lines still
-    /// parses, so the two are compared.
+    /// parses, so the two are compared, unless the batch is `known` already.
     async fn checked_batch(
         &self,
         id: u64,
         logs: &Logs,
+        known: Option<&Checkpoint>,
     ) -> Result<Option<(Batch, Option<Batch>)>, Problem> {
         let Some((file, written_at)) = self.offsets_file(id).await? else { return Ok(None) };
         let mut read = BTreeMap::new();
         let before = logs.offsets.range(..id).next_back().map(|(before, _)| *before);
-        self.read_into(&mut read, Vec::from_iter(before)).await?;
+        let known = known.and_then(|it| it.finished.as_ref());
+        if !known.is_some_and(|it| it.id == id && it.sources == file.sources) {
+            self.read_into(&mut read, Vec::from_iter(before)).await?;
+        }
         let previous = read.into_values().next();
         if let Some(previous) = previous.as_ref().filter(|_| file.lists_every_source)
             && previous.sources.len() > file.sources.len()

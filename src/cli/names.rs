@@ -49,7 +49,7 @@ pub async fn locate(argument: &str, flags: &Flags, stores: &Stores) -> Result<Lo
         let store = stores.open(query.checkpoint.root());
         let mut matches = vec![Match::exactly(query.checkpoint.root().clone())];
         if query.checkpoint.is_glob() {
-            let found = store::discover(&store, &query.checkpoint, &**query, &|_, _| false).await;
+            let found = store::discover(&store, &query.checkpoint, &**query, &|_, _| None).await;
             failure = failure.or(found.failures.into_iter().next().map(|(_, problem)| problem));
             matches = found.matches;
         }

@@ -1,5 +1,6 @@
 //! What should be running and shown at this moment.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
@@ -17,23 +18,42 @@ pub struct Desired {
 }
 
 /// A slot has one task at a time, so a group has one writer.
-/// It is the names of the cluster and the group, or else of the cluster, the query and the checkpoint.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Slot(Box<str>);
+#[derive(Clone, Debug)]
+pub struct Slot(Arc<Assignment>);
 
 impl Slot {
-    fn of(Assignment { identity, role, .. }: &Assignment) -> Self {
-        let Identity { checkpoint, name, cluster, group, .. } = &**identity;
-        Self(Box::from(match role.duty.has_group() {
-            true => format!("{cluster}\0{}", group.as_deref().unwrap_or_default()),
-            false => format!("{cluster}\0{name}\0{checkpoint}"),
-        }))
+    fn key(&self) -> (&str, &str, Option<&str>) {
+        let Identity { checkpoint, name, cluster, .. } = &*self.0.identity;
+        match self.0.role.duty.has_group() {
+            true => (cluster, self.0.group(), None),
+            false => (cluster, name, Some(checkpoint)),
+        }
     }
 }
 
+impl Ord for Slot {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.key().cmp(&other.key())
+    }
+}
+
+impl PartialOrd for Slot {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Slot {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Slot {}
+
 impl Desired {
     pub fn add(&mut self, assignment: Arc<Assignment>) {
-        self.tasks.entry(Slot::of(&assignment)).or_insert(assignment);
+        self.tasks.entry(Slot(assignment.clone())).or_insert(assignment);
     }
 
     /// Adds queries that only a listener tells of. They never take a checkpoint's group.
@@ -55,7 +75,7 @@ impl Desired {
             // It has no folders, and its topics are not known before its task runs.
             let names = Names { topics: Some(name.clone()), ..Names::plain(&name) };
             let mut new = Assignment::new(&names, Origin::Listener { query_id }, rules.clone());
-            let holder = self.tasks.get(&Slot::of(&new));
+            let holder = self.tasks.get(&Slot(new.clone()));
             if holder.is_some() && !is_live {
                 continue;
             }

@@ -5,9 +5,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::{MaybeDone, OptionFuture, maybe_done};
+use tokio::sync::oneshot;
 use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
@@ -40,10 +41,10 @@ pub struct Tasks {
     registry: Arc<Registry>,
     /// Started with the first checkpoint on a disk.
     watcher: Option<Watcher>,
-    running: BTreeMap<Slot, Running>,
+    /// Boxed, since half the room in a map is unused.
+    running: BTreeMap<Slot, Box<Running>>,
     store_gates: HashMap<Option<Location>, StoreGate>,
     troubles: BTreeMap<Identity, (Registration, LoggedProblem)>,
-    closing: CancellationToken,
 }
 
 struct Running {
@@ -52,7 +53,8 @@ struct Running {
     stores: Arc<Stores>,
     has_listener: bool,
     registration: Registration,
-    stop: CancellationToken,
+    /// The task stops when this is dropped. A message asks it for a last sync first.
+    stop: Option<oneshot::Sender<()>>,
     ended: Ended,
 }
 
@@ -61,8 +63,8 @@ type Ended = MaybeDone<AbortOnDropHandle<Box<Handover>>>;
 
 impl Tasks {
     pub fn new(mode: Mode, life: Life, registry: Arc<Registry>) -> Self {
-        let (watcher, running, store_gates, troubles, closing) = Default::default();
-        Self { mode, life, registry, watcher, running, store_gates, troubles, closing }
+        let (watcher, running, store_gates, troubles) = Default::default();
+        Self { mode, life, registry, watcher, running, store_gates, troubles }
     }
 
     pub fn assignments(&self) -> impl Iterator<Item = &Arc<Assignment>> {
@@ -72,7 +74,6 @@ impl Tasks {
     /// Returns whether it has started a task.
     pub fn reconcile(&mut self, desired: Desired, services: &Services, permits: &Permits) -> bool {
         for (_, gone) in self.running.extract_if(.., |key, _| !desired.tasks.contains_key(key)) {
-            gone.stop.cancel();
             tokio::spawn(gone.ended);
             if gone.assignment.role.duty == Duty::Feed {
                 gone.assignment.identity.span().in_scope(|| info!("no longer synced"));
@@ -87,16 +88,16 @@ impl Tasks {
                     && Arc::ptr_eq(&running.stores, &services.stores)
                     && running.has_listener == services.config.listener.is_some()
             };
-            if self.running.get(key).is_some_and(is_current) {
+            if self.running.get(key).is_some_and(|it| is_current(it)) {
                 continue;
             }
-            let before = self.running.remove(key);
+            let before = self.running.remove(key).map(|it| *it);
             let root = assignment.found_by().map(Pattern::root);
             let new_gate =
                 || self.store_gates.entry(root.map(Location::top)).or_default().for_root();
             let gate = gates.entry(root).or_insert_with(new_gate).clone();
             let running = self.start(assignment, services, before, gate, permits.of(assignment));
-            self.running.insert(key.clone(), running);
+            self.running.insert(key.clone(), Box::new(running));
             has_started = true;
         }
         self.show(desired.troubles);
@@ -113,7 +114,7 @@ impl Tasks {
     /// Lets each task sync one last time, but does not wait for a store or broker that hangs.
     /// No task sends anything afterwards.
     pub async fn close(mut self) {
-        self.closing.cancel();
+        self.running.values_mut().filter_map(|it| it.stop.take()).for_each(|it| _ = it.send(()));
         if timeout(LAST_SYNC_LIMIT, self.ended()).await.is_err() {
             warn!(
                 "stopping without a last sync of every query: a store or Kafka did not answer in time"
@@ -137,7 +138,6 @@ impl Tasks {
         // Made while the task before it still follows the listener, so that there is no gap.
         let (watcher, inbox) = (self.watcher.as_ref(), &self.registry.inbox);
         let source = Source::new(assignment.clone(), stores, watcher, inbox);
-        before.iter().for_each(|before| before.stop.cancel());
 
         let was = |test: &dyn Fn(&Running) -> bool| before.as_ref().is_some_and(test);
         let Assignment { identity, rules, role, .. } = &**assignment;
@@ -155,26 +155,23 @@ impl Tasks {
         let task = Task::new(assignment.clone(), self.mode, source, destination, status, registry);
         // Boxed, since the future would hold it twice.
         let mut task = Box::new(task);
-        let (stop, closing) = (self.closing.child_token(), self.closing.clone());
-        let (stopped, life) = (stop.clone(), self.life);
+        let ((stop, stopped), life) = (oneshot::channel(), self.life);
+        let predecessor = predecessor.map(|it| Box::pin(handover_of(it)));
         let work = async move {
             // One writer at a time for a group.
-            let handover = OptionFuture::from(predecessor.map(handover_of)).await.flatten();
+            let handover = OptionFuture::from(predecessor).await.flatten();
             let handover = handover.filter(|_| is_same_group);
             let handover = handover.map(|it| if is_same_job { it } else { it.of_group_only() });
             task.take_on(*handover.unwrap_or_default(), permit);
-            // `run_until_cancelled` would hold the task's future twice.
-            tokio::select! {
+            let is_closing = tokio::select! {
                 biased;
-                () = stopped.cancelled() => {}
-                () = async {
-                    match life {
-                        Life::UntilStopped => task.follow(&gate).await,
-                        Life::Once => task.once(&gate).await,
-                    }
-                } => {}
-            }
-            if closing.is_cancelled() {
+                message = stopped => message.is_ok(),
+                () = match life {
+                    Life::UntilStopped => task.follow(&gate).left_future(),
+                    Life::Once => task.once(&gate).right_future(),
+                } => false,
+            };
+            if is_closing {
                 let _ = timeout(LAST_SYNC_LIMIT, task.finish()).await;
             }
             Box::new(task.hand_over())
@@ -185,7 +182,7 @@ impl Tasks {
             stores: stores.clone(),
             has_listener: services.config.listener.is_some(),
             registration,
-            stop,
+            stop: Some(stop),
             ended: maybe_done(spawn_vital(work)),
         }
     }

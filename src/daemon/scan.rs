@@ -82,7 +82,7 @@ impl Scan {
         let (query, before) = (self.query.clone(), self.found.clone());
         let store = stores.open(query.checkpoint.root());
         let is_known =
-            |location: &Location, may_nest| needs_no_listing(&before, location, may_nest);
+            |location: &Location, may_nest| needing_no_listing(&before, location, may_nest);
         let discovery = store::discover(&store, &query.checkpoint, &*query, &is_known).await;
 
         let all = |it: &Match| Found::all(&query, it, at(&before, &it.location));
@@ -124,15 +124,16 @@ impl Scan {
 
 /// A listing in a bucket costs money, so only a checkpoint in doubt gets one. With `may_nest`, the
 /// glob would also match a new release inside it. That must be found before the old one stalls.
-fn needs_no_listing(known: &[Found], location: &Location, may_nest: bool) -> bool {
-    let Some(found) = at(known, location).first() else { return false };
+fn needing_no_listing(known: &[Found], location: &Location, may_nest: bool) -> Option<Location> {
+    let found = at(known, location).first()?;
     let next = known.get(known.partition_point(|it| it.location() <= location));
     let trace = found.presence().lock();
     let soon = seconds(clock::wall() + 2 * found.assignment.rules.rescan_interval());
     let may_have_moved = trace.stalls_at.is_some_and(|time| time < soon)
         || next.is_some_and(|it| location.contains(it.location()))
         || trace.progress.is_none() && fastrand::u8(..SCANS_FOR_EACH_LOOK_INSIDE) == 0;
-    found.missing.is_none() && trace.problem.is_none() && !(may_nest && may_have_moved)
+    let is_sound = found.missing.is_none() && trace.problem.is_none();
+    (is_sound && !(may_nest && may_have_moved)).then(|| found.location().clone())
 }
 
 /// A copy is known by its query id, whichever replica follows the original. Returns how many are news.

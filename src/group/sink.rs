@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::pending;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 use tracing::{Span, info};
@@ -22,7 +24,6 @@ const JOIN_GAP: Duration = Duration::from_secs(5);
 const JOIN_GAP_AFTER_FAILURE: Duration = Duration::from_secs(15);
 
 pub struct Sink {
-    pub name: Box<str>,
     group: Box<dyn Group>,
     member: Option<Box<dyn Member>>,
     /// Whether the group was seen to hold no one else, after the member joined.
@@ -46,7 +47,6 @@ impl Sink {
     pub fn new(name: &str, destination: &Arc<Destination>) -> Self {
         Self {
             group: destination.groups.open(name),
-            name: name.into(),
             member: None,
             is_alone: false,
             was_replaced: false,
@@ -55,6 +55,10 @@ impl Sink {
             place: None,
             no_member: LoggedProblem::default(),
         }
+    }
+
+    pub fn name(&self) -> &str {
+        self.group.name()
     }
 
     /// A member has a connection of its own.
@@ -77,11 +81,11 @@ impl Sink {
         if !self.get_inside(&topics_of(offsets.keys())).await? {
             // The member in the way may have been an earlier one of ours, which has since timed out.
             let is_empty =
-                refusal == live_members(&self.name) && self.group.members().await?.strangers == 0;
-            return Err(if is_empty { taken_place(&self.name) } else { refusal });
+                refusal == live_members(self.name()) && self.group.members().await?.strangers == 0;
+            return Err(if is_empty { taken_place(self.name()) } else { refusal });
         }
         let answer = self.commit_as_member(offsets, mark).await;
-        answer.unwrap_or_else(|| Err(taken_place(&self.name)))
+        answer.unwrap_or_else(|| Err(taken_place(self.name())))
     }
 
     /// Kafka keeps a topic's offsets for as long as a member is subscribed to it.
@@ -125,14 +129,21 @@ impl Sink {
     }
 
     /// Ends when the member has joined or has gone. Never returns while there is none.
-    pub async fn member_changed(&mut self, span: impl FnOnce() -> Span) {
-        let Some(member) = &mut self.member else { return std::future::pending().await };
-        // Boxed, so that a task without a member carries no room for it.
-        if Box::pin(member.state().changed()).await.is_err() {
-            let _in_span = span().entered();
-            self.assigned();
-            self.member = None;
+    pub fn member_changed(&mut self, span: impl FnOnce() -> Span) -> impl Future<Output = ()> {
+        if self.member.is_none() {
+            return pending().left_future();
         }
+        let changed = async {
+            if let Some(member) = &mut self.member
+                && member.state().changed().await.is_err()
+            {
+                let _in_span = span().entered();
+                self.assigned();
+                self.member = None;
+            }
+        };
+        // Boxed, so that a task without a member carries no room for it.
+        Box::pin(changed).right_future()
     }
 
     pub fn warning(&self) -> Option<&Problem> {
@@ -208,7 +219,7 @@ impl Sink {
     async fn join(&mut self, topics: &[Arc<str>], has_audited: bool) -> Result<Settled, Problem> {
         let members = self.group.members().await?;
         if members.strangers > 0 {
-            return Err(live_members(&self.name));
+            return Err(live_members(self.name()));
         }
         // Two daemons would otherwise take the one place from each other without end.
         let is_taken = self.was_replaced && members.ours > 0;
@@ -230,7 +241,7 @@ impl Sink {
             let members = self.group.members().await?;
             if members.strangers > 0 && members.ours + members.strangers > 1 {
                 self.leave().await;
-                return Err(live_members(&self.name));
+                return Err(live_members(self.name()));
             }
             if self.place.is_some() {
                 info!("joined the group as its member");

@@ -76,7 +76,7 @@ impl Stored {
         bytes.put_u32(at);
         // The newest commit is the one that bears the mark, so its age is always zero. The others are
         // rounded down, since a window that seems too wide would let a repeat come too late.
-        for age in &self.window.0[1..] {
+        for age in &self.window.ages()[1..] {
             bytes.put_u8(
                 age.map_or(u8::MAX, |age| (COMMIT_AGE.code(age.as_secs_f64()) + 1e-4) as u8),
             );

@@ -9,51 +9,61 @@ pub const SIZE: usize = 10;
 /// is never held back by jitter or by a repeat.
 const BURST: u32 = 3;
 
-/// The ages of the newest commits, newest first.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Window(pub [Option<Duration>; SIZE]);
+/// The ages of the newest commits in nanoseconds, newest first. Each of thousands of groups has one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Window([u64; SIZE]);
+
+const NO_COMMIT: u64 = u64::MAX;
+
+impl Default for Window {
+    fn default() -> Self {
+        Self([NO_COMMIT; SIZE])
+    }
+}
 
 impl Window {
     /// At the moment of a commit. `next_age` gives those of the commits before it.
-    pub fn after_commit(next_age: impl FnMut() -> Option<Duration>) -> Self {
-        let mut window = Self([Some(Duration::ZERO); SIZE]);
-        window.0[1..].fill_with(next_age);
+    pub fn after_commit(mut next_age: impl FnMut() -> Option<Duration>) -> Self {
+        let mut window = Self([0; SIZE]);
+        window.0[1..].fill_with(|| next_age().map_or(NO_COMMIT, |age| age.as_nanos() as u64));
         window
     }
 
+    pub fn ages(&self) -> [Option<Duration>; SIZE] {
+        self.0.map(|age| (age != NO_COMMIT).then(|| Duration::from_nanos(age)))
+    }
+
     pub fn age(&mut self, elapsed: Duration) {
-        for age in self.0.iter_mut().flatten() {
-            *age = age.saturating_add(elapsed);
-        }
+        self.0 = self.0.map(|age| age.saturating_add(elapsed.as_nanos() as u64));
     }
 
     pub fn record_commit(&mut self) {
         self.0.copy_within(..SIZE - 1, 1);
-        self.0[0] = Some(Duration::ZERO);
+        self.0[0] = 0;
     }
 
     /// The time since the newest commit.
     pub fn silence(&self) -> Option<Duration> {
-        self.0[0]
+        self.ages()[0]
     }
 
     /// The time between the two newest commits.
     pub fn last_gap(&self) -> Duration {
-        self.0[1].unwrap_or_default().saturating_sub(self.silence().unwrap_or_default())
+        self.ages()[1].unwrap_or_default().saturating_sub(self.silence().unwrap_or_default())
     }
 
     /// The time from the oldest commit to the newest. A longer silence reads STOP.
     pub fn span(&self) -> Duration {
-        let oldest = self.0.iter().rev().find_map(|age| *age);
+        let oldest = self.ages().into_iter().flatten().last();
         oldest.unwrap_or_default().saturating_sub(self.silence().unwrap_or_default())
     }
 
     /// How long until one more commit leaves no run of five within one `step`, no run of six
     /// within two, and so on.
     pub fn next_turn(&self, step: Duration) -> Duration {
-        let ages = self.0.iter().flatten().skip(BURST as usize);
+        let ages = self.ages().into_iter().flatten().skip(BURST as usize);
         ages.zip(1..)
-            .map(|(&age, steps)| (step * steps).saturating_sub(age))
+            .map(|(age, steps)| (step * steps).saturating_sub(age))
             .max()
             .unwrap_or_default()
     }

@@ -136,7 +136,7 @@ impl Writer {
         &self,
         retired: Option<QueryTag>,
     ) -> Result<Option<Problem>, Problem> {
-        let Sink { name, destination, .. } = &self.sink;
+        let (name, destination) = (self.sink.name(), &self.sink.destination);
         let mut group = destination.groups.open(name);
         let held = group.offsets().await?;
         let mark = Mark::newest(held.values().map(|commit| &*commit.metadata));
@@ -196,8 +196,8 @@ impl Writer {
     }
 
     /// Ends when the member has joined or has gone. Never returns while there is none.
-    pub async fn member_changed(&mut self, span: impl FnOnce() -> Span) {
-        self.sink.member_changed(span).await;
+    pub fn member_changed(&mut self, span: impl FnOnce() -> Span) -> impl Future<Output = ()> {
+        self.sink.member_changed(span)
     }
 
     /// The batch that the group's mark names. `None` without a mark.
@@ -262,7 +262,7 @@ impl Writer {
         };
         let position = &order.verdict.position;
         let (group_count, is_fresh) = (order.group_count, order.read_at >= read_at);
-        let audit = Audit { group: &self.sink.name, held: &held, group_count, position, is_fresh };
+        let audit = Audit { group: self.sink.name(), held: &held, group_count, position, is_fresh };
         if self.group.audited(Instant::now(), &audit)? == Finding::ReadAgain {
             self.unjudged = Some(Box::new((held, read_at)));
             return Err(Stop::ReadAgain);
@@ -291,7 +291,7 @@ impl Writer {
         };
         // An unstarted partition that the group already has is repeated too, or Burrow would read STOP.
         let mut commit = position.clone();
-        for (partition, &offset) in &order.judge.coverage.unstarted {
+        for (partition, &offset) in &order.judge.coverage.unnamed.unstarted {
             if pace.is_stalled || self.group.held.contains_key(partition) {
                 commit.offsets.insert(partition.clone(), offset);
             }
@@ -359,7 +359,7 @@ impl Writer {
         let dropped = dropped(&self.group.held);
         if !dropped.is_empty() {
             let answer = self.sink.delete_offsets(&dropped).await;
-            self.group.deleted(&self.sink.name, &dropped, answer);
+            self.group.deleted(self.sink.name(), &dropped, answer);
         }
         Ok(())
     }
@@ -370,7 +370,9 @@ impl Writer {
                 _ if !order.wants_member || self.mode != Mode::Commit => Wish::NoMember,
                 // A single sync would take its member away again at once.
                 Urge::Now => Wish::NoMember,
-                Urge::Paced if order.judge.coverage.undecided.is_empty() || !order.is_asking => {
+                Urge::Paced
+                    if order.judge.coverage.unnamed.undecided.is_empty() || !order.is_asking =>
+                {
                     Wish::new(&order.judge.coverage, &self.group, order.logs)
                 }
                 _ => Wish::Unchanged,

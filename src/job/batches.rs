@@ -192,6 +192,10 @@ impl Batches {
     }
 
     fn note_usual(&mut self) {
-        self.usual = quantile(self.recent.iter().filter_map(|it| it.seconds).map(f64::from), 0.9);
+        let durations = self.recent.iter().filter_map(|it| it.seconds).map(f64::from);
+        // Where the files' times tell no duration, each batch still ended before the next began.
+        let gaps = self.recent.windows(2).map(|pair| pair[1].planned_at - pair[0].planned_at);
+        let bound = || Some(quantile(gaps, 0.9)?.min(UNKNOWN_LIMIT / 2.0));
+        self.usual = quantile(durations, 0.9).or_else(bound);
     }
 }

@@ -11,28 +11,36 @@ use crate::checkpoint::Omission;
 use crate::clock::seconds;
 use crate::offsets::{Offsets, Partition};
 use crate::problem::{Problem, Reason};
+use crate::rare::{Rare, usual};
 use crate::text::few;
 
 #[derive(Default)]
 pub struct Coverage {
     /// Offsets that the job has finished. These are always committed.
     pub finished: Offsets,
-    /// Where the job will start on partitions that no finished batch names. These are committed
-    /// only once it is stalled, since equal commits on a new partition read STALL in Burrow.
-    pub unstarted: BTreeMap<Partition, i64>,
-    /// Both together.
+    pub unnamed: Rare<Unnamed>,
+    /// The finished and the unstarted together.
     pub counted: Offsets,
-    /// Partitions that may count, but of which too little is known yet.
-    pub undecided: Vec<Partition>,
-    /// Partitions above the job's own that hold no record yet, so that nothing tells if it reads them.
-    empty: Vec<Partition>,
-    /// Of partitions that no batch names.
-    findings: BTreeMap<Partition, Finding>,
-    /// What the group held for such partitions when the daemon started.
-    recalled: BTreeMap<Partition, i64>,
     /// The newest batch's time and its number of partitions, as of a review that found no others.
     was_whole_at: Option<(SystemTime, usize)>,
 }
+
+/// What is known of partitions that no finished batch names.
+#[derive(Default, PartialEq)]
+pub struct Unnamed {
+    /// Where the job will start on them. These are committed only once it is stalled, since equal
+    /// commits on a new partition read STALL in Burrow.
+    pub unstarted: BTreeMap<Partition, i64>,
+    /// Those that may count, but of which too little is known yet.
+    pub undecided: Vec<Partition>,
+    /// Those above the job's own that hold no record yet, so that nothing tells if it reads them.
+    empty: Vec<Partition>,
+    findings: BTreeMap<Partition, Finding>,
+    /// What the group held for them when the daemon started.
+    recalled: BTreeMap<Partition, i64>,
+}
+
+usual!(Unnamed);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Finding {
@@ -63,50 +71,55 @@ impl Coverage {
     pub fn recall(&mut self, held: &Offsets, progress: &Progress) {
         let is_unnamed =
             |(partition, _): &(&Partition, _)| !progress.position.offsets.contains_key(partition);
-        self.recalled
+        self.unnamed
+            .recalled
             .extend(held.iter().filter(is_unnamed).map(|(it, offset)| (it.clone(), *offset)));
     }
 
     pub fn review(&mut self, snapshot: &Snapshot<impl LogView>, probe: &mut Probe) {
         let Snapshot { now, progress, logs, .. } = *snapshot;
         self.finished = finished_offsets(progress, now.wall);
-        self.undecided.clear();
+        self.unnamed.undecided.clear();
         let mut starts = progress.first_reads.clone();
         starts.retain(|partition, _| !self.finished.contains_key(partition));
         starts
             .extend(self.added(snapshot, probe).into_iter().map(|partition| (partition, Some(0))));
 
-        let before = std::mem::take(&mut self.unstarted);
+        let before = std::mem::take(&mut self.unnamed.unstarted);
         self.counted = self.finished.clone();
         for (partition, start) in starts {
             // It is never raised, or retention would look like progress.
-            let earlier =
-                before.get(&partition).into_iter().chain(self.recalled.get(&partition)).copied();
+            let earlier = before
+                .get(&partition)
+                .into_iter()
+                .chain(self.unnamed.recalled.get(&partition))
+                .copied();
             match earlier.chain(start.or(logs.start(&partition))).min() {
                 Some(offset) => {
                     self.counted.insert(partition.clone(), offset);
-                    self.unstarted.insert(partition, offset);
+                    self.unnamed.unstarted.insert(partition, offset);
                 }
-                None => self.undecided.push(partition),
+                None => self.unnamed.undecided.push(partition),
             }
         }
+        self.unnamed.shrink();
     }
 
     /// Whether the group's offset for this partition is of no more use.
     pub fn has_dropped(&self, partition: &Partition, logs: &impl LogView) -> bool {
         let is_topic_read = || self.finished.keys().any(|known| known.topic == partition.topic);
         !self.counted.contains_key(partition)
-            && !self.undecided.contains(partition)
+            && !self.unnamed.undecided.contains(partition)
             && (logs.partition_count(&partition.topic).is_some() || !is_topic_read())
     }
 
     /// Whether the job may yet start on a partition that does not count.
     pub fn is_pending(&self, partition: &Partition) -> bool {
-        self.empty.contains(partition) || self.undecided.contains(partition)
+        self.unnamed.empty.contains(partition) || self.unnamed.undecided.contains(partition)
     }
 
     pub fn warning(&self) -> Option<Problem> {
-        let added = self.findings.iter().filter(|(_, it)| matches!(it, Finding::Added(_)));
+        let added = self.unnamed.findings.iter().filter(|(_, it)| matches!(it, Finding::Added(_)));
         let added = few(added.map(|(partition, _)| partition));
         (!added.is_empty()).then(|| Problem::new(
             Reason::PartitionsAdded,
@@ -118,7 +131,7 @@ impl Coverage {
     fn added(&mut self, snapshot: &Snapshot<impl LogView>, probe: &mut Probe) -> Vec<Partition> {
         let Snapshot { progress, logs, rules, .. } = *snapshot;
         let (before, was_empty) =
-            (std::mem::take(&mut self.findings), std::mem::take(&mut self.empty));
+            (std::mem::take(&mut self.unnamed.findings), std::mem::take(&mut self.unnamed.empty));
         let is_counted = rules.count_added_partitions != Some(false);
         let newest_batch = progress.planned.or(progress.finished).filter(|_| is_counted);
         let Some(time) = newest_batch.map(|batch| batch.planned_at) else { return Vec::new() };
@@ -135,11 +148,11 @@ impl Coverage {
                 (Some(Finding::NotRead), ..) => known,
                 (Some(Finding::Added(as_of)), ..) if as_of == time => known,
                 // Retention or a backfill may have removed the evidence, but the group remembers it.
-                (None, ..) if self.recalled.get(&partition) == Some(&0) => {
+                (None, ..) if self.unnamed.recalled.get(&partition) == Some(&0) => {
                     Some(Finding::Added(time))
                 }
                 (_, Some(_), Some(end)) if end.offset == 0 => {
-                    self.empty.push(partition.clone());
+                    self.unnamed.empty.push(partition.clone());
                     None
                 }
                 // What the daemon has seen counts for more than the records' timestamps.
@@ -152,15 +165,15 @@ impl Coverage {
                         .zip(end)
                         .and_then(|_| probe.first_from(&partition, seconds(time)))
                         .map(|it| it.offset);
-                    self.undecided.extend(first.is_none().then(|| partition.clone()));
+                    self.unnamed.undecided.extend(first.is_none().then(|| partition.clone()));
                     let found =
                         |first| if first == 0 { Finding::Added(time) } else { Finding::NotRead };
                     first.map(found).or(known)
                 }
             };
-            self.findings.extend(finding.map(|finding| (partition, finding)));
+            self.unnamed.findings.extend(finding.map(|finding| (partition, finding)));
         }
-        let added = self.findings.iter().filter(|(_, it)| matches!(it, Finding::Added(_)));
+        let added = self.unnamed.findings.iter().filter(|(_, it)| matches!(it, Finding::Added(_)));
         added.map(|(partition, _)| partition.clone()).collect()
     }
 }

@@ -23,6 +23,7 @@ use crate::checkpoint::QueryTag;
 use crate::clock::seconds;
 use crate::offsets::Offsets;
 use crate::problem::{Problem, Reason};
+use crate::rare::Rare;
 use crate::text::{few, rough};
 
 /// After this long without a look, the batches that finished meanwhile may hide a pause.
@@ -47,7 +48,7 @@ pub struct Judge {
     pub coverage: Coverage,
     waits: Waits,
     past_log_end: PastLogEnd,
-    losses: Losses,
+    losses: Rare<Losses>,
     totals: Totals,
 
     batches: Batches,
@@ -305,11 +306,12 @@ impl Judge {
         if !ends.is_empty() {
             self.ends = ends.clone();
         }
-        if self.has_verdict && !is_partial && self.coverage.undecided.is_empty() {
+        if self.has_verdict && !is_partial && self.coverage.unnamed.undecided.is_empty() {
             self.waits.past = None;
         }
         self.looked_at = now;
         probe.end();
+        self.losses.shrink();
 
         let mut warnings = Vec::from_iter(self.losses.warnings().chain(self.transaction_warning()));
         warnings.extend(self.coverage.warning().into_iter().chain(blind_spots));

@@ -8,6 +8,7 @@ use super::DAY;
 use super::snapshot::LogView;
 use crate::offsets::{Offsets, Partition, by_topic};
 use crate::problem::{Problem, Reason};
+use crate::rare::usual;
 use crate::text::{count, few};
 
 /// A message names the offsets that would recover a skip for up to this many partitions.
@@ -41,7 +42,7 @@ pub struct Skip {
     recovery: Option<String>,
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub(super) struct Losses {
     pub deleted: Ranges,
     pub skip: Option<Arc<Skip>>,
@@ -54,6 +55,8 @@ pub(super) struct Losses {
 fn size(ranges: &Ranges) -> u64 {
     ranges.values().fold(0, |sum, range| sum.saturating_add(range.end.abs_diff(range.start)))
 }
+
+usual!(Losses);
 
 impl Losses {
     /// A step back is a replay, so what was finished `before` it cannot be lost.

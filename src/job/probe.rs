@@ -6,19 +6,22 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::MINUTE;
 use crate::kafka::{Answer, Asked, Question};
 use crate::offsets::Partition;
+use crate::rare::usual;
 
 /// How far a producer's clock may differ from the driver's before its records look misplaced.
 pub(super) const CLOCK_SLACK: f64 = 5.0;
 /// A question that no broker answered is asked again after this long.
 const ASK_AGAIN_AFTER: f64 = 15.0;
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Probe {
     answers: BTreeMap<Asked, Answer>,
     /// With the time at which each may be asked again.
     unanswered: BTreeMap<Asked, f64>,
     pub open: BTreeSet<Asked>,
 }
+
+usual!(Probe);
 
 impl Probe {
     pub fn hear(&mut self, now: f64, asked: BTreeSet<Asked>, found: &HashMap<Asked, Answer>) {

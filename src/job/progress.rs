@@ -1,6 +1,7 @@
 //! How far a query has got.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use crate::checkpoint::{
@@ -13,7 +14,7 @@ use crate::problem::Problem;
 /// A checkpoint as one group sees it.
 #[derive(Debug, Default, PartialEq)]
 pub struct Progress {
-    pub query_id: Option<String>,
+    pub query_id: Option<Arc<str>>,
     pub created_at: Option<SystemTime>,
     pub finished: Option<Timing>,
     /// When that batch finished, as far as its file's time can be believed.
@@ -76,7 +77,7 @@ impl Progress {
         let mut first_reads = first_reads(checkpoint, selection);
         first_reads.retain(|partition, _| !offsets.contains_key(partition));
         let has_offsets = !(offsets.is_empty() && omitted.is_empty() && first_reads.is_empty());
-        let newest = planned.as_ref().or(finished.as_ref());
+        let newest = planned.as_deref().or(finished.as_ref());
         let query = QueryTag::of(checkpoint.query_id.as_deref());
         Self {
             query_id: checkpoint.query_id.clone(),
@@ -129,7 +130,7 @@ impl Progress {
 
 impl NoOffsets {
     fn of(checkpoint: &Checkpoint) -> Self {
-        let batch = checkpoint.finished.as_ref().or(checkpoint.planned.as_ref());
+        let batch = checkpoint.finished.as_ref().or(checkpoint.planned.as_deref());
         let is_other = |source: &Source| source.offset == SourceOffset::Other;
         if checkpoint.position().iter().any(|source| source.offset.kafka().is_some()) {
             Self::FilteredOut

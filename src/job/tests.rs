@@ -90,7 +90,7 @@ impl Case {
         let checkpoint = Checkpoint {
             created_at: self.purged.map(|it| it.1).or(first).map(time),
             finished: finished.last().cloned(),
-            planned: self.planned.as_ref().map(|it| batch(finished.len(), it, false)),
+            planned: self.planned.as_ref().map(|it| batch(finished.len(), it, false).into()),
             initial: vec![Source { name: "0".into(), offset: SourceOffset::Kafka(at(0)) }],
             write_gap: (self.holes > 0).then_some(Duration::from_secs(10)),
             ..Checkpoint::default()
@@ -258,4 +258,24 @@ fn idle_gaps_on_a_sparse_topic_are_no_schedule() {
         case.batches.iter().flat_map(|(ago, _)| [ago + 1.0; 10]).chain([400.0; 10]).collect();
     let verdict = case.judge();
     assert_eq!((words(&verdict), verdict.next_run_due_at), ("stalled not_running".into(), None));
+}
+
+#[test]
+fn batches_whose_files_tell_no_duration_are_bounded_by_their_spacing() {
+    let limit = |gap: f64| {
+        let planned = (0..5).map(|id| (id, time_of(NOW + gap * id as f64)));
+        let past = planned.map(|(id, planned_at)| PastBatch {
+            timing: checkpoint::Timing {
+                id,
+                planned_at,
+                written_at: planned_at,
+                committed_at: None,
+            },
+            offsets: None,
+        });
+        let mut batches = batches::Batches::default();
+        batches.replace(&Batch::all(&Vec::from_iter(past)), None);
+        batches.usual_limit()
+    };
+    assert_eq!([1.25, 600.0, DAY].map(limit), [300.0, 1200.0, HOUR]);
 }

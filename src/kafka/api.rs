@@ -13,6 +13,8 @@ use crate::problem::Problem;
 /// One consumer group's offsets.
 #[async_trait]
 pub trait Group: Send + Sync {
+    fn name(&self) -> &str;
+
     /// Whether its broker has more requests than it can serve at once.
     fn is_crowded(&self) -> bool;
 

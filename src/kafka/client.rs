@@ -20,7 +20,7 @@ const LOOKUP_BY_TIME_TIMEOUT: Duration = Duration::from_secs(35);
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How soon the threads notice that the client was dropped.
-const POLL: Duration = Duration::from_millis(500);
+const POLL: Duration = Duration::from_secs(1);
 
 /// What a client is used for.
 #[derive(Clone, Copy, PartialEq)]

@@ -63,7 +63,7 @@ impl BrokerGroup {
         loop {
             let order = {
                 let brokers = self.connection.brokers.lock();
-                let usual = brokers.usual_coordinator(&self.name.to_string_lossy());
+                let usual = brokers.usual_coordinator(self.name());
                 brokers.in_order(&[*self.coordinator.lock(), usual])
             };
             for broker in order {
@@ -101,13 +101,16 @@ impl BrokerGroup {
         if errors::is_moving(code) && brokers.lack_offsets_topic {
             return errors::no_offsets_topic(brokers.count());
         }
-        let name = self.name.to_string_lossy();
-        errors::about_group(code, &name, operation, self.connection.context())
+        errors::about_group(code, self.name(), operation, self.connection.context())
     }
 }
 
 #[async_trait]
 impl Group for BrokerGroup {
+    fn name(&self) -> &str {
+        self.name.to_str().expect("it was made from a string")
+    }
+
     fn is_crowded(&self) -> bool {
         let coordinator = *self.coordinator.lock();
         coordinator.is_some_and(|broker| self.connection.brokers.lock().is_crowded(broker))
@@ -148,6 +151,6 @@ impl Group for BrokerGroup {
     }
 
     fn join(&self, topics: &[Arc<str>]) -> Box<dyn Member> {
-        Box::new(BrokerMember::join(&self.connection, &self.name.to_string_lossy(), topics))
+        Box::new(BrokerMember::join(&self.connection, self.name(), topics))
     }
 }

@@ -1,10 +1,13 @@
 //! One query's view of its topics' logs. Reading it never waits.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::task::Poll;
 use std::time::Duration;
 
-use futures::future::{join_all, select_all};
+use futures::future::join_all;
 use tokio::time::{Instant, timeout};
 
 use super::api::{Answer, Asked};
@@ -24,14 +27,14 @@ const SAMPLE_PATIENCE: Duration = Duration::from_secs(4);
 pub struct Logs {
     sampler: Arc<Sampler>,
     /// In order of name.
-    topics: Vec<Arc<Topic>>,
+    topics: Arc<[Arc<Topic>]>,
     may_search_by_time: bool,
 }
 
 impl Logs {
     /// Follows no topic at first.
     pub fn new(sampler: Arc<Sampler>, may_search_by_time: bool) -> Self {
-        Self { sampler, topics: Vec::new(), may_search_by_time }
+        Self { sampler, topics: Arc::default(), may_search_by_time }
     }
 
     /// Follows just the topics of these partitions from now on, and waits briefly for the first
@@ -57,7 +60,7 @@ impl Logs {
     /// Waits briefly for a sample that was asked for at `since` or later.
     pub async fn refresh(&self, since: Instant) {
         let since = Some(since);
-        for topic in &self.topics {
+        for topic in &*self.topics {
             topic.sample.send_modify(|sample| sample.wanted_since = sample.wanted_since.max(since));
         }
         self.sampler.sample_soon();
@@ -68,25 +71,21 @@ impl Logs {
 
     /// Rises whenever one of the logs changes.
     pub fn version(&self) -> u64 {
-        self.topics.iter().map(|topic| *topic.version.borrow()).sum()
+        self.topics.iter().map(|topic| topic.version.load(Ordering::SeqCst)).sum()
     }
 
-    pub async fn changed_since(&self, version: u64) {
-        let changes = self.topics.iter().map(|topic| {
-            let mut version = topic.version.subscribe();
-            Box::pin(async move { version.changed().await })
-        });
-        let changes: Vec<_> = changes.collect();
-        match self.version() == version {
-            true if changes.is_empty() => std::future::pending().await,
-            true => drop(select_all(changes).await),
-            false => {}
-        }
+    pub fn changed_since(&self, version: u64) -> impl Future {
+        let changes = self.topics.iter().map(|it| Box::pin(it.has_changed.notified()));
+        let mut changes = Box::<[_]>::from_iter(changes);
+        poll_fn(move |context| {
+            let is_woken = changes.iter_mut().any(|it| it.as_mut().poll(context).is_ready());
+            if is_woken || self.version() != version { Poll::Ready(()) } else { Poll::Pending }
+        })
     }
 
     /// Makes the samples from now on include retention, which only reports need.
     pub fn want_retention(&self) {
-        for topic in &self.topics {
+        for topic in &*self.topics {
             topic
                 .sample
                 .send_if_modified(|it| !std::mem::replace(&mut it.is_retention_wanted, true));

@@ -1,6 +1,7 @@
 //! Samples the logs of every followed topic, once for all the queries that read it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -32,7 +33,8 @@ pub struct Topic {
     pub name: Arc<str>,
     pub sample: watch::Sender<Sample>,
     /// Rises whenever a log end moves or a partition comes or goes.
-    pub version: watch::Sender<u64>,
+    pub version: AtomicU64,
+    pub has_changed: Notify,
 }
 
 /// Each of these runs by itself, so that a broker that hangs holds up no other.
@@ -200,7 +202,8 @@ impl Topic {
             has_changed = std::mem::take(&mut sample.has_changed);
         });
         if has_changed {
-            self.version.send_modify(|version| *version += 1);
+            self.version.fetch_add(1, Ordering::SeqCst);
+            self.has_changed.notify_waiters();
         }
     }
 }

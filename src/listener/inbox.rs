@@ -145,11 +145,15 @@ impl Inbox {
         unwatched.collect()
     }
 
-    pub fn subscribe(self: &Arc<Self>, query_id: &str, reads_checkpoint: bool) -> Subscription {
+    pub fn subscribe(
+        self: &Arc<Self>,
+        query_id: &str,
+        reads_checkpoint: bool,
+    ) -> Box<Subscription> {
         let wake = Arc::new(Notify::new());
         let subscriber = Subscriber { wake: wake.clone(), reads_checkpoint };
         self.contents.lock().subscribers.entry(query_id.into()).or_default().push(subscriber);
-        Subscription { inbox: self.clone(), query_id: query_id.into(), wake }
+        Box::new(Subscription { inbox: self.clone(), query_id: query_id.into(), wake })
     }
 }
 

@@ -91,7 +91,7 @@ impl Report {
         let minutes =
             |it: &QueryStatus| it.figures.lag_seconds.map_or(u64::MAX, |age| age as u64 / 60);
         let rank = |it: &QueryStatus| (it.steady_rank(), it.state, Reverse(minutes(it)));
-        queries.sort_unstable_by(|a, b| (rank(a), a.identity()).cmp(&(rank(b), b.identity())));
+        queries.sort_by_cached_key(|it| (rank(it), it.facts.published.identity.clone()));
         Self { taken_at, queries, share: None, is_complete: true }
     }
 

@@ -287,6 +287,10 @@ impl FakeGroup {
 
 #[async_trait]
 impl Group for FakeGroup {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
     fn is_crowded(&self) -> bool {
         self.client.under_way.load(Ordering::Relaxed) >= WINDOW
     }

@@ -3,11 +3,14 @@
 
 use std::fs::{self, DirEntry, Metadata};
 use std::io::{self, ErrorKind, Read};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use object_store::path::{Path, PathPart};
 use object_store::{ListResult, ObjectMeta};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatxFlags, openat2, statx};
 use rustix::io::Errno;
 
 use super::backend::{self, Backend, File, MAX_FILE_SIZE, Want};
@@ -47,8 +50,15 @@ impl Local {
 #[async_trait]
 impl Backend for Local {
     async fn read(&self, file: &Path, want: Want) -> Result<Option<File>, Fault> {
-        if is_known_to_be_absent(file) {
-            return Ok(None);
+        match open_from_cache(file) {
+            Err(Errno::NOENT) => return Ok(None),
+            Ok(opened)
+                if want == Want::MetaOnly
+                    && let Some(meta) = cached_meta(file, &opened) =>
+            {
+                return Ok(Some(File { meta, content: Default::default() }));
+            }
+            _ => {}
         }
         // The allocator keeps freed memory with the thread that took it. Taken on the pool's many
         // threads, a few large buffers at a time would add up to many.
@@ -63,13 +73,19 @@ impl Backend for Local {
     }
 }
 
-/// Most calls look for a batch that is not there yet. Linux can answer those from its cache, with
-/// the promise not to block, which saves the trip to another thread.
-fn is_known_to_be_absent(file: &Path) -> bool {
-    use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+/// Most calls look for a batch that is not there yet, or at the time of the last one. Linux can
+/// answer those from its cache, with the promise not to block, which saves the trip to another thread.
+fn open_from_cache(file: &Path) -> Result<OwnedFd, Errno> {
     let flags = OFlags::PATH | OFlags::CLOEXEC;
-    let opened = openat2(CWD, format!("/{file}"), flags, Mode::empty(), ResolveFlags::CACHED);
-    matches!(opened, Err(Errno::NOENT))
+    openat2(CWD, format!("/{file}"), flags, Mode::empty(), ResolveFlags::CACHED)
+}
+
+fn cached_meta(file: &Path, opened: &OwnedFd) -> Option<ObjectMeta> {
+    let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
+    let found = statx(opened, "", flags, StatxFlags::BASIC_STATS).ok()?;
+    let age = Duration::new(found.stx_mtime.tv_sec.try_into().ok()?, found.stx_mtime.tv_nsec);
+    let is_plain = FileType::from_raw_mode(found.stx_mode.into()).is_file();
+    is_plain.then_some(backend::meta(file.clone(), found.stx_size, UNIX_EPOCH.checked_add(age)?))
 }
 
 fn read(path: Path, want: Want, mut content: Vec<u8>) -> io::Result<File> {

@@ -1,6 +1,7 @@
 //! A folder or file in any store, in one normal form.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use object_store::path::{Path, PathPart};
 
@@ -9,13 +10,10 @@ use super::spelling::{self, FileSystem};
 use super::unsupported;
 use crate::problem::Problem;
 
-/// Absolute and free of secrets. Two spellings of one place are equal.
+/// Absolute and free of secrets. Two spellings of one place are equal, and copies share their memory.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
-#[display("{file_system}/{path}")]
-pub struct Location {
-    file_system: FileSystem,
-    path: Path,
-}
+#[display("{}/{}", _0.0, _0.1)]
+pub struct Location(Arc<(Arc<FileSystem>, Path)>);
 
 impl Location {
     /// Takes every character literally; `Pattern` is for text that may hold wildcards.
@@ -46,47 +44,47 @@ impl Location {
         if file_system == FileSystem::Databricks && names.first() != Some(&"Volumes") {
             return Err(unsupported::dbfs_outside_volumes());
         }
-        Ok((Self { file_system, path: start }, names))
+        Ok((Self(Arc::new((file_system.into(), start))), names))
     }
 
     /// The path within the store.
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.0.1
     }
 
     pub(super) fn file_system(&self) -> &FileSystem {
-        &self.file_system
+        &self.0.0
     }
 
     /// The top folder of its store.
     pub fn top(&self) -> Self {
-        Self { file_system: self.file_system.clone(), path: Path::ROOT }
+        Self(Arc::new((self.0.0.clone(), Path::ROOT)))
     }
 
     /// `name` may have several parts, such as `commits/7`.
     pub fn child(&self, name: &str) -> Self {
-        let mut path = self.path.clone();
+        let mut path = self.path().clone();
         // Converting a `&str` would escape characters such as `%` and `#`, and so name another file.
         path.extend(
             name.split('/').map(|name| PathPart::parse(name).unwrap_or_else(|_| name.into())),
         );
-        Self { file_system: self.file_system.clone(), path }
+        Self(Arc::new((self.0.0.clone(), path)))
     }
 
     pub fn names(&self) -> Vec<String> {
-        self.path.parts().map(|part| part.as_ref().to_owned()).collect()
+        self.path().parts().map(|part| part.as_ref().to_owned()).collect()
     }
 
     pub fn is_local(&self) -> bool {
-        self.file_system == FileSystem::Local
+        *self.file_system() == FileSystem::Local
     }
 
     pub fn local_path(&self) -> Option<PathBuf> {
-        (self.file_system == FileSystem::Local).then(|| format!("/{}", self.path).into())
+        self.is_local().then(|| format!("/{}", self.path()).into())
     }
 
     pub fn bucket(&self) -> Option<&str> {
-        match &self.file_system {
+        match self.file_system() {
             FileSystem::Cloud(Bucket::S3(name) | Bucket::Gcs(name)) => Some(name),
             FileSystem::Cloud(Bucket::Azure { container, .. }) => Some(container),
             _ => None,
@@ -117,7 +115,7 @@ impl Location {
 
     /// Whether `other` is this location or lies below it.
     pub fn contains(&self, other: &Self) -> bool {
-        self.file_system == other.file_system && other.path.prefix_matches(&self.path)
+        self.file_system() == other.file_system() && other.path().prefix_matches(self.path())
     }
 }
 

@@ -3,7 +3,6 @@
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, SystemTime};
@@ -27,7 +26,7 @@ pub struct Watcher(mpsc::Sender<Arc<Subscriber>>);
 pub struct Watch(Watcher, Arc<Subscriber>);
 
 struct Subscriber {
-    commits: Box<Path>,
+    checkpoint: Location,
     since: SystemTime,
     wake: Notify,
     /// The kernel gives a folder the same descriptor each time, and its successor another.
@@ -66,7 +65,7 @@ impl Watcher {
     /// `None` for a remote location.
     pub fn watch(&self, checkpoint: &Location) -> Option<Watch> {
         let subscriber = Subscriber {
-            commits: checkpoint.local_path()?.join("commits").into(),
+            checkpoint: checkpoint.is_local().then(|| checkpoint.clone())?,
             since: SystemTime::now(),
             wake: Notify::new(),
             descriptor: Mutex::default(),
@@ -87,8 +86,8 @@ impl Watch {
     }
 
     /// Ends when a batch's file has come, or the folder has gone.
-    pub async fn changed(&self) {
-        self.1.wake.notified().await;
+    pub fn changed(&self) -> impl Future<Output = ()> {
+        self.1.wake.notified()
     }
 }
 
@@ -106,9 +105,10 @@ fn update(
 ) -> io::Result<()> {
     subscriber.is_queued.store(false, Ordering::SeqCst);
     let kinds = WatchMask::CREATE | WatchMask::MOVED_TO | WatchMask::MOVE_SELF | WatchMask::ONLYDIR;
+    let commits = format!("/{}/commits", subscriber.checkpoint.path());
     let added = match subscriber.has_ended.load(Ordering::SeqCst) {
         true => Err(ErrorKind::NotFound.into()),
-        false => watches.add(&subscriber.commits, kinds),
+        false => watches.add(&commits, kinds),
     };
     let found = added.as_ref().ok().cloned();
     let before = std::mem::replace(&mut *subscriber.descriptor.lock(), found.clone());
@@ -119,8 +119,7 @@ fn update(
             folders.lock().entry(id).or_insert_with(new).push(subscriber.clone());
         }
         // A file may have come between the task's first look and now.
-        let changed =
-            || std::fs::metadata(&subscriber.commits).and_then(|folder| folder.modified());
+        let changed = || std::fs::metadata(&commits).and_then(|folder| folder.modified());
         if before.is_some()
             || found.is_some() && changed().is_ok_and(|at| at + CLOCK_STEP > subscriber.since)
         {
@@ -170,6 +169,7 @@ fn warn_polling_only(error: io::Error) {
 #[cfg(test)]
 mod tests {
     use std::fs;
+    use std::path::Path;
 
     use futures::FutureExt;
 

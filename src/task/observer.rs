@@ -1,9 +1,12 @@
 //! Gathers what the judge needs: the checkpoint's progress, the logs, and the brokers' answers.
 
 use std::collections::{BTreeSet, HashMap};
+use std::future::poll_fn;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout_at};
+use futures::FutureExt;
+use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::assignment::Assignment;
@@ -14,6 +17,7 @@ use crate::job::{Health, Judge, Probe, Snapshot, Verdict};
 use crate::kafka::{Answer, Asked, Logs};
 use crate::panics::spawn_vital;
 use crate::problem::Problem;
+use crate::rare::Rare;
 
 /// A lookup by time can take half a minute, and must not hold up a group's first commit that long.
 const FIRST_LOOKUP_PATIENCE: Duration = Duration::from_secs(1);
@@ -24,7 +28,7 @@ pub struct Observer {
     pub source: Source,
     pub logs: Logs,
     pub judge: Judge,
-    probe: Probe,
+    probe: Rare<Probe>,
     lookup: Option<Lookup>,
     /// The logs' version as of the last verdict.
     pub logs_version: u64,
@@ -77,6 +81,7 @@ impl Observer {
                 rules,
             };
             let verdict = self.judge.judge(&snapshot, &mut self.probe);
+            self.probe.shrink();
             if self.probe.open.is_empty() || urge == Urge::IfNew || !role.duty.is_judging() {
                 return Ok(verdict);
             }
@@ -107,19 +112,20 @@ impl Observer {
         tokio::select! {
             biased;
             () = self.source.hinted(), if wants_hints => {}
-            () = async {
-                self.logs.changed_since(self.logs_version).await;
-                Box::pin(tokio::time::sleep(stagger())).await;
-            }, if waits_for_records => {}
+            () = self.logs.changed_since(self.logs_version).then(|_| Box::pin(sleep(stagger()))),
+                if waits_for_records => {}
             () = answered(&mut self.lookup, &mut self.probe) => {}
         }
     }
 }
 
 /// Never returns while no lookup is under way.
-async fn answered(lookup: &mut Option<Lookup>, probe: &mut Probe) {
-    let Some(running) = lookup else { return std::future::pending().await };
-    let (asked, found) = running.await.unwrap_or_default();
-    *lookup = None;
-    probe.hear(seconds(clock::wall()), asked, &found);
+fn answered(lookup: &mut Option<Lookup>, probe: &mut Rare<Probe>) -> impl Future<Output = ()> {
+    poll_fn(|context| {
+        let Some(running) = lookup else { return Poll::Pending };
+        let (asked, found) = ready!(running.poll_unpin(context)).unwrap_or_default();
+        *lookup = None;
+        probe.hear(seconds(clock::wall()), asked, &found);
+        Poll::Ready(())
+    })
 }

@@ -122,7 +122,7 @@ fn names_cluster(flags: &Flags) -> bool {
 }
 
 fn planned_sources(checkpoint: &Checkpoint) -> &[Source] {
-    checkpoint.planned.as_ref().map_or(&[], |batch| &batch.sources)
+    checkpoint.planned.as_deref().map_or(&[], |batch| &batch.sources)
 }
 
 fn source_names(checkpoint: &Checkpoint) -> Vec<&str> {
@@ -142,7 +142,7 @@ fn keep_source(checkpoint: &mut Checkpoint, name: &str) -> Result<(), Problem> {
         let what = format!("there is no source {name}");
         return Err(Problem::new(Reason::CheckpointInvalid, what, next));
     }
-    let batches = checkpoint.finished.iter_mut().chain(&mut checkpoint.planned);
+    let batches = checkpoint.finished.iter_mut().chain(checkpoint.planned.as_deref_mut());
     for sources in batches.map(|batch| &mut batch.sources).chain([&mut checkpoint.initial]) {
         sources.retain(|source| source.name == name);
     }
@@ -210,7 +210,7 @@ fn to_json(location: &Location, checkpoint: &Checkpoint) -> Value {
         "checkpoint": location.to_string(),
         "query_id": checkpoint.query_id,
         "last_batch": checkpoint.finished.as_ref().map(batch),
-        "planned_batch": checkpoint.planned.as_ref().map(batch),
+        "planned_batch": checkpoint.planned.as_deref().map(batch),
         "initial_sources": sources(&checkpoint.initial),
         "offsets": by_topic(&Selection::default().merge(checkpoint.position())),
     })
@@ -225,7 +225,7 @@ fn table(location: &Location, checkpoint: &Checkpoint, history: Option<History>)
         ("checkpoint", location.to_string()),
         ("query id", or("unknown", checkpoint.query_id.as_ref())),
         ("last batch", or("none", checkpoint.finished.as_ref().map(batch))),
-        ("planned batch", or("none", checkpoint.planned.as_ref().map(batch))),
+        ("planned batch", or("none", checkpoint.planned.as_deref().map(batch))),
     ];
     let facts = facts.into_iter().chain(history.iter().flat_map(History::summary));
     let facts = Vec::from_iter(facts.map(|(label, value)| vec![label.into(), value]));

@@ -17,7 +17,7 @@ fn released(line: usize) -> &'static str {
 }
 
 fn ages(window: &Window) -> Vec<u64> {
-    window.0.iter().flatten().map(Duration::as_secs).collect()
+    window.ages().iter().flatten().map(Duration::as_secs).collect()
 }
 
 prop_compose! {
@@ -64,7 +64,7 @@ proptest! {
 
         let (read, written) = (read.stored.unwrap(), mark.stored.unwrap());
         prop_assert_eq!((read.at, read.glob, read.is_fork), (written.at, written.glob, written.is_fork));
-        for (read, written) in read.window.0.into_iter().zip(written.window.0) {
+        for (read, written) in read.window.ages().into_iter().zip(written.window.ages()) {
             let [read, written] = [read, written].map(|age| age.map_or(-1.0, |age| age.as_secs_f64()));
             prop_assert!(read <= written + 0.001 + written / 1e5 && read + 1.0 >= 0.93 * (written + 1.0));
         }

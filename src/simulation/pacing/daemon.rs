@@ -223,7 +223,8 @@ impl<'a> Daemon<'a> {
             let checkpoint = Checkpoint {
                 created_at: Some(clock(self.job.batches[0].planned + STORE_CLOCK_AHEAD)),
                 finished: Some(self.batch(newest)),
-                planned: is_planned.then(|| Batch { finished_at: None, ..self.batch(newest + 1) }),
+                planned: is_planned
+                    .then(|| Batch { finished_at: None, ..self.batch(newest + 1) }.into()),
                 ..Checkpoint::default()
             };
             let progress = Progress::new(&checkpoint, &Selection::default(), clock(now));

@@ -62,9 +62,9 @@ pub trait Bounds: Sync {
     fn excludes(&self, folder: &Location) -> bool;
 }
 
-/// Says that a folder is a checkpoint, which need not be listed. It is told whether the pattern
-/// would also match folders inside it.
-pub type IsKnown<'a> = &'a (dyn Fn(&Location, bool) -> bool + Sync);
+/// Gives its own copy of a folder that is a checkpoint, and need not be listed. It is told whether
+/// the pattern would also match folders inside it.
+pub type IsKnown<'a> = &'a (dyn Fn(&Location, bool) -> Option<Location> + Sync);
 
 pub async fn discover(
     store: &Store,
@@ -98,7 +98,7 @@ pub async fn discover(
 
 /// What a scan would find if there were a checkpoint at `location`. It asks no store.
 pub fn match_path(pattern: &Pattern, bounds: &dyn Bounds, location: &Location) -> Option<Match> {
-    let is_it = |folder: &Location, _| folder == location;
+    let is_it = |folder: &Location, _| (folder == location).then(|| location.clone());
     let (mut scan, names) = (Scan::start(pattern, bounds, &is_it), location.names());
     while let Some(folder) = scan.to_list.pop().filter(|it| it.location.contains(location)) {
         scan.descend(&folder, &names[folder.location.path().parts_count()]);
@@ -163,7 +163,9 @@ impl<'a> Scan<'a> {
             [way] if let Some(Step::Name(name)) = self.step(way) => {
                 self.descend(&folder, &name.clone());
             }
-            _ if (self.is_known)(&folder.location, may_nest) => self.stop_at_checkpoint(folder),
+            _ if let Some(location) = (self.is_known)(&folder.location, may_nest) => {
+                self.stop_at_checkpoint(Folder { location, ..folder });
+            }
             _ => self.to_list.push(folder),
         }
     }

@@ -81,7 +81,7 @@ fn rescan(
         &store,
         &pattern,
         &Fixed(depth, Exclusions::try_from(exclude).unwrap()),
-        &|location, _| known.contains(location),
+        &|location, _| known.contains(location).then(|| location.clone()),
     ))
 }
 

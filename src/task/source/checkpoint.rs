@@ -38,7 +38,7 @@ impl CheckpointSource {
         reader: Reader,
         watch: Option<Watch>,
         inbox: &Arc<Inbox>,
-        known_id: Option<String>,
+        known_id: Option<Arc<str>>,
     ) -> Self {
         // Without this, the query would count as unwatched for as long as its store is down.
         let subscription =
@@ -103,8 +103,8 @@ impl CheckpointSource {
         let progress = same.unwrap_or_else(|| Arc::new(progress));
         self.progress = Some(progress.clone());
 
-        let query_id = progress.query_id.as_ref().filter(|_| self.inbox.is_open());
-        if query_id != self.reports.subscription.as_ref().map(|it| &it.query_id) {
+        let query_id = progress.query_id.as_deref().filter(|_| self.inbox.is_open());
+        if query_id != self.reports.subscription.as_ref().map(|it| &*it.query_id) {
             self.reports.subscription = query_id.map(|id| self.inbox.subscribe(id, true));
             snapshot = self.reports.newest();
         }

@@ -22,7 +22,8 @@ impl ListenerSource {
 
     pub fn read(&mut self, selection: &Selection) -> Option<Reading> {
         let snapshot = self.reports.newest()?;
-        let (query_id, finished) = (Some(snapshot.query_id.clone()), snapshot.finished.clone());
+        let (query_id, finished) =
+            (Some(snapshot.query_id.as_str().into()), snapshot.finished.clone());
         let checkpoint = Checkpoint { query_id, finished, ..Checkpoint::default() };
         Some(Reading {
             progress: Arc::new(Progress {

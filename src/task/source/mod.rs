@@ -8,6 +8,7 @@ mod rewinds;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use tokio::time::Instant;
 
 use self::checkpoint::CheckpointSource;
@@ -109,10 +110,10 @@ impl Source {
     }
 
     /// Ends when there is a reason to look before the timer says so.
-    pub async fn hinted(&mut self) {
+    pub fn hinted(&mut self) -> impl Future<Output = ()> {
         match &mut self.kind {
-            Kind::Checkpoint(source) => source.hinted().await,
-            Kind::Listener(source) => source.reports.changed().await,
+            Kind::Checkpoint(source) => source.hinted().left_future(),
+            Kind::Listener(source) => source.reports.changed().right_future(),
         }
     }
 

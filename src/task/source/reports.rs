@@ -7,13 +7,13 @@ use crate::problem::{Problem, Reason};
 
 #[derive(Default)]
 pub struct Reports {
-    pub subscription: Option<Subscription>,
+    pub subscription: Option<Box<Subscription>>,
     /// The newest snapshot, and the batch that was finished when it came.
-    noted: Option<(Arc<Snapshot>, Option<u64>)>,
+    noted: Option<Box<(Arc<Snapshot>, Option<u64>)>>,
 }
 
 impl Reports {
-    pub fn of(subscription: Option<Subscription>) -> Self {
+    pub fn of(subscription: Option<Box<Subscription>>) -> Self {
         Self { subscription, noted: None }
     }
 
@@ -35,11 +35,10 @@ impl Reports {
         snapshot: Option<Arc<Snapshot>>,
         finished: Option<u64>,
     ) -> Option<Box<Problem>> {
-        if snapshot.as_ref().map(Arc::as_ptr) != self.noted.as_ref().map(|(it, _)| Arc::as_ptr(it))
-        {
-            self.noted = snapshot.map(|snapshot| (snapshot, finished));
+        if snapshot.as_ref().map(Arc::as_ptr) != self.noted.as_ref().map(|it| Arc::as_ptr(&it.0)) {
+            self.noted = snapshot.map(|snapshot| Box::new((snapshot, finished)));
         }
-        let (snapshot, finished_then) = self.noted.as_ref()?;
+        let (snapshot, finished_then) = self.noted.as_deref()?;
         let RunState::Failed(error) = &snapshot.state else { return None };
         let next = "See the driver's log, and restart the job";
         (*finished_then == finished).then(|| {
@@ -48,7 +47,7 @@ impl Reports {
     }
 
     pub fn name_and_rates(&self) -> (Option<Arc<str>>, Option<Arc<SparkRates>>) {
-        let newest = self.subscription.as_ref().and_then(Subscription::newest);
+        let newest = self.subscription.as_deref().and_then(Subscription::newest);
         newest.map_or((None, None), |(snapshot, is_live)| {
             let rates = snapshot.spark_rates.filter(|_| is_live);
             (snapshot.name.as_deref().map(Arc::from), rates.map(Arc::new))
