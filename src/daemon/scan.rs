@@ -12,7 +12,7 @@ use crate::clock::{self, seconds};
 use crate::config::Query;
 use crate::panics;
 use crate::problem::{Problem, Reason};
-use crate::store::{self, Cut, Location, Match, Store, Stores};
+use crate::store::{self, Cut, Discovery, Location, Match, Store, Stores};
 use crate::text::few;
 
 const READS_AT_ONCE: usize = 16;
@@ -85,31 +85,7 @@ impl Scan {
             |location: &Location, may_nest| needing_no_listing(&before, location, may_nest);
         let discovery = store::discover(&store, &query.checkpoint, &*query, &is_known).await;
 
-        let all = |it: &Match| Found::all(&query, it, at(&before, &it.location));
-        let mut found = Vec::from_iter(discovery.matches.iter().flat_map(all));
-        let is_hidden =
-            |location| discovery.failures.iter().any(|(folder, _)| folder.contains(location));
-        let is_found = |location: &Location| {
-            discovery.matches.binary_search_by(|it| it.location.cmp(location)).is_ok()
-        };
-        // A deleted checkpoint stays for as long as its group does, so that its alert goes on.
-        for known in before.iter().filter(|known| !is_found(known.location())) {
-            if is_hidden(known.location()) {
-                found.push(known.clone());
-            } else if known.presence().lock().has_group {
-                let problem = known.with_topics().assignment.missing(&known.location().to_string());
-                found.push(known.clone().with_missing(Some(Arc::new(problem))));
-            }
-        }
-        // A release that cannot be listed may be the one that holds its job's group.
-        let unlisted =
-            discovery.failures.iter().filter(|(folder, _)| at(&before, folder).is_empty());
-        let unlisted = unlisted.filter_map(|(folder, _)| query.match_path(folder));
-        let mut presumed = Vec::from_iter(unlisted.flat_map(|it| all(&it)));
-        presumed.retain(|it| it.kin.is_some() && found.iter().any(|other| other.kin == it.kin));
-        found.append(&mut presumed);
-        found.sort_by(|a, b| a.location().cmp(b.location()));
-
+        let found = updated(&query, &before, &discovery);
         let has_new = found.iter().any(|it| at(&before, it.location()).is_empty());
         self.ids_learned += read_ids(&found, &store, has_new).await;
         self.cuts = explain_cuts(&query, &discovery.cuts);
@@ -117,9 +93,44 @@ impl Scan {
         let failure = discovery.failures.into_iter().next().map(|(_, problem)| problem);
         self.problem =
             failure.or_else(|| found.is_empty().then(|| no_match(&query, self.cuts.first())));
-        self.found = if *found == *before { before } else { found.into() };
+        self.found = found;
         Ok(())
     }
+}
+
+/// What a scan finds now. It is `before` itself if nothing has changed.
+fn updated(query: &Query, before: &Arc<[Found]>, discovery: &Discovery) -> Arc<[Found]> {
+    let matched = discovery.matches.iter().map(|it| (&it.location, None));
+    if discovery.failures.is_empty()
+        && matched.eq(before.iter().map(|it| (it.location(), it.missing.as_ref())))
+    {
+        return before.clone();
+    }
+    let all = |it: &Match| Found::all(query, it, at(before, &it.location));
+    let mut found = Vec::from_iter(discovery.matches.iter().flat_map(all));
+    let is_hidden =
+        |location| discovery.failures.iter().any(|(folder, _)| folder.contains(location));
+    let is_found = |location: &Location| {
+        discovery.matches.binary_search_by(|it| it.location.cmp(location)).is_ok()
+    };
+    // A deleted checkpoint stays for as long as its group does, so that its alert goes on.
+    for known in before.iter().filter(|known| !is_found(known.location())) {
+        if is_hidden(known.location()) {
+            found.push(known.clone());
+        } else if known.presence().lock().has_group {
+            let problem = known.with_topics().assignment.missing(&known.location().to_string());
+            found.push(known.clone().with_missing(Some(Arc::new(problem))));
+        }
+    }
+    // A release that cannot be listed may be the one that holds its job's group.
+    let unlisted = discovery.failures.iter().filter(|(folder, _)| at(before, folder).is_empty());
+    let unlisted = unlisted.filter_map(|(folder, _)| query.match_path(folder));
+    let mut presumed = Vec::from_iter(unlisted.flat_map(|it| all(&it)));
+    presumed.retain(|it| it.kin.is_some() && found.iter().any(|other| other.kin == it.kin));
+    found.append(&mut presumed);
+    found.sort_by(|a, b| a.location().cmp(b.location()));
+
+    if *found == **before { before.clone() } else { found.into() }
 }
 
 /// A listing in a bucket costs money, so only a checkpoint in doubt gets one. With `may_nest`, the

@@ -25,7 +25,7 @@ mod unsupported;
 mod watcher;
 
 pub use backend::{MAX_FILE_SIZE, Want};
-pub use discovery::{Bounds, Cut, Match, discover, match_path};
+pub use discovery::{Bounds, Cut, Discovery, Match, discover, match_path};
 pub use exclusions::Exclusions;
 pub use location::Location;
 #[cfg(test)]

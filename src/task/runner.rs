@@ -1,6 +1,6 @@
 //! The loop of one task. Each pass is a round, which the metrics call a sync.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -92,12 +92,13 @@ impl Task {
         let first_tending_after =
             Duration::from_secs(if registry.share.lock().is_some() { 150 } else { 5 });
         let tends_group = duty == Duty::Clear || is_gone && duty.has_group();
+        static UNJUDGED: LazyLock<Arc<Verdict>> = LazyLock::new(Arc::default);
         Self {
             mode,
             observer: Observer::new(source, destination.logs.clone()),
             writer: Writer::new(mode, assignment.group(), destination),
             reading: None,
-            verdict: Arc::default(),
+            verdict: UNJUDGED.clone(),
             standing: standing.clone(),
             mark: if duty.is_judging() { Recall::Unread } else { Recall::Unmarked },
             next_look: (now, now),

@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout};
 use crate::clock::{self, between};
 
 /// Enough to keep a store and the brokers busy.
-const STARTING_AT_ONCE: usize = 256;
+const STARTING_AT_ONCE: usize = 128;
 /// More than one root can take, so that a frozen mount holds back no other.
 const STARTING_IN_ONE_STORE: usize = STARTING_AT_ONCE + 64;
 /// A task that waits for a dead broker holds up the others for no longer than this.
