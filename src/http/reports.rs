@@ -13,7 +13,7 @@ use crate::report::{Report, Reporter};
 
 /// A report on thousands of queries takes megabytes, and a slow reader holds on to its own.
 const MOST_IN_USE: usize = 2;
-const CHUNK_BYTES: usize = 16 * 1024;
+const CHUNK_BYTES: usize = 64 * 1024;
 
 pub struct Reports {
     reporter: Arc<Reporter>,

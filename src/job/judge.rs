@@ -46,7 +46,7 @@ pub struct Judge {
     planned: Option<(f64, f64)>,
 
     pub coverage: Coverage,
-    waits: Waits,
+    waits: Rare<Waits>,
     past_log_end: PastLogEnd,
     losses: Rare<Losses>,
     totals: Totals,
@@ -312,6 +312,7 @@ impl Judge {
         self.looked_at = now;
         probe.end();
         self.losses.shrink();
+        self.waits.shrink();
 
         let mut warnings = Vec::from_iter(self.losses.warnings().chain(self.transaction_warning()));
         warnings.extend(self.coverage.warning().into_iter().chain(blind_spots));

@@ -14,6 +14,7 @@ use super::probe::{CLOCK_SLACK, Probe};
 use super::progress::Progress;
 use crate::clock::seconds;
 use crate::offsets::{Offsets, Partition};
+use crate::rare::usual;
 
 /// One for each producer whose transaction ends after the last record.
 const MOST_MARKERS: i64 = 16;
@@ -26,7 +27,7 @@ const LONGEST_BLINK: f64 = 2.0 * MINUTE;
 /// A hole in a slow job's batches may have another cause than asynchronous progress tracking.
 const LONGEST_WRITE_GAP: f64 = 10.0 * MINUTE;
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub(super) struct Waits {
     open: BTreeMap<Partition, Wait>,
     /// What is known of the time before the first look, until every partition has been seen.
@@ -35,7 +36,7 @@ pub(super) struct Waits {
     few_waited_at: f64,
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub(super) struct Past {
     /// Where the job stood before its last two batches.
     pub two_back: Offsets,
@@ -48,7 +49,7 @@ pub(super) struct Past {
     pub is_mark_current: bool,
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 struct Wait {
     offset: i64,
     end: i64,
@@ -110,6 +111,8 @@ impl Look<'_> {
         self.progress.planned_offsets.get(partition) > Some(&offset)
     }
 }
+
+usual!(Waits);
 
 impl Waits {
     /// For when the wall clock has stepped.

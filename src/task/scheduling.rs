@@ -15,13 +15,10 @@ const STARTING_IN_ONE_STORE: usize = STARTING_AT_ONCE + 64;
 /// A task that waits for a dead broker holds up the others for no longer than this.
 const LONGEST_TURN: Duration = Duration::from_secs(1);
 
+/// With a longer tick, more idle tasks would wake at once, and new batches would queue behind them.
 const TICK: Duration = Duration::from_millis(100);
 /// A shorter pause is kept exactly, since pacing may depend on it.
 const SHORTEST_ROUNDED_PAUSE: Duration = Duration::from_secs(2);
-
-/// Only a task with nothing to do pauses this long, so it can be woken less precisely.
-const SHORTEST_IDLE_PAUSE: Duration = Duration::from_secs(20);
-const IDLE_TICK: Duration = Duration::from_millis(500);
 
 const STAGGER_PER_TASK: Duration = Duration::from_millis(3);
 /// With a sample and a poll of 5 s each, a batch after an idle spell is still committed within 15 s.
@@ -78,13 +75,11 @@ pub fn stagger(task_count: usize) -> Duration {
 /// so long pauses end on a common tick.
 pub fn end_of(pause: Duration) -> Instant {
     let now = clock::now();
-    let tick = match pause {
-        _ if pause < SHORTEST_ROUNDED_PAUSE => return now.instant + pause,
-        _ if pause < SHORTEST_IDLE_PAUSE => TICK,
-        _ => IDLE_TICK,
-    };
-    let past_tick = between(UNIX_EPOCH, now.steady + pause).as_nanos() % tick.as_nanos();
-    now.instant + pause + (tick - Duration::from_nanos(past_tick as u64))
+    if pause < SHORTEST_ROUNDED_PAUSE {
+        return now.instant + pause;
+    }
+    let past_tick = between(UNIX_EPOCH, now.steady + pause).as_nanos() % TICK.as_nanos();
+    now.instant + pause + (TICK - Duration::from_nanos(past_tick as u64))
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ use super::reports::stream;
 use super::routes::Shared;
 use crate::report::{QueryStatus, Report};
 use crate::task::Registry;
-use crate::text::printable;
+use crate::text::{is_made_of, printable};
 
 const PREFIX: &str = "spark_offset_sync";
 const QUERIES_A_PIECE: usize = 16;
@@ -135,9 +135,13 @@ fn query_labels(query: &QueryStatus) -> String {
 /// Values end up in alerts and terminals, so controls are spelled out. Backslashes are doubled
 /// before that, so that no two texts are spelled alike.
 fn labels(pairs: &[(&str, &str)]) -> String {
-    let pairs = pairs.iter().map(|(name, value)| {
-        let spelled = printable(&value.replace('\\', r"\\"));
-        format!("{name}=\"{}\"", spelled.replace('\\', r"\\").replace('"', "\\\""))
-    });
-    pairs.collect::<Vec<_>>().join(",")
+    let mut text = String::with_capacity(128);
+    for &(name, value) in pairs {
+        let spell =
+            || printable(&value.replace('\\', r"\\")).replace('\\', r"\\").replace('"', "\\\"");
+        let spelled = (!is_made_of(value, "._-")).then(spell);
+        let comma = if text.is_empty() { "" } else { "," };
+        text.extend([comma, name, "=\"", spelled.as_deref().unwrap_or(value), "\""]);
+    }
+    text
 }
