@@ -158,5 +158,6 @@ fn one_record_from_the_future_moves_the_watermark_and_is_warned_of() {
     let length = last["durationMs"]["triggerExecution"].as_f64().unwrap() / 1000.0;
     let delay = views.query("counts")["watermark_delay_seconds"].as_f64().unwrap();
     assert!((-1.0..length + 1.0).contains(&(watermark + delay - started)), "{delay} {last}");
-    assert_eq!(views.metric("counts", "watermark_delay_seconds"), Some(delay));
+    // serde_json may read a fraction's last digit wrong.
+    assert!((views.metric("counts", "watermark_delay_seconds").unwrap() - delay).abs() < 1e-6);
 }
