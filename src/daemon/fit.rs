@@ -27,14 +27,19 @@ pub async fn measure(mut logs: Logs, progress: &Progress) -> Result<Fit, Problem
         let has_topic = logs.partition_count(&partition.topic) > Some(0);
         fit.topics.extend(has_topic.then(|| partition.topic.to_string()));
     }
-    fit.is_timely = fit.misfits.is_empty() && is_timely(&logs, progress).await == Some(true);
+    if fit.misfits.is_empty() {
+        fit.is_timely = is_timely(&logs, progress).await;
+    }
     Ok(fit)
 }
 
 /// Spark plans a batch up to the log ends, unless a limit holds it back.
 async fn is_timely(logs: &Logs, progress: &Progress) -> Option<bool> {
     let planned_at = seconds(progress.finished.map(|it| it.planned_at).or(progress.last_active)?);
-    let sample = || progress.position.offsets.iter().take(PARTITIONS_TO_DATE);
+    // Any log that is still empty ends at 0, so that offset is no evidence.
+    let sample =
+        || progress.position.offsets.iter().filter(|it| *it.1 > 0).take(PARTITIONS_TO_DATE);
+    sample().next()?;
     let around = |it: &Partition| {
         [-CLOCK_SLACK, CLOCK_SLACK]
             .map(|shift| (it.clone(), Question::From(((planned_at + shift) * 1000.0) as i64)))

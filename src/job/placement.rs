@@ -14,8 +14,8 @@ pub struct Fit {
     pub topics: BTreeSet<String>,
     /// Partitions that are missing here, or end before the job's offset.
     pub misfits: Vec<Partition>,
-    /// The job's newest batch ends just where these logs did when it was planned.
-    pub is_timely: bool,
+    /// The job's newest batch ends just where these logs did when it was planned, if that is known.
+    pub is_timely: Option<bool>,
 }
 
 /// Returns the cluster's place among `fits`, and the evidence in words.
@@ -57,14 +57,15 @@ pub fn choose_cluster(
             None => reasons.push(format!("{name} has none of its topics")),
         }
     }
-    let timely = Vec::from_iter(fitting.iter().filter(|it| answers[it.0].1.is_timely));
-    let (what, guess) = match (&fitting[..], &timely[..]) {
+    let is_timely = |at: usize| answers[at].1.is_timely;
+    let may_be_timely = Vec::from_iter(fitting.iter().filter(|it| is_timely(it.0) != Some(false)));
+    let (what, guess) = match (&fitting[..], &may_be_timely[..]) {
         (&[(at, only)], _) => {
             let others = reasons.join("; ");
             let fits = "has all its partitions, with no offset past a log end";
             return Ok((at, format!("only {only} {fits}; {others}")));
         }
-        (_, &[&(at, only)]) => {
+        (_, &[&(at, only)]) if is_timely(at) == Some(true) => {
             return Ok((
                 at,
                 format!("only on {only} does its newest batch end where the logs did at its time"),
@@ -93,7 +94,7 @@ mod tests {
             Ok(Fit {
                 topics: topics.split_whitespace().map(Into::into).collect(),
                 misfits,
-                is_timely: false,
+                is_timely: None,
             })
         };
         let fits = [("eu", fit(eu)), ("us", fit(us))];
@@ -111,5 +112,17 @@ mod tests {
         assert_eq!(place(Some(("a", "b")), Some(("b", "a"))), Err(Reason::ClusterUnknown));
         assert_eq!(place(Some(("", "a")), Some(("", "a"))), Err(Reason::ClusterUnknown));
         assert_eq!(place(Some(("a", "")), None), Err(Reason::KafkaUnavailable));
+    }
+
+    #[test]
+    fn times_decide_only_when_every_cluster_has_told_them() {
+        let place = |times: [Option<bool>; 2]| {
+            let fit = |is_timely| Fit { topics: ["a".into()].into(), misfits: vec![], is_timely };
+            choose_cluster(&times.map(|it| ("", Ok(fit(it)))), "/job").ok().map(|it| it.0)
+        };
+        assert_eq!(place([Some(false), Some(true)]), Some(1));
+        for undecided in [[None, Some(true)], [Some(false), None], [Some(true); 2]] {
+            assert_eq!(place(undecided), None);
+        }
     }
 }

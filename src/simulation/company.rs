@@ -69,6 +69,23 @@ fn a_job_is_placed_by_its_offsets_and_then_by_its_mark_even_while_the_other_clus
 }
 
 #[test]
+fn a_job_that_starts_at_zero_is_not_placed_on_an_empty_standby() {
+    story(async |mut world, text| {
+        world.other.grow("t", 1);
+        pass(100).await;
+        let (mut job, end) = (world.job("teams/a/one"), of(&[("t", 0, 100)]));
+        job.start_at(&of(&[("t", 0, 0)]));
+        job.plan(&end);
+        let _daemon = world.start(text);
+        pass(10).await;
+        job.commit(&end);
+        pass(60).await;
+        assert_eq!(written(&world), [&["spark-a.one"][..], &[]]);
+        assert!(!format!("{:?}", world.other.0.lock().journal).contains(&job.tag().to_string()));
+    });
+}
+
+#[test]
 fn a_job_keeps_its_group_through_a_new_version_a_new_uuid_and_a_full_refresh() {
     let uuid = |digit: u8| format!("growth/{digit}0000000-0000-4000-8000-000000000000");
     let flow =
