@@ -67,13 +67,16 @@ fn durations_and_record_counts_agree_with_sparks_progress_events() {
     }
     let last = &views.query("timed")["last_batch"];
     let names = ["last_batch_records", "last_batch_duration_seconds", "finished_records_total"];
+    // serde_json may read a fraction's last digit wrong.
+    let rounded = |figure: Option<f64>| figure.unwrap() as f32;
     assert_eq!(
-        names.map(|name| views.metric("timed", name)),
+        names.map(|name| rounded(views.metric("timed", name))),
         [
             events.last().unwrap()["numInputRows"].as_f64(),
             last["duration_seconds"].as_f64(),
             Some((produced - FIRST_RECORDS) as f64)
         ]
+        .map(rounded)
     );
 }
 
