@@ -1,6 +1,7 @@
 //! A seed deals out what happens to one job over some days, and the daemon's restarts.
 
 use super::{BY_JOB, BY_NAME, DAY, HOUR, begin};
+use crate::problem::Reason::CheckpointMissing;
 use crate::report::QueryState::{Retired, Stalled};
 use crate::simulation::job::Job;
 use crate::simulation::world::{Running, World, for_each_seed, pass};
@@ -191,11 +192,14 @@ impl Story {
         );
         let story = || format!("{states:?} after {:?}", self.log);
         assert!(stalled.len() <= self.dead.len(), "a healthy job pages: {}", story());
+        // The mark keeps no tentative stall, so a restart tells only of the missing checkpoint.
+        let is_missing =
+            queries.iter().flat_map(|it| &it.problem).any(|it| it.reason == CheckpointMissing);
         for (path, dead_for, has_paged) in &mut self.dead {
             *dead_for += TICK;
-            let is_due = *has_paged || *dead_for > REPORTED_WITHIN;
+            let is_due = *has_paged || *dead_for > REPORTED_WITHIN && !is_missing;
             assert!(!is_due || !stalled.is_empty(), "{path} does not page: {}", story());
-            *has_paged = !stalled.is_empty();
+            *has_paged = stalled.iter().flat_map(|it| &it.diagnosis).any(|it| !it.tentative);
         }
         for query in &queries {
             let is_current =
