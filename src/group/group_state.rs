@@ -36,7 +36,7 @@ pub struct GroupState {
     /// The query and the batch that its mark names.
     pub marked: Option<(QueryTag, Option<u64>)>,
     pub has_committed: bool,
-    /// An audit found the group without what we last committed, as after its topic was recreated.
+    /// The group lacks a new skip, or what we last committed, as after its topic was recreated.
     pub needs_repair: bool,
     /// Topics that the broker refused.
     pub skipped: LoggedProblem,

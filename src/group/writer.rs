@@ -20,7 +20,7 @@ use super::sink::{Settled, Sink};
 use super::stored::Stored;
 use crate::checkpoint::QueryTag;
 use crate::clock::{self, seconds};
-use crate::job::{Judge, PastBatch, Recalled, Verdict};
+use crate::job::{Judge, PastBatch, Recalled, Skipped, Verdict};
 use crate::kafka::{GroupOffsets, Logs};
 use crate::offsets::Offsets;
 use crate::problem::{Problem, Reason};
@@ -92,6 +92,8 @@ pub struct Writer {
     unjudged: Option<Box<(GroupOffsets, Instant)>>,
     /// Whether the guard has passed the group in this sync.
     has_audited: bool,
+    /// The newest skip that a commit was ordered for.
+    skip: Option<Box<Skipped>>,
 }
 
 /// Ends a sync early.
@@ -109,7 +111,16 @@ impl From<Problem> for Stop {
 impl Writer {
     pub fn new(mode: Mode, name: &str, destination: &Arc<Destination>) -> Self {
         let (sink, group) = (Sink::new(name, destination), GroupState::default());
-        Self { mode, sink, group, cadence: None, seed: None, unjudged: None, has_audited: false }
+        Self {
+            mode,
+            sink,
+            group,
+            cadence: None,
+            seed: None,
+            unjudged: None,
+            has_audited: false,
+            skip: None,
+        }
     }
 
     pub fn guard(&mut self) -> &mut Guard {
@@ -285,6 +296,11 @@ impl Writer {
     async fn commit_if_due(&mut self, order: &Order<'_>) -> Result<(bool, Option<Instant>), Stop> {
         let Order { urge, verdict, .. } = *order;
         let pace = Pace::new(verdict, order.has_job_failed, seconds(clock::wall()));
+        // The mark is all that will be left of a skip, so it cannot wait for an idle job's repeat.
+        let skip = verdict.skip.as_ref().map(|it| &it.summary);
+        if skip.is_some() && skip != self.skip.as_deref() {
+            (self.skip, self.group.needs_repair) = (skip.copied().map(Box::new), true);
+        }
         let position = match self.decide(urge, verdict, pace) {
             Decision::Commit(position) => position,
             Decision::Wait(wait) => return Ok((false, Instant::now().checked_add(wait))),

@@ -121,6 +121,26 @@ fn a_skip_is_counted_whether_the_checkpoint_is_replaced_moved_aside_or_left_behi
 }
 
 #[test]
+fn the_skip_of_an_idle_release_is_in_its_mark_before_the_old_group_goes() {
+    story(async |mut world| {
+        let mut job = begin(&world, "jobs/a/x/v1", "t");
+        let daemon = world.start(BY_NAME);
+        run(&world, &mut [&mut job], 5, None).await;
+        run(&world, &mut [], 1, None).await;
+        let mut job = begin(&world, "jobs/a/x/v2", "t");
+        run(&world, &mut [&mut job], 2, None).await;
+        for _ in (0..HOUR).take_while(|_| world.kafka.group_names().len() > 1) {
+            pass(1).await;
+        }
+        drop(daemon);
+        assert_eq!(world.kafka.group_names(), ["spark-a.x.v2"]);
+        let daemon = world.start(BY_NAME);
+        pass(60).await;
+        assert_eq!(daemon.verdict("jobs/a/x/v2"), (CaughtUp, Some(0), vec![RecordsSkipped]));
+    });
+}
+
+#[test]
 fn a_skip_while_the_daemon_is_down_is_told_by_the_group() {
     for (old, new) in [("jobs/a/x", "jobs/a/x"), ("jobs/a/x/v1", "jobs/a/x/v2")] {
         under_both_templates(async |mut world, text| {
