@@ -42,6 +42,13 @@ pub struct Unnamed {
 
 usual!(Unnamed);
 
+impl Unnamed {
+    fn added(&self) -> impl Iterator<Item = &Partition> {
+        let added = self.findings.iter().filter(|(_, it)| matches!(it, Finding::Added(_)));
+        added.map(|(partition, _)| partition)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Finding {
     /// Its records are all newer than the batch that was planned at this time.
@@ -119,8 +126,7 @@ impl Coverage {
     }
 
     pub fn warning(&self) -> Option<Problem> {
-        let added = self.unnamed.findings.iter().filter(|(_, it)| matches!(it, Finding::Added(_)));
-        let added = few(added.map(|(partition, _)| partition));
+        let added = few(self.unnamed.added());
         (!added.is_empty()).then(|| Problem::new(
             Reason::PartitionsAdded,
             format!("partitions were added after the job's last batch, and their records count as lag: {added}"),
@@ -173,8 +179,7 @@ impl Coverage {
             };
             self.unnamed.findings.extend(finding.map(|finding| (partition, finding)));
         }
-        let added = self.unnamed.findings.iter().filter(|(_, it)| matches!(it, Finding::Added(_)));
-        added.map(|(partition, _)| partition.clone()).collect()
+        self.unnamed.added().cloned().collect()
     }
 }
 

@@ -105,7 +105,7 @@ fn update(
 ) -> io::Result<()> {
     subscriber.is_queued.store(false, Ordering::SeqCst);
     let kinds = WatchMask::CREATE | WatchMask::MOVED_TO | WatchMask::MOVE_SELF | WatchMask::ONLYDIR;
-    let commits = format!("/{}/commits", subscriber.checkpoint.path());
+    let commits = subscriber.checkpoint.local_path().expect("a watch is local").join("commits");
     let added = match subscriber.has_ended.load(Ordering::SeqCst) {
         true => Err(ErrorKind::NotFound.into()),
         false => watches.add(&commits, kinds),
