@@ -62,7 +62,9 @@ impl Strays {
             has_given_up
         });
         let strays = known.values().filter_map(|Stray { found, is_left_alone }| {
-            let is_found = found.presence().lock().query.is_some_and(|it| queries.contains(&it.0));
+            let Trace { query, career, .. } = *found.presence().lock();
+            // Forks share a query id, so it does not tell which of them fed the group.
+            let is_found = !career.is_fork && query.is_some_and(|it| queries.contains(&it.0));
             // Another daemon may follow the same job under another name, or the same path on another host.
             if !is_left_alone && (is_found || found.location().is_local()) {
                 return None;
@@ -190,6 +192,7 @@ impl Searcher {
                 ..Trace::default()
             };
         }
+        found.presence().lock().career.is_fork |= stored.is_fork;
         let is_left_alone = now - stored.at > mark.longest_silence().as_secs_f64();
         Some(Stray { found: found.behind(key.clone()), is_left_alone })
     }

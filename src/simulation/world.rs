@@ -50,7 +50,7 @@ pub async fn pass(seconds: u64) {
     tokio::time::sleep(Duration::from_secs(seconds)).await;
 }
 
-/// Runs `story` in simulated time. The seed decides everything that is left to chance.
+/// Runs `story` in simulated time. The seed decides all but the order in which tokio wakes tasks.
 pub fn simulate(seed: u64, story: impl AsyncFnOnce(World)) {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();

@@ -324,6 +324,35 @@ fn a_dead_jobs_page_outlasts_its_checkpoint_and_a_restart_in_an_outage() {
 }
 
 #[test]
+fn a_deleted_job_still_pages_after_a_restart_although_its_fork_has_its_query_id() {
+    for replicas in ["", "[replicas]\ntopic = 'replicas'"] {
+        story(async |mut world| {
+            let text = &format!("{BY_NAME}{replicas}");
+            begin(&world, "jobs/a/x/v1", "t");
+            pass(60).await;
+            let mut job = begin(&world, "jobs/a/x/v2", "t");
+            let count = 1 + usize::from(!replicas.is_empty());
+            let mut daemons = Vec::from_iter((0..count).map(|_| world.start(text)));
+            run(&world, &mut [&mut job], 65, None).await;
+            let mut fork = job.copy_to("jobs/b/fork");
+            run(&world, &mut [&mut job, &mut fork], 10, None).await;
+            run(&world, &mut [&mut fork], 10, None).await;
+            job.delete();
+            run(&world, &mut [&mut fork], 3, None).await;
+            for _ in 0..count {
+                daemons.remove(0).stop().await;
+                daemons.push(world.start(text));
+                run(&world, &mut [&mut fork], 2, None).await;
+                let queries = daemons.iter().flat_map(|daemon| daemon.report().queries);
+                let stalled = queries.filter(|it| it.state == Stalled);
+                let groups = stalled.filter_map(|it| it.facts.published.identity.group.clone());
+                assert_eq!(Vec::from_iter(groups), ["spark-a.x.v2"], "{text}");
+            }
+        });
+    }
+}
+
+#[test]
 fn an_old_release_does_not_take_back_the_group_of_a_deleted_one() {
     story(async |mut world| {
         let mut job = begin(&world, "jobs/a/x/v1", "t");
