@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Every test that needs no service.
+# The quick tests that need no service.
 
 suite_fetch() { :; }
 

@@ -46,7 +46,7 @@ fn cause(daemon: &Running) -> (&'static str, bool) {
 }
 
 #[test]
-#[ignore = "takes many seconds; .ci/run and the suite `simulations` run it"]
+#[ignore = "takes seconds; .ci/run runs it"]
 fn every_outage_is_reported_as_soon_as_the_first() {
     story(async |mut world, mut job, mut daemon| {
         for _ in 0..3 {

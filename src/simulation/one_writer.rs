@@ -35,6 +35,7 @@ fn committed(world: &World) -> Vec<i64> {
 }
 
 #[test]
+#[ignore = "takes seconds; .ci/run runs it"]
 fn two_live_releases_never_swap_and_the_new_one_takes_over_once_the_old_one_stops() {
     story(async |mut world| {
         let (mut old, mut new) = (world.job("job/v1"), world.job("job/v2"));

@@ -36,7 +36,7 @@ fn numbered(count: usize) -> impl Iterator<Item = String> {
 }
 
 #[test]
-#[ignore = "takes many seconds; .ci/run and the suite `simulations` run it"]
+#[ignore = "takes seconds; .ci/run runs it"]
 fn a_slow_store_makes_readings_overdue_and_no_healthy_job_late() {
     // With 1,000 jobs and 32 requests at once, one that takes 5 s waits 150 s for its turn.
     for latency in [40, 150, 400] {
@@ -80,6 +80,7 @@ fn a_slow_store_makes_readings_overdue_and_no_healthy_job_late() {
 }
 
 #[test]
+#[ignore = "takes seconds; .ci/run runs it"]
 fn a_reading_that_took_minutes_shows_no_stall_that_began_meanwhile() {
     let text = format!("[queries.alive]\ncheckpoint = 's3://lake/{ALIVE}'");
     for (latency, rounds_a_batch) in [(150, 1), (150, 8), (70, 8)] {
@@ -103,7 +104,7 @@ fn a_reading_that_took_minutes_shows_no_stall_that_began_meanwhile() {
 }
 
 #[test]
-#[ignore = "takes many seconds; .ci/run and the suite `simulations` run it"]
+#[ignore = "takes seconds; .ci/run runs it"]
 fn the_repeats_of_a_mass_outage_hold_up_no_verdict_and_no_new_batch() {
     simulate(3, async |mut world| {
         fleet(&world, "unread", numbered(300)).await;

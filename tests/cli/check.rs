@@ -29,6 +29,7 @@ fn broken_or_missing_hadoop_files_fail_offline_and_are_named() {
 }
 
 #[test]
+#[ignore = "takes seconds; .ci/run runs it"]
 fn an_override_on_a_local_path_that_looks_like_a_databricks_volume_counts_as_used() {
     let folder = TempDir::new().unwrap();
     let file = folder.path().join("sync.toml");

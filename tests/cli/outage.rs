@@ -6,6 +6,7 @@ use crate::support::daemon::Daemon;
 use crate::support::offsets;
 
 #[test]
+#[ignore = "takes seconds; .ci/run runs it"]
 fn an_outage_at_the_start_is_logged_once_and_not_as_over() {
     let checkpoint = Checkpoint::new("orders");
     checkpoint.finish(0, &offsets("orders", &[1]));

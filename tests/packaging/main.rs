@@ -45,6 +45,7 @@ impl NotifySocket {
 }
 
 #[test]
+#[ignore = "takes seconds; .ci/run runs it"]
 fn systemd_hears_of_each_stage_of_a_run_while_kafka_is_down() {
     let (systemd, checkpoint) = (NotifySocket::new(), Checkpoint::absent("orders"));
     let mut daemon =

@@ -222,6 +222,7 @@ fn a_release_that_crashes_in_its_first_batch_is_the_one_that_pages() {
 }
 
 #[test]
+#[ignore = "takes seconds; .ci/run runs it"]
 fn a_scheduled_job_moves_to_a_new_release_without_a_page_and_keeps_its_beat() {
     under_both_templates(async |mut world, text| {
         let mut job = begin(&world, "jobs/a/x/v1", "t");
@@ -243,6 +244,7 @@ fn a_scheduled_job_moves_to_a_new_release_without_a_page_and_keeps_its_beat() {
 }
 
 #[test]
+#[ignore = "takes seconds; .ci/run runs it"]
 fn versions_on_other_topics_and_unnamed_queries_side_by_side_are_jobs_of_their_own() {
     for (first, second, topic) in
         [("jobs/a/x/v1".into(), "jobs/a/x/v2".into(), "u"), (uuid(1), uuid(2), "t")]
@@ -292,6 +294,7 @@ fn a_followed_job_stays_stalled_until_it_is_declared_retired() {
 }
 
 #[test]
+#[ignore = "takes seconds; .ci/run runs it"]
 fn a_dead_jobs_page_outlasts_its_checkpoint_and_a_restart_in_an_outage() {
     under_both_templates(async |mut world, text| {
         let (mut job, mut other) = (begin(&world, "jobs/a/x", "t"), begin(&world, "jobs/b/y", "u"));
@@ -324,6 +327,7 @@ fn a_dead_jobs_page_outlasts_its_checkpoint_and_a_restart_in_an_outage() {
 }
 
 #[test]
+#[ignore = "takes seconds; .ci/run runs it"]
 fn a_deleted_job_still_pages_after_a_restart_although_its_fork_has_its_query_id() {
     for replicas in ["", "[replicas]\ntopic = 'replicas'"] {
         story(async |mut world| {

@@ -106,6 +106,7 @@ fn percent(share: f64) -> String {
 }
 
 #[test]
+#[ignore = "takes seconds; .ci/run runs it"]
 fn a_job_with_slow_batches_and_an_hourly_one_meet_every_threshold() {
     for case in
         CASES.iter().filter(|case| [Shape::OftenSlow, Shape::HourlyDozen].contains(&case.shape))

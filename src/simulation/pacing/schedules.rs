@@ -141,6 +141,7 @@ impl Kind {
 }
 
 #[test]
+#[ignore = "takes seconds; .ci/run runs it"]
 fn a_weekday_job_and_an_hourly_one_are_reported_in_time_and_only_then() {
     for kind in KINDS
         .iter()

@@ -86,6 +86,7 @@ fn json_of_inspect() {
 }
 
 #[test]
+#[ignore = "takes seconds; .ci/run runs it"]
 fn json_of_check() {
     let checkpoint = job_in_a_batch();
     let check =
@@ -95,6 +96,7 @@ fn json_of_check() {
 }
 
 #[test]
+#[ignore = "takes seconds; .ci/run runs it"]
 fn routes_json_and_metrics() {
     let checkpoint = job_in_a_batch();
     let site = site(&checkpoint);
