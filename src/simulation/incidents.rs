@@ -47,7 +47,7 @@ fn cause(daemon: &Running) -> (&'static str, bool) {
 
 #[test]
 #[ignore = "takes seconds; .ci/run runs it"]
-fn every_outage_is_reported_as_soon_as_the_first() {
+fn each_outage_is_reported_as_soon_as_the_first() {
     story(async |mut world, mut job, mut daemon| {
         for _ in 0..3 {
             die(&world, &daemon).await;
