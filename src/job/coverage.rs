@@ -139,7 +139,8 @@ impl Coverage {
         let (before, was_empty) =
             (std::mem::take(&mut self.unnamed.findings), std::mem::take(&mut self.unnamed.empty));
         let is_counted = rules.count_added_partitions != Some(false);
-        let newest_batch = progress.planned.or(progress.finished).filter(|_| is_counted);
+        let newest_batch =
+            progress.planned.as_deref().or(progress.finished.as_ref()).filter(|_| is_counted);
         let Some(time) = newest_batch.map(|batch| batch.planned_at) else { return Vec::new() };
         let beyond = beyond_the_last(&self.finished, &progress.planned_offsets, logs);
         let has_appeared = self.was_whole_at == Some((time, self.finished.len()));

@@ -28,7 +28,7 @@ impl Diagnosis {
         // A run may end with a few batches that read nothing, and the silence soon outlasts those.
         let is_flowing = now - quiet_since < clocks.batch_limit.min(quiet_since - wait.since)
             && clocks.batches.back(1).is_some_and(|batch| batch.planned_at > wait.since);
-        let (cause, mut message, next) = match progress.planned {
+        let (cause, mut message, next) = match &progress.planned {
             _ if is_flowing && !wait.is_in_batch => (
                 "not_reading",
                 format!(

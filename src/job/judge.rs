@@ -355,7 +355,7 @@ impl Judge {
         let clock_offset = now - seconds(snapshot.now.steady);
         let step = clock_offset - std::mem::replace(&mut self.clock_offset, clock_offset);
         let run_began_at = self.planned.map(|(_, since)| since);
-        let stamp = progress.planned.map(|batch| seconds(batch.planned_at));
+        let stamp = progress.planned.as_ref().map(|batch| seconds(batch.planned_at));
         self.planned = stamp.map(|stamp| {
             self.planned.filter(|it| it.0 == stamp).unwrap_or((stamp, stamp.min(now)))
         });
@@ -413,11 +413,11 @@ impl Judge {
     fn batch_limit(&self, snapshot: &Snapshot<impl LogView>) -> f64 {
         let Snapshot { progress, rules, now, .. } = *snapshot;
         let size = || records_between(&self.coverage.counted, &progress.planned_offsets);
-        let learned = match progress.planned {
+        let learned = match &progress.planned {
             Some(batch) if batch.id == 0 && self.has_resumed => {
                 2.0 * self.batches.slow.longest[1].max(LEAST_PATIENCE)
             }
-            Some(batch) => self.batches.limit(&batch, size()),
+            Some(batch) => self.batches.limit(batch, size()),
             None => self.batches.usual_limit(),
         };
         let least =

@@ -19,7 +19,7 @@ pub struct Progress {
     pub finished: Option<Timing>,
     /// When that batch finished, as far as its file's time can be believed.
     pub finished_at: Option<SystemTime>,
-    pub planned: Option<Timing>,
+    pub planned: Option<Box<Timing>>,
     /// Where the newest finished batch ends or, before the first, where the sources start.
     pub position: Position,
     /// Where the planned batch ends.
@@ -84,7 +84,7 @@ impl Progress {
             created_at: checkpoint.created_at,
             finished: finished.as_ref().map(|batch| batch.timing()),
             finished_at: checkpoint.finished_at(now),
-            planned: planned.as_ref().map(|batch| batch.timing()),
+            planned: planned.as_ref().map(|batch| batch.timing().into()),
             position: Position { query, batch: checkpoint.finished_id(), offsets },
             planned_offsets: planned_offsets.unwrap_or_default(),
             omitted,

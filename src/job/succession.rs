@@ -96,7 +96,7 @@ impl Life<'_> {
     }
 
     pub fn newest_batch(&self) -> Option<u64> {
-        self.progress.planned.map(|batch| batch.id).or(self.progress.position.batch)
+        self.progress.planned.as_ref().map(|batch| batch.id).or(self.progress.position.batch)
     }
 
     /// A gap that came three times is a schedule, so this is the third longest, or else the median.

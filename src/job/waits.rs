@@ -199,7 +199,7 @@ impl Waits {
                     grew_at: grew_at(partition),
                     since: now,
                     last_batch: batch,
-                    running_batch: look.progress.planned.map(|batch| batch.id),
+                    running_batch: look.progress.planned.as_ref().map(|batch| batch.id),
                     backlog_end: if others > 0.0 { done + others } else { f64::NEG_INFINITY },
                     ..Wait::default()
                 };
@@ -426,7 +426,7 @@ impl Wait {
         clocks: &Clocks,
         few_waited_at: f64,
     ) -> Oldest {
-        let (since, planned) = (self.since, look.progress.planned);
+        let (since, planned) = (self.since, look.progress.planned.as_deref());
         let mut run = clocks.for_run(since);
         if let Some(floor) = self.undated_from {
             // No lookup can tell when the records came, so only the daemon's own count is firm.

@@ -68,7 +68,8 @@ impl Location {
         path.extend(
             name.split('/').map(|name| PathPart::parse(name).unwrap_or_else(|_| name.into())),
         );
-        Self(Arc::new((self.0.0.clone(), path)))
+        // A copy has no spare capacity, which matters with thousands of checkpoints.
+        Self(Arc::new((self.0.0.clone(), path.clone())))
     }
 
     pub fn names(&self) -> Vec<String> {

@@ -263,7 +263,7 @@ impl Task {
                 judge: &self.observer.judge,
                 logs: &self.observer.logs,
                 read_at: reading.at,
-                is_whole: progress.finished.or(progress.planned).is_some(),
+                is_whole: progress.finished.is_some() || progress.planned.is_some(),
                 may_be_outdated: reading.may_be_outdated,
                 has_job_failed: reading.job_failure.is_some(),
                 wants_member: rules.member,

@@ -190,7 +190,7 @@ impl Facts {
     }
 
     pub fn planned_batch(&self) -> Option<(u64, Millis)> {
-        let batch = self.published.progress.as_ref()?.planned?;
+        let batch = self.published.progress.as_ref()?.planned.as_deref()?;
         Some((batch.id, batch.planned_at.into()))
     }
 
