@@ -148,12 +148,16 @@ fn role<'a>(member: &'a Member<'a>, family: &'a [Member<'a>], doubt: Option<Doub
 }
 
 fn with_inheritance(role: Role, member: &Member, rivals: &[&Member], family: &[Member]) -> Role {
-    let life = member.life();
+    let (life, survey) = (member.life(), member.trace.survey.as_ref());
+    let was_followed = survey.is_some_and(|it| it.marked.is_some());
     let earlier = family.iter().find_map(|it| {
         let (old, new) = (it.life()?, life.as_ref()?);
         // If it had no group by then, there may have been a release between the two, since deleted.
         let is_just_before = (old.began()..it.trace.career.fed_until).contains(&new.began());
-        let is_earlier = it != member && is_just_before && old.progress.position.batch.is_some();
+        // This one had a group first, so the other got its own only while this one was missing.
+        let is_stand_in = was_followed && (it.trace.was_unmarked || !it.trace.is_marked());
+        let is_earlier =
+            it != member && is_just_before && !is_stand_in && old.progress.position.batch.is_some();
         (is_earlier && it.cluster() == member.cluster() && it.is_release_of(member))
             .then_some((it, old, new))
     });
@@ -165,7 +169,6 @@ fn with_inheritance(role: Role, member: &Member, rivals: &[&Member], family: &[M
     });
     let earlier = earlier.map(|(it, ..)| it).filter(|it| !it.shares_group(member));
     let others = rivals.iter().filter(|it| **it != member);
-    let survey = member.trace.survey.as_ref();
     Role {
         is_fork: rivals.iter().any(|it| it.trace.career.is_fork && !it.is_retired()),
         placed_query: survey.map(|it| it.query).filter(|_| member.found.is_unplaced()),

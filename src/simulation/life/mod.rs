@@ -357,6 +357,32 @@ fn a_deleted_job_still_pages_after_a_restart_although_its_fork_has_its_query_id(
 }
 
 #[test]
+#[ignore = "takes seconds; .ci/run runs it"]
+fn a_restored_release_has_not_skipped_what_a_deleted_one_read_before_it() {
+    for kept in [&["v1"][..], &["v0", "v1"]] {
+        under_both_templates(async |mut world, text| {
+            let daemon = world.start(text);
+            for version in kept.iter().chain(&["v2"]) {
+                let mut job = begin(&world, &format!("jobs/a/x/{version}"), "t");
+                run(&world, &mut [&mut job], if *version == "v2" { 65 } else { 12 }, None).await;
+                (*version == "v2").then(|| job.delete());
+            }
+            let mut job = begin(&world, "jobs/a/x/v3", "t");
+            run(&world, &mut [&mut job], 10, None).await;
+            let backup = job.copy_to("backup");
+            job.delete();
+            daemon.stop().await;
+            let daemon = world.start(text);
+            pass(60).await;
+            backup.copy_to(&job.path);
+            run(&world, &mut [&mut job], 5, None).await;
+            assert_eq!(daemon.verdict(&job.path), (CaughtUp, Some(0), vec![]), "{text}");
+            assert_eq!(lost(&daemon, &job.path), 0);
+        });
+    }
+}
+
+#[test]
 fn an_old_release_does_not_take_back_the_group_of_a_deleted_one() {
     story(async |mut world| {
         let mut job = begin(&world, "jobs/a/x/v1", "t");

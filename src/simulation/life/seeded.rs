@@ -12,6 +12,8 @@ const REPORTED_WITHIN: u64 = 25 * 60;
 
 struct Story {
     world: World,
+    /// Apart from the daemons' own, so that a seed always deals out the same story.
+    dice: fastrand::Rng,
     text: String,
     daemons: Vec<Running>,
     /// The job's current release, and the earlier ones that are still there.
@@ -38,8 +40,9 @@ fn every_dead_job_is_reported_until_it_runs_again_and_no_healthy_one() {
 impl Story {
     async fn begin(world: World) -> Self {
         world.kafka.grow("t", 1);
-        let replicas = fastrand::usize(1..=2);
-        let text = [BY_NAME, BY_JOB][fastrand::usize(..2)].to_owned()
+        let mut dice = fastrand::Rng::with_seed(fastrand::u64(..));
+        let replicas = dice.usize(1..=2);
+        let text = [BY_NAME, BY_JOB][dice.usize(..2)].to_owned()
             + if replicas > 1 { "[replicas]\ntopic = 'replicas'" } else { "" };
         // Otherwise the glob would have no match while the job's checkpoint is deleted.
         world.job("jobs/z/idle");
@@ -47,6 +50,7 @@ impl Story {
         let (daemons, earlier, dead, log) = (vec![], vec![], vec![], vec![text.clone()]);
         let mut story = Self {
             world,
+            dice,
             text,
             daemons,
             current,
@@ -67,7 +71,8 @@ impl Story {
         for _ in 0..6 {
             self.draw().await;
             // Long enough that no outage looks like a pause between two runs.
-            self.run(fastrand::u64(9 * HOUR / 2..6 * HOUR)).await;
+            let seconds = self.dice.u64(9 * HOUR / 2..6 * HOUR);
+            self.run(seconds).await;
             let groups = self.world.kafka.group_names();
             let most = 1 + usize::from(self.fork.is_some());
             assert!((1..=most).contains(&groups.len()), "{groups:?} after {:?}", self.log);
@@ -84,12 +89,12 @@ impl Story {
             "outage",
             "deletion",
             "end of fork",
-        ][fastrand::usize(..8)];
+        ][self.dice.usize(..8)];
         self.log.push(event.into());
         match event {
             "release" => {
                 let old = self.release();
-                if fastrand::bool() || self.copied.contains(&old.id) {
+                if self.dice.bool() || self.copied.contains(&old.id) {
                     self.earlier.push(old)
                 } else {
                     old.delete()
@@ -97,7 +102,8 @@ impl Story {
             }
             "blue-green" => {
                 self.overlapping = Some(self.release());
-                self.run(fastrand::u64(TICK..3 * HOUR)).await;
+                let overlap = self.dice.u64(TICK..3 * HOUR);
+                self.run(overlap).await;
                 self.earlier.extend(self.overlapping.take());
             }
             "rollback" if !self.earlier.is_empty() => {
@@ -108,7 +114,7 @@ impl Story {
                 let copy = self.current.copy_to(&format!("jobs/attic/copy{}", self.log.len()));
                 self.copied.push(copy.id);
             }
-            "fork" if self.fork.is_none() && fastrand::bool() => {
+            "fork" if self.fork.is_none() && self.dice.bool() => {
                 self.fork = Some(self.current.copy_to("jobs/b/fork"));
             }
             "fork" if self.fork.is_none() => {
@@ -160,7 +166,7 @@ impl Story {
 
     async fn run(&mut self, seconds: u64) {
         for _ in 0..seconds / TICK {
-            if fastrand::u64(..2 * HOUR / TICK) == 0 {
+            if self.dice.u64(..2 * HOUR / TICK) == 0 {
                 self.log.extend(Some("restart".into()).filter(|it| self.log.last() != Some(it)));
                 self.daemons.remove(0).stop().await;
                 self.daemons.push(self.world.start(&self.text));
