@@ -1,6 +1,6 @@
 //! Finds the groups that one of our queries has marked, and that no checkpoint wants any more.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,6 +35,8 @@ struct Stray {
 #[derive(Default)]
 pub struct Strays {
     known: Arc<parking_lot::Mutex<BTreeMap<Key, Stray>>>,
+    /// The clusters on which a search has ended.
+    searched: Arc<parking_lot::Mutex<HashSet<String>>>,
     /// Hashes of the groups that checkpoints want. A search follows whenever one of them is given up.
     wanted: watch::Sender<HashSet<u64>>,
     searches: Vec<AbortOnDropHandle<()>>,
@@ -61,10 +63,15 @@ impl Strays {
             *before = wanted;
             has_given_up
         });
+        let mut last_at_work = HashMap::new();
         let strays = known.values().filter_map(|Stray { found, is_left_alone }| {
-            let Trace { query, career, .. } = *found.presence().lock();
+            let Trace { query, career, progress, .. } = found.presence().lock().clone();
             // Forks share a query id, so it does not tell which of them fed the group.
             let is_found = !career.is_fork && query.is_some_and(|it| queries.contains(&it.0));
+            if let Some(kin) = found.kin.as_ref().filter(|_| !is_found) {
+                let last = last_at_work.entry(&kin.job).or_default();
+                *last = progress.and_then(|it| it.last_active).max(*last);
+            }
             // Another daemon may follow the same job under another name, or the same path on another host.
             if !is_left_alone && (is_found || found.location().is_local()) {
                 return None;
@@ -73,7 +80,15 @@ impl Strays {
             let failure = scans.iter().find(|it| *it.query.checkpoint == *glob)?.failure().cloned();
             Some(found.clone().with_missing(failure.map(Arc::new).or(found.missing.clone())))
         });
-        strays.collect()
+        let (strays, searched) = (Vec::from_iter(strays), self.searched.lock());
+        for found in
+            all.iter().chain(&strays).filter(|it| it.keys().any(|key| searched.contains(key.0)))
+        {
+            let last = found.kin.as_ref().and_then(|kin| *last_at_work.get(&kin.job)?);
+            let known = &mut found.presence().lock().outlived_at;
+            *known = Some(last.map_or(0.0, seconds).max(known.unwrap_or_default()));
+        }
+        strays
     }
 
     pub async fn search_once(&self, services: &Services) {
@@ -106,6 +121,7 @@ impl Strays {
             cluster: cluster.clone(),
             queries: queries.iter().map(tagged).collect(),
             known: self.known.clone(),
+            searched: self.searched.clone(),
             wanted: self.wanted.subscribe(),
             foreign: HashSet::new(),
         })
@@ -120,6 +136,7 @@ struct Searcher {
     cluster: Arc<Destination>,
     queries: Vec<(GlobTag, Arc<Query>)>,
     known: Arc<parking_lot::Mutex<BTreeMap<Key, Stray>>>,
+    searched: Arc<parking_lot::Mutex<HashSet<String>>>,
     wanted: watch::Receiver<HashSet<u64>>,
     /// Groups that were read, and are not ours.
     foreign: HashSet<String>,
@@ -168,6 +185,7 @@ impl Searcher {
         let known = &mut *self.known.lock();
         known.retain(|key, _| key.0 != self.cluster.name);
         known.append(&mut strays);
+        self.searched.lock().insert(self.cluster.name.clone());
         Ok(is_final)
     }
 

@@ -130,7 +130,7 @@ async fn survey(
             // Our own commits since then are no evidence.
             (_, Some(before)) if before.cluster == cluster.name => Ok(before.marked),
             // `lag` needs no permission on the group, and does without the mark.
-            (held, _) => Ok(own_mark(&held.unwrap_or_default(), progress, found.is_unplaced())),
+            (held, _) => Ok(own_mark(&held.unwrap_or_default(), progress, found)),
         };
         (cluster, marked)
     }))
@@ -166,14 +166,15 @@ async fn survey(
 }
 
 /// MirrorMaker copies our mark, onto partitions or offsets that are not the job's.
-fn own_mark(held: &GroupOffsets, progress: &Progress, may_be_mirror: bool) -> Option<Marked> {
-    let position = &progress.position;
+fn own_mark(held: &GroupOffsets, progress: &Progress, found: &Found) -> Option<Marked> {
+    let (position, may_be_mirror) = (&progress.position, found.is_unplaced());
     let own = || {
         held.iter().filter(|(it, _)| {
             !may_be_mirror || position.offsets.contains_key(it) || position.batch.is_none()
         })
     };
     let mark = Mark::newest(own().map(|(_, commit)| &*commit.metadata))?;
+    found.presence().lock().was_followed = true;
     let is_translated = may_be_mirror
         && mark.batch.is_some_and(|batch| Some(batch) == position.batch)
         && own().all(|(it, commit)| position.offsets.get(it) != Some(&commit.offset));

@@ -213,7 +213,8 @@ impl Client {
 #[async_trait]
 impl Groups for Client {
     async fn names(&self) -> Result<BTreeSet<String>, Problem> {
-        self.ask(Duration::ZERO, |_| ()).await?;
+        // Every broker must answer, so roles are often dealt before this ends.
+        self.ask(Duration::from_millis(300), |_| ()).await?;
         Ok(self.cluster.group_names().into_iter().collect())
     }
 

@@ -38,6 +38,10 @@ pub struct Trace {
     pub has_group: bool,
     /// Its group had no mark when this daemon first looked.
     pub was_unmarked: bool,
+    /// A survey found a mark in its group, of whichever query.
+    pub was_followed: bool,
+    /// When a deleted release of its job was last at work. `None` before the search for their groups.
+    pub outlived_at: Option<f64>,
 
     /// The last survey that came to an end, and why a later one did not.
     pub survey: Option<Arc<Survey>>,

@@ -52,16 +52,17 @@ fn with_successors(family: &[Found]) -> Vec<Member<'_>> {
         (Reverse(life), it.found.assignment.identity.checkpoint.len())
     });
     // If no daemon has followed the job, its checkpoints are all the evidence there is.
-    let is_unfollowed = members.iter().all(|it| it.trace.survey.is_some() && !it.trace.is_marked());
+    let is_unfollowed = members.iter().all(|Member { trace, .. }| {
+        trace.survey.is_some() && !trace.was_followed && !trace.has_group
+    });
     for at in 0..members.len() {
         let is_waiting = |it: &Member| *it != members[at] && it.shares_group(&members[at]);
         if members[at].trace.duty == Some(Duty::Feed) && members.iter().any(is_waiting) {
             members[at].feeds = Feeds::SharedGroup;
         }
         let trace = &mut members[at].trace;
-        if trace.has_group && trace.duty == Some(Duty::Feed)
-            || trace.duty.is_none() && (trace.is_marked() || is_unfollowed)
-        {
+        let is_fed = trace.duty.map_or(trace.is_marked(), |it| it == Duty::Feed && trace.has_group);
+        if is_fed || is_unfollowed {
             trace.career.fed_until = seconds(clock::wall());
         }
     }
@@ -148,20 +149,19 @@ fn role<'a>(member: &'a Member<'a>, family: &'a [Member<'a>], doubt: Option<Doub
 }
 
 fn with_inheritance(role: Role, member: &Member, rivals: &[&Member], family: &[Member]) -> Role {
-    let (life, survey) = (member.life(), member.trace.survey.as_ref());
-    let was_followed = survey.is_some_and(|it| it.marked.is_some());
+    let life = member.life();
     let earlier = family.iter().find_map(|it| {
         let (old, new) = (it.life()?, life.as_ref()?);
         // If it had no group by then, there may have been a release between the two, since deleted.
         let is_just_before = (old.began()..it.trace.career.fed_until).contains(&new.began());
-        // This one had a group first, so the other got its own only while this one was missing.
-        let is_stand_in = was_followed && (it.trace.was_unmarked || !it.trace.is_marked());
-        let is_earlier =
-            it != member && is_just_before && !is_stand_in && old.progress.position.batch.is_some();
+        let is_earlier = it != member && is_just_before && old.progress.position.batch.is_some();
         (is_earlier && it.cluster() == member.cluster() && it.is_release_of(member))
             .then_some((it, old, new))
     });
-    let replaced = earlier.as_ref().filter(|(it, old, new)| it.is_retired() && !old.has_id_of(new));
+    let replaced = earlier.as_ref().filter(|(it, old, new)| {
+        let was_last = old.is_named || it.trace.outlived_at.is_some_and(|at| at <= old.last());
+        it.is_retired() && was_last && !old.has_id_of(new)
+    });
     let predecessor = replaced.map(|(_, old, _)| Predecessor {
         offsets: old.progress.position.offsets.clone(),
         // A group is no proof of the final batch, and a continuous job stops short of markers.
@@ -169,6 +169,7 @@ fn with_inheritance(role: Role, member: &Member, rivals: &[&Member], family: &[M
     });
     let earlier = earlier.map(|(it, ..)| it).filter(|it| !it.shares_group(member));
     let others = rivals.iter().filter(|it| **it != member);
+    let survey = member.trace.survey.as_ref();
     Role {
         is_fork: rivals.iter().any(|it| it.trace.career.is_fork && !it.is_retired()),
         placed_query: survey.map(|it| it.query).filter(|_| member.found.is_unplaced()),

@@ -3,7 +3,7 @@
 mod seeded;
 
 use super::job::Job;
-use super::world::{BOTH_CLUSTERS, Running, World, pass, query, simulate, verdict};
+use super::world::{BOTH_CLUSTERS, Running, World, for_each_seed, pass, query, simulate, verdict};
 use crate::offsets::of;
 use crate::problem::Reason::*;
 use crate::report::QueryState::*;
@@ -358,28 +358,42 @@ fn a_deleted_job_still_pages_after_a_restart_although_its_fork_has_its_query_id(
 
 #[test]
 #[ignore = "takes seconds; .ci/run runs it"]
-fn a_restored_release_has_not_skipped_what_a_deleted_one_read_before_it() {
-    for kept in [&["v1"][..], &["v0", "v1"]] {
+fn a_release_has_not_skipped_what_a_deleted_one_read_before_it() {
+    for (kept, is_restored) in [(&["v1"][..], true), (&["v0", "v1"], true), (&["v1"], false)] {
         under_both_templates(async |mut world, text| {
-            let daemon = world.start(text);
+            let mut daemon = Some(world.start(text));
             for version in kept.iter().chain(&["v2"]) {
                 let mut job = begin(&world, &format!("jobs/a/x/{version}"), "t");
                 run(&world, &mut [&mut job], if *version == "v2" { 65 } else { 12 }, None).await;
                 (*version == "v2").then(|| job.delete());
             }
+            // The daemon misses either the release, or a deletion and its repair.
+            daemon.take_if(|_| !is_restored);
             let mut job = begin(&world, "jobs/a/x/v3", "t");
             run(&world, &mut [&mut job], 10, None).await;
-            let backup = job.copy_to("backup");
-            job.delete();
-            daemon.stop().await;
-            let daemon = world.start(text);
+            let backup = is_restored.then(|| (job.copy_to("backup"), job.delete()).0);
+            let daemon = (drop(daemon), world.start(text)).1;
             pass(60).await;
-            backup.copy_to(&job.path);
-            run(&world, &mut [&mut job], 5, None).await;
-            assert_eq!(daemon.verdict(&job.path), (CaughtUp, Some(0), vec![]), "{text}");
-            assert_eq!(lost(&daemon, &job.path), 0);
+            backup.iter().for_each(|it| drop(it.copy_to(&job.path)));
+            run(&world, &mut [&mut job], 10, None).await;
+            assert_eq!(lost(&daemon, &job.path), 0, "{is_restored} {text}");
+            world.expect(daemon, text, &job.path, (CaughtUp, Some(0), vec![])).await;
         });
     }
+}
+
+#[test]
+fn a_skip_before_the_first_daemon_is_counted_whichever_group_is_read_first() {
+    for_each_seed(8, async |mut world| {
+        ["t", "u"].iter().for_each(|topic| world.kafka.grow(topic, 1));
+        run(&world, &mut [&mut begin(&world, "jobs/a/x/v1", "t")], 5, None).await;
+        run(&world, &mut [], 5, None).await;
+        let mut job = begin(&world, "jobs/a/x/v2", "t");
+        run(&world, &mut [&mut job], 5, None).await;
+        let daemon = world.start([BY_NAME, BY_JOB][fastrand::usize(..2)]);
+        pass(10).await;
+        assert_eq!(lost(&daemon, &job.path), 10);
+    });
 }
 
 #[test]
