@@ -160,9 +160,9 @@ impl Tasks {
         let work = async move {
             // One writer at a time for a group.
             let handover = OptionFuture::from(predecessor).await.flatten();
-            let handover = handover.filter(|_| is_same_group);
-            let handover = handover.map(|it| if is_same_job { it } else { it.of_group_only() });
-            task.take_on(*handover.unwrap_or_default(), permit);
+            let mut handover = handover.filter(|_| is_same_group).unwrap_or_default();
+            handover.job.take_if(|_| !is_same_job);
+            task.take_on(handover, permit);
             let is_closing = tokio::select! {
                 biased;
                 message = stopped => message.is_ok(),

@@ -32,11 +32,12 @@ struct Stray {
     is_left_alone: bool,
 }
 
+/// By cluster and group. A cluster is there once a search on it has ended.
+type Known = Arc<parking_lot::Mutex<BTreeMap<String, BTreeMap<String, Stray>>>>;
+
 #[derive(Default)]
 pub struct Strays {
-    known: Arc<parking_lot::Mutex<BTreeMap<Key, Stray>>>,
-    /// The clusters on which a search has ended.
-    searched: Arc<parking_lot::Mutex<HashSet<String>>>,
+    known: Known,
     /// Hashes of the groups that checkpoints want. A search follows whenever one of them is given up.
     wanted: watch::Sender<HashSet<u64>>,
     searches: Vec<AbortOnDropHandle<()>>,
@@ -55,16 +56,18 @@ impl Strays {
             queries.extend(trace.query.map(|it| it.0));
         }
         let known = &mut *self.known.lock();
-        known.retain(|key, it| {
-            !wanted.contains(&hash(&key.0, &key.1)) && it.found.presence().lock().has_group
-        });
+        for (cluster, strays) in &mut *known {
+            strays.retain(|group, _| !wanted.contains(&hash(cluster, group)));
+            strays.retain(|_, it| it.found.presence().lock().has_group);
+        }
         self.wanted.send_if_modified(|before| {
             let has_given_up = !before.is_subset(&wanted);
             *before = wanted;
             has_given_up
         });
         let mut last_at_work = HashMap::new();
-        let strays = known.values().filter_map(|Stray { found, is_left_alone }| {
+        let strays = known.values().flat_map(BTreeMap::values);
+        let strays = strays.filter_map(|Stray { found, is_left_alone }| {
             let Trace { query, career, progress, .. } = found.presence().lock().clone();
             // Forks share a query id, so it does not tell which of them fed the group.
             let is_found = !career.is_fork && query.is_some_and(|it| queries.contains(&it.0));
@@ -80,10 +83,9 @@ impl Strays {
             let failure = scans.iter().find(|it| *it.query.checkpoint == *glob)?.failure().cloned();
             Some(found.clone().with_missing(failure.map(Arc::new).or(found.missing.clone())))
         });
-        let (strays, searched) = (Vec::from_iter(strays), self.searched.lock());
-        for found in
-            all.iter().chain(&strays).filter(|it| it.keys().any(|key| searched.contains(key.0)))
-        {
+        let strays = Vec::from_iter(strays);
+        let is_searched = |it: &&Found| it.keys().any(|key| known.contains_key(key.0));
+        for found in all.iter().chain(&strays).filter(is_searched) {
             let last = found.kin.as_ref().and_then(|kin| *last_at_work.get(&kin.job)?);
             let known = &mut found.presence().lock().outlived_at;
             *known = Some(last.map_or(0.0, seconds).max(known.unwrap_or_default()));
@@ -108,7 +110,7 @@ impl Strays {
     /// For a reload. What was found stays until the next search, so that no alert has a gap.
     pub fn stop_searching(&mut self, services: &Services) {
         self.searches.clear();
-        self.known.lock().retain(|key, _| services.destinations.contains_key(&key.0));
+        self.known.lock().retain(|cluster, _| services.destinations.contains_key(cluster));
     }
 
     /// One for each cluster. A checkpoint that is named, and on a named cluster, never gives up its group.
@@ -121,7 +123,6 @@ impl Strays {
             cluster: cluster.clone(),
             queries: queries.iter().map(tagged).collect(),
             known: self.known.clone(),
-            searched: self.searched.clone(),
             wanted: self.wanted.subscribe(),
             foreign: HashSet::new(),
         })
@@ -135,8 +136,7 @@ fn hash(cluster: &str, group: &str) -> u64 {
 struct Searcher {
     cluster: Arc<Destination>,
     queries: Vec<(GlobTag, Arc<Query>)>,
-    known: Arc<parking_lot::Mutex<BTreeMap<Key, Stray>>>,
-    searched: Arc<parking_lot::Mutex<HashSet<String>>>,
+    known: Known,
     wanted: watch::Receiver<HashSet<u64>>,
     /// Groups that were read, and are not ours.
     foreign: HashSet<String>,
@@ -175,22 +175,20 @@ impl Searcher {
                 Err(problem) if problem.reason.is_outage() => return Err(problem),
                 held => held.unwrap_or_default(),
             };
-            let key = (self.cluster.name.clone(), name);
-            match self.stray(&key, &held) {
-                Some(stray) => _ = strays.insert(key, stray),
-                None => _ = self.foreign.insert(key.1),
+            match self.stray(&(self.cluster.name.clone(), name.clone()), &held) {
+                Some(stray) => _ = strays.insert(name, stray),
+                None => _ = self.foreign.insert(name),
             }
         }
         let is_final = strays.values().all(|stray| stray.is_left_alone);
-        let known = &mut *self.known.lock();
-        known.retain(|key, _| key.0 != self.cluster.name);
-        known.append(&mut strays);
-        self.searched.lock().insert(self.cluster.name.clone());
+        self.known.lock().insert(self.cluster.name.clone(), strays);
         Ok(is_final)
     }
 
     fn stray(&self, key: &Key, held: &GroupOffsets) -> Option<Stray> {
-        let before = Vec::from_iter(self.known.lock().get(key).map(|it| it.found.clone()));
+        let before = Vec::from_iter(
+            self.known.lock().get(&key.0).and_then(|it| Some(it.get(&key.1)?.found.clone())),
+        );
         let mark = Mark::newest(held.values().map(|commit| &*commit.metadata))?;
         let (stored, now) = (mark.stored.as_ref()?, seconds(clock::wall()));
         let mut ours = self.queries.iter().filter(|(tag, _)| *tag == stored.glob);

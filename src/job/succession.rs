@@ -111,10 +111,6 @@ impl Life<'_> {
         query == other.progress.position.query && query != Default::default()
     }
 
-    pub fn is_kin_of(&self, other: &Self) -> bool {
-        self.kin.zip(other.kin).is_some_and(|(own, other)| own.job == other.job)
-    }
-
     /// Whether Spark has run on both since one was copied from the other. A backup that is
     /// refreshed every night advances too, but never has a batch that its original lacks.
     fn has_parted_from(&self, later: &Self) -> bool {
@@ -140,7 +136,8 @@ impl Life<'_> {
     /// Whether the two are releases of one job. `is_fork` is what either's career says.
     pub fn is_release_of(&self, other: &Self, is_fork: bool) -> bool {
         let [old, new] = if self.began() <= other.began() { [self, other] } else { [other, self] };
-        if !self.is_kin_of(other) || is_fork && old.last().min(new.last()) - new.began() > DAY {
+        let is_kin = self.kin.zip(other.kin).is_some_and(|(own, other)| own.job == other.job);
+        if !is_kin || is_fork && old.last().min(new.last()) - new.began() > DAY {
             return false;
         }
         let [own, others] = [self, other].map(|it| it.progress.named_offsets());

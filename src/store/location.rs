@@ -68,8 +68,7 @@ impl Location {
         path.extend(
             name.split('/').map(|name| PathPart::parse(name).unwrap_or_else(|_| name.into())),
         );
-        // A copy has no spare capacity, which matters with thousands of checkpoints.
-        Self(Arc::new((self.0.0.clone(), path.clone())))
+        Self(Arc::new((self.0.0.clone(), path.clone()))) // A copy has no spare capacity.
     }
 
     pub fn names(&self) -> Vec<String> {

@@ -53,7 +53,7 @@ pub struct Task {
 
 /// What the group's mark has told of the job.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Recall {
+pub enum Recall {
     #[default]
     Unread,
     /// No daemon is known to have followed it.
@@ -65,14 +65,8 @@ pub(super) enum Recall {
 #[derive(Default)]
 pub struct Handover {
     guard: Guard,
-    job: Option<(Judge, Arc<Verdict>, Recall)>,
-}
-
-impl Handover {
-    /// For a task that follows another checkpoint, or reads this one differently.
-    pub fn of_group_only(self) -> Box<Self> {
-        Box::new(Self { job: None, ..self })
-    }
+    /// Of no use to a task that follows another checkpoint, or reads this one differently.
+    pub job: Option<(Judge, Arc<Verdict>, Recall)>,
 }
 
 impl Task {
@@ -114,7 +108,8 @@ impl Task {
         }
     }
 
-    pub fn take_on(&mut self, Handover { guard, job }: Handover, permit: TakeOverPermit) {
+    pub fn take_on(&mut self, handover: Box<Handover>, permit: TakeOverPermit) {
+        let Handover { guard, job } = *handover;
         *self.writer.guard() = guard;
         self.writer.guard().permit = permit;
         let role = &self.assignment.role;
