@@ -19,7 +19,7 @@ pub struct Found {
     /// Set once the scans no longer find it.
     pub missing: Option<Arc<Problem>>,
     /// Set if its group, a label or its kin depend on its topics.
-    draft: Option<Arc<Names>>,
+    pub draft: Option<Arc<Names>>,
 }
 
 impl Found {
@@ -59,14 +59,6 @@ impl Found {
             missing: None,
             is_named,
         }
-    }
-
-    pub fn with_missing(self, missing: Option<Arc<Problem>>) -> Self {
-        Self { missing, ..self }
-    }
-
-    pub fn needs_topics(&self) -> bool {
-        self.draft.is_some()
     }
 
     pub fn folder_of_unnamed(&self) -> Option<&str> {

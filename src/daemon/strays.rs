@@ -26,14 +26,15 @@ use crate::task::{Duty, Key, Registry, Trace};
 const SEARCH_EVERY: Duration = Duration::from_secs(60);
 const GROUPS_AT_ONCE: usize = 8;
 
+#[derive(Clone)]
 struct Stray {
     found: Found,
     /// Whether every daemon has stopped committing to it.
     is_left_alone: bool,
 }
 
-/// By cluster and group. A cluster is there once a search on it has ended.
-type Known = Arc<parking_lot::Mutex<BTreeMap<String, BTreeMap<String, Stray>>>>;
+/// Each cluster's strays by group, and whether no group has been given up since their search began.
+type Known = Arc<parking_lot::Mutex<BTreeMap<String, (BTreeMap<String, Stray>, bool)>>>;
 
 #[derive(Default)]
 pub struct Strays {
@@ -55,18 +56,16 @@ impl Strays {
             wanted.extend(keys.map(|(cluster, group)| hash(cluster, group)));
             queries.extend(trace.query.map(|it| it.0));
         }
+        let has_given_up = !self.wanted.borrow().is_subset(&wanted);
         let known = &mut *self.known.lock();
-        for (cluster, strays) in &mut *known {
+        for (cluster, (strays, is_current)) in &mut *known {
             strays.retain(|group, _| !wanted.contains(&hash(cluster, group)));
             strays.retain(|_, it| it.found.presence().lock().has_group);
+            *is_current &= !has_given_up;
         }
-        self.wanted.send_if_modified(|before| {
-            let has_given_up = !before.is_subset(&wanted);
-            *before = wanted;
-            has_given_up
-        });
+        self.wanted.send_if_modified(|before| (*before = wanted, has_given_up).1);
         let mut last_at_work = HashMap::new();
-        let strays = known.values().flat_map(BTreeMap::values);
+        let strays = known.values().flat_map(|it| it.0.values());
         let strays = strays.filter_map(|Stray { found, is_left_alone }| {
             let Trace { query, career, progress, .. } = found.presence().lock().clone();
             // Forks share a query id, so it does not tell which of them fed the group.
@@ -81,11 +80,14 @@ impl Strays {
             }
             let glob = found.assignment.found_by()?;
             let failure = scans.iter().find(|it| *it.query.checkpoint == *glob)?.failure().cloned();
-            Some(found.clone().with_missing(failure.map(Arc::new).or(found.missing.clone())))
+            Some(Found {
+                missing: failure.map(Arc::new).or(found.missing.clone()),
+                ..found.clone()
+            })
         });
         let strays = Vec::from_iter(strays);
-        let is_searched = |it: &&Found| it.keys().any(|key| known.contains_key(key.0));
-        for found in all.iter().chain(&strays).filter(is_searched) {
+        let is_searched = |(cluster, _)| known.get(cluster).is_some_and(|it| it.1);
+        for found in all.iter().chain(&strays).filter(|it| it.keys().any(is_searched)) {
             let last = found.kin.as_ref().and_then(|kin| *last_at_work.get(&kin.job)?);
             let known = &mut found.presence().lock().outlived_at;
             *known = Some(last.map_or(0.0, seconds).max(known.unwrap_or_default()));
@@ -181,14 +183,15 @@ impl Searcher {
             }
         }
         let is_final = strays.values().all(|stray| stray.is_left_alone);
-        self.known.lock().insert(self.cluster.name.clone(), strays);
+        let known = &mut *self.known.lock();
+        let is_current = matches!(self.wanted.has_changed(), Ok(false));
+        known.insert(self.cluster.name.clone(), (strays, is_current));
         Ok(is_final)
     }
 
     fn stray(&self, key: &Key, held: &GroupOffsets) -> Option<Stray> {
-        let before = Vec::from_iter(
-            self.known.lock().get(&key.0).and_then(|it| Some(it.get(&key.1)?.found.clone())),
-        );
+        let before = self.known.lock().get(&key.0).and_then(|it| it.0.get(&key.1).cloned());
+        let before = Vec::from_iter(before.map(|it| it.found));
         let mark = Mark::newest(held.values().map(|commit| &*commit.metadata))?;
         let (stored, now) = (mark.stored.as_ref()?, seconds(clock::wall()));
         let mut ours = self.queries.iter().filter(|(tag, _)| *tag == stored.glob);

@@ -13,12 +13,10 @@ use tracing::{Instrument, info};
 use super::fit;
 use super::found::Found;
 use super::services::Services;
-use crate::group::Mark;
 use crate::job::{Progress, choose_cluster};
-use crate::kafka::GroupOffsets;
 use crate::panics::{self, spawn_vital};
 use crate::problem::Problem;
-use crate::task::{Gate, Marked, Registry, Survey, Trace};
+use crate::task::{Gate, Registry, Survey, Trace};
 
 /// A job that waits for a cluster should start soon after that is back.
 const PAUSE_IN_OUTAGE: Duration = Duration::from_secs(15);
@@ -121,6 +119,8 @@ async fn survey(
     let before = trace.survey.as_deref().filter(|it| it.query == query);
     let has_left =
         |name: &str| before.is_some_and(|it| it.cluster == name) && has_left_its_cluster(trace);
+    let (presence, is_unplaced) = (found.presence(), found.is_unplaced());
+    let own_mark = |held| presence.lock().note_group(&held, &progress.position, is_unplaced);
     let clusters =
         assignment.rules.clusters.iter().filter_map(|name| services.destinations.get(name));
     let marks = join_all(clusters.map(async |cluster| {
@@ -130,7 +130,7 @@ async fn survey(
             // Our own commits since then are no evidence.
             (_, Some(before)) if before.cluster == cluster.name => Ok(before.marked),
             // `lag` needs no permission on the group, and does without the mark.
-            (held, _) => Ok(own_mark(&held.unwrap_or_default(), progress, found)),
+            (held, _) => Ok(own_mark(held.unwrap_or_default())),
         };
         (cluster, marked)
     }))
@@ -140,7 +140,7 @@ async fn survey(
     // A mirror's copy of a mark is never newer than the mark.
     let marked = Vec::from_iter((0..marks.len()).filter(|&at| written_at(at) == newest));
     let (at, evidence) = match marked[..] {
-        _ if !found.is_unplaced() => (0, None),
+        _ if !is_unplaced => (0, None),
         [at] if newest.is_some() => {
             (at, Some(format!("its group bears the job's mark on {}", marks[at].0.name)))
         }
@@ -163,22 +163,4 @@ async fn survey(
     let evidence = evidence.map(Into::into);
     let is_provisional = marks.iter().any(|it| it.1.is_err());
     Ok(Survey { query, cluster, evidence, marked, is_provisional })
-}
-
-/// MirrorMaker copies our mark, onto partitions or offsets that are not the job's.
-fn own_mark(held: &GroupOffsets, progress: &Progress, found: &Found) -> Option<Marked> {
-    let (position, may_be_mirror) = (&progress.position, found.is_unplaced());
-    let own = || {
-        held.iter().filter(|(it, _)| {
-            !may_be_mirror || position.offsets.contains_key(it) || position.batch.is_none()
-        })
-    };
-    let mark = Mark::newest(own().map(|(_, commit)| &*commit.metadata))?;
-    found.presence().lock().was_followed = true;
-    let is_translated = may_be_mirror
-        && mark.batch.is_some_and(|batch| Some(batch) == position.batch)
-        && own().all(|(it, commit)| position.offsets.get(it) != Some(&commit.offset));
-    let stored = mark.stored.unwrap_or_default();
-    let marked = Marked { batch: mark.batch, written_at: stored.at, is_fork: stored.is_fork };
-    (mark.query == position.query && !is_translated).then_some(marked)
 }

@@ -19,4 +19,4 @@ pub use runner::{Handover, Task};
 pub use scheduling::{Gate, StoreGate};
 pub use source::Source;
 pub use status::{Standing, Status};
-pub use trace::{Marked, Presence, Survey, Trace};
+pub use trace::{Presence, Survey, Trace};

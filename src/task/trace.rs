@@ -7,7 +7,9 @@ use tokio::time::Instant;
 
 use super::role::Duty;
 use crate::checkpoint::QueryTag;
-use crate::job::{Batch, Career, Progress};
+use crate::group::Mark;
+use crate::job::{Batch, Career, Position, Progress};
+use crate::kafka::GroupOffsets;
 use crate::problem::Problem;
 
 /// It lives for as long as a scan finds the checkpoint.
@@ -75,6 +77,28 @@ impl Trace {
     /// Whether a group bears its mark, or did when it was surveyed.
     pub fn is_marked(&self) -> bool {
         self.has_group || self.survey.as_ref().is_some_and(|survey| survey.marked.is_some())
+    }
+
+    /// Returns its query's mark. MirrorMaker copies marks, onto partitions or offsets that are not the job's.
+    pub fn note_group(
+        &mut self,
+        held: &GroupOffsets,
+        position: &Position,
+        may_be_mirror: bool,
+    ) -> Option<Marked> {
+        let own = || {
+            held.iter().filter(|(it, _)| {
+                !may_be_mirror || position.offsets.contains_key(it) || position.batch.is_none()
+            })
+        };
+        let mark = Mark::newest(own().map(|(_, commit)| &*commit.metadata))?;
+        self.was_followed = true;
+        let is_translated = may_be_mirror
+            && mark.batch.is_some_and(|batch| Some(batch) == position.batch)
+            && own().all(|(it, commit)| position.offsets.get(it) != Some(&commit.offset));
+        let stored = mark.stored.unwrap_or_default();
+        let marked = Marked { batch: mark.batch, written_at: stored.at, is_fork: stored.is_fork };
+        (mark.query == position.query && !is_translated).then_some(marked)
     }
 }
 

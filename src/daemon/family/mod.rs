@@ -11,7 +11,7 @@ use super::found::Found;
 use crate::clock::{self, seconds};
 use crate::job::{Feeds, NoOffsets, Predecessor, successors};
 use crate::problem::{Problem, Reason};
-use crate::task::{Assignment, Duty, Role, Standing};
+use crate::task::{Assignment, Duty, Role, Standing, Trace};
 
 /// One that has been silent for longer may be an old release of a checkpoint that cannot be read.
 const LATELY: f64 = 300.0;
@@ -52,9 +52,8 @@ fn with_successors(family: &[Found]) -> Vec<Member<'_>> {
         (Reverse(life), it.found.assignment.identity.checkpoint.len())
     });
     // If no daemon has followed the job, its checkpoints are all the evidence there is.
-    let is_unfollowed = members.iter().all(|Member { trace, .. }| {
-        trace.survey.is_some() && !trace.was_followed && !trace.has_group
-    });
+    let is_new = |it: &Trace| it.survey.is_some() && !it.was_followed && !it.has_group;
+    let is_unfollowed = members.iter().all(|it| is_new(&it.trace));
     for at in 0..members.len() {
         let is_waiting = |it: &Member| *it != members[at] && it.shares_group(&members[at]);
         if members[at].trace.duty == Some(Duty::Feed) && members.iter().any(is_waiting) {
@@ -159,7 +158,7 @@ fn with_inheritance(role: Role, member: &Member, rivals: &[&Member], family: &[M
             .then_some((it, old, new))
     });
     let replaced = earlier.as_ref().filter(|(it, old, new)| {
-        let was_last = old.is_named || it.trace.outlived_at.is_some_and(|at| at <= old.last());
+        let was_last = new.is_named || member.trace.outlived_at.is_some_and(|at| at <= old.last());
         it.is_retired() && was_last && !old.has_id_of(new)
     });
     let predecessor = replaced.map(|(_, old, _)| Predecessor {

@@ -99,7 +99,7 @@ impl Plan {
 
     fn leave_to_peer(&mut self, found: &Found) {
         let trace = &mut *found.presence().lock();
-        if found.needs_topics() {
+        if found.draft.is_some() {
             // Every replica must know its name.
             let role = Role { duty: Duty::Watch, is_hidden: true, ..Role::default() };
             self.desired.add(found.assignment.clone().with_role(role));
