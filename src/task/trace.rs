@@ -40,9 +40,9 @@ pub struct Trace {
     pub has_group: bool,
     /// Its group had no mark when this daemon first looked.
     pub was_unmarked: bool,
-    /// A survey found a mark in its group, of whichever query.
+    /// A group in its family has borne a mark, though that member may be gone by now.
     pub was_followed: bool,
-    /// When a deleted release of its job was last at work. `None` before the search for their groups.
+    /// When a deleted release of its job was last at work. `None` until such groups were sought.
     pub outlived_at: Option<f64>,
 
     /// The last survey that came to an end, and why a later one did not.

@@ -11,7 +11,7 @@ use super::found::Found;
 use crate::clock::{self, seconds};
 use crate::job::{Feeds, NoOffsets, Predecessor, successors};
 use crate::problem::{Problem, Reason};
-use crate::task::{Assignment, Duty, Role, Standing, Trace};
+use crate::task::{Assignment, Duty, Role, Standing};
 
 /// One that has been silent for longer may be an old release of a checkpoint that cannot be read.
 const LATELY: f64 = 300.0;
@@ -52,8 +52,9 @@ fn with_successors(family: &[Found]) -> Vec<Member<'_>> {
         (Reverse(life), it.found.assignment.identity.checkpoint.len())
     });
     // If no daemon has followed the job, its checkpoints are all the evidence there is.
-    let is_new = |it: &Trace| it.survey.is_some() && !it.was_followed && !it.has_group;
-    let is_unfollowed = members.iter().all(|it| is_new(&it.trace));
+    let was_followed = members.iter().any(|it| it.trace.was_followed || it.trace.has_group);
+    let is_unfollowed = !was_followed && members.iter().all(|it| it.trace.survey.is_some());
+    family.iter().for_each(|it| it.presence().lock().was_followed |= was_followed);
     for at in 0..members.len() {
         let is_waiting = |it: &Member| *it != members[at] && it.shares_group(&members[at]);
         if members[at].trace.duty == Some(Duty::Feed) && members.iter().any(is_waiting) {

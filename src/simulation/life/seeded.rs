@@ -4,7 +4,7 @@ use super::{BY_JOB, BY_NAME, DAY, HOUR, begin};
 use crate::problem::Reason::CheckpointMissing;
 use crate::report::QueryState::{Retired, Stalled};
 use crate::simulation::job::Job;
-use crate::simulation::world::{Running, World, for_each_seed, pass};
+use crate::simulation::world::{Running, World, for_each_seed, pass, simulate};
 
 const TICK: u64 = 120;
 /// A dead job is reported within this many seconds.
@@ -35,6 +35,14 @@ struct Story {
 #[ignore = "takes minutes"]
 fn every_dead_job_is_reported_until_it_runs_again_and_no_healthy_one() {
     for_each_seed(30, async |world| Story::begin(world).await.tell().await);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn every_seed_with_a_deleted_release_between_two_others_counts_no_skip() {
+    for seed in [101, 104, 109, 150, 189] {
+        simulate(seed, async |world| Story::begin(world).await.tell().await);
+    }
 }
 
 impl Story {
