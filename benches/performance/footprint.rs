@@ -10,8 +10,8 @@ use crate::measure::{Footprint, footprints};
 use crate::support::kafka::Kafka;
 use crate::table::{LINEAR, Row, count, is_linear, series, time};
 
-/// The first idle minute is the dearest, since it has one repeated commit for each query.
-const IDLE_SECONDS: u64 = 60;
+/// The longest time between an idle group's repeats. Any one minute has all of them or none.
+const CYCLE_MINUTES: usize = 10;
 /// In percent of a core. The kernel counts in steps of 10 ms, so less than this is mostly noise.
 const UNMEASURABLE: f64 = 0.1;
 
@@ -20,7 +20,7 @@ pub fn one_query(scale: Scale) -> Vec<Row> {
     let topics = topics_for(&kafka, 1);
     let (observed, _) = Fleet::new(&topics, 1).sync(&kafka);
     let bare = Child::first_sync(&kafka, &topics, 1);
-    let both = footprints(&[observed.daemon.pid(), bare.pid()], scale.seconds(IDLE_SECONDS));
+    let both = footprints(&[observed.daemon.pid(), bare.pid()], scale.seconds(60));
     vec![Row {
         what: "one idle query".into(),
         target: "20 MB or less; under 0.1% of a core",
@@ -35,6 +35,7 @@ struct Size {
     first_sync: Duration,
     bare_first_sync: Duration,
     idle: Footprint,
+    described: String,
 }
 
 pub fn many_queries(scale: Scale) -> Vec<Row> {
@@ -52,12 +53,13 @@ pub fn many_queries(scale: Scale) -> Vec<Row> {
     let bare = counts.map(|queries| Child::first_sync(&kafka, &topics, queries).took);
     let daemons = fleets.each_ref().map(|fleet| fleet.sync(&kafka));
     let pids = daemons.each_ref().map(|(observed, _)| observed.daemon.pid());
-    let idle = footprints(&pids, scale.seconds(IDLE_SECONDS));
+    let idle = idle_cycle(&pids, scale);
     let sizes = [0, 1, 2].map(|at| Size {
         queries: counts[at],
         first_sync: daemons[at].1,
         bare_first_sync: bare[at],
-        idle: idle[at],
+        idle: idle[at].0,
+        described: idle[at].1.clone(),
     });
     rows(&sizes, &each, consumers_idle)
 }
@@ -72,7 +74,7 @@ fn rows(sizes: &[Size; 3], each: &str, consumers: Footprint) -> Vec<Row> {
                 count(most.queries)
             ),
             target: "80 MB or less; 4% of a core",
-            result: describe(most.idle),
+            result: most.described.clone(),
             baseline: format!("{each}: {}", describe(consumers)),
             is_met: Some(most.idle.peak_mb <= 80.0 && most.idle.percent_of_core <= 4.0),
         },
@@ -112,6 +114,24 @@ fn rows(sizes: &[Size; 3], each: &str, consumers: Footprint) -> Vec<Row> {
     ]
 }
 
-pub fn describe(Footprint { resident_mb, peak_mb, percent_of_core, .. }: Footprint) -> String {
+/// Each process's footprint over a whole cycle, and a description that names single minutes too.
+pub fn idle_cycle(pids: &[u32], scale: Scale) -> Vec<(Footprint, String)> {
+    let minutes = [(); CYCLE_MINUTES].map(|()| footprints(pids, scale.seconds(60)));
+    let of_process = |at: usize| {
+        let minutes = minutes.each_ref().map(|all| all[at]);
+        let cpu = minutes.map(|it| it.percent_of_core);
+        let whole = Footprint {
+            percent_of_core: cpu.iter().sum::<f64>() / CYCLE_MINUTES as f64,
+            threads: minutes.iter().map(|it| it.threads).max().unwrap(),
+            ..minutes[CYCLE_MINUTES - 1]
+        };
+        let (first, dearest) = (cpu[0], cpu.into_iter().fold(0.0, f64::max));
+        let minutes = format!("{first:.1}% in the first minute, {dearest:.1}% in the dearest");
+        (whole, format!("{} ({minutes})", describe(whole)))
+    };
+    (0..pids.len()).map(of_process).collect()
+}
+
+fn describe(Footprint { resident_mb, peak_mb, percent_of_core, .. }: Footprint) -> String {
     format!("{resident_mb:.1} MB (peak {peak_mb:.1}), {percent_of_core:.2}% of a core")
 }

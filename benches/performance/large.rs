@@ -8,7 +8,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
 use crate::Scale;
 use crate::fleet::{Fleet, Observed, PARTITIONS, finish, position, topic_of, topics_for};
-use crate::footprint::describe;
+use crate::footprint::idle_cycle;
 use crate::measure::{footprints, sleep_until};
 use crate::support::checkpoint::{COMMIT_FILE, Checkpoint, offsets_file};
 use crate::support::daemon::{self, Daemon};
@@ -39,7 +39,7 @@ pub fn many_globs(scale: Scale) -> Vec<Row> {
     let _scraping = observed.scrape();
     observed.daemon.signal("HUP");
     sleep(scale.seconds(10));
-    let idle = footprints(&[observed.daemon.pid()], scale.seconds(60))[0];
+    let (idle, result) = idle_cycle(&[observed.daemon.pid()], scale).remove(0);
     vec![Row {
         what: format!(
             "{} idle queries under {} globs, with `--listen`, after a reload",
@@ -47,7 +47,7 @@ pub fn many_globs(scale: Scale) -> Vec<Row> {
             count(queries / QUERIES_A_GLOB)
         ),
         target: "125 MB or less; 5% of a core",
-        result: describe(idle),
+        result,
         baseline: String::new(),
         is_met: Some(idle.peak_mb <= 125.0 && idle.percent_of_core <= 5.0),
     }]
