@@ -159,8 +159,9 @@ fn with_inheritance(role: Role, member: &Member, rivals: &[&Member], family: &[M
             .then_some((it, old, new))
     });
     let replaced = earlier.as_ref().filter(|(it, old, new)| {
-        let was_last = new.is_named || member.trace.outlived_at.is_some_and(|at| at <= old.last());
-        it.is_retired() && was_last && !old.has_id_of(new)
+        let is_searched = new.is_named || member.trace.outlived_at.is_some();
+        let was_last = it.trace.outlived_at <= Some(old.last());
+        it.is_retired() && is_searched && was_last && !old.has_id_of(new)
     });
     let predecessor = replaced.map(|(_, old, _)| Predecessor {
         offsets: old.progress.position.offsets.clone(),
