@@ -61,6 +61,10 @@ impl Found {
         }
     }
 
+    pub fn with_missing(self, missing: Option<Arc<Problem>>) -> Self {
+        Self { missing, ..self }
+    }
+
     pub fn folder_of_unnamed(&self) -> Option<&str> {
         self.draft.as_ref().filter(|names| names.is_unnamed).map(|names| &*names.folders_of_job)
     }

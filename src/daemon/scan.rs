@@ -46,7 +46,7 @@ impl Scan {
         for known in known.chunk_by(|a, b| a.location() == b.location()) {
             let Some(fresh) = query.match_path(known[0].location()) else { continue };
             let fresh = Found::all(&query, &fresh, known).into_iter();
-            found.extend(fresh.map(|it| Found { missing: known[0].missing.clone(), ..it }));
+            found.extend(fresh.map(|it| it.with_missing(known[0].missing.clone())));
         }
         if found.is_empty() && !query.checkpoint.is_glob() {
             found = Found::all(&query, &Match::exactly(query.checkpoint.root().clone()), known);
@@ -119,7 +119,7 @@ fn updated(query: &Query, before: &Arc<[Found]>, discovery: &Discovery) -> Arc<[
             found.push(known.clone());
         } else if known.presence().lock().has_group {
             let problem = known.with_topics().assignment.missing(&known.location().to_string());
-            found.push(Found { missing: Some(Arc::new(problem)), ..known.clone() });
+            found.push(known.clone().with_missing(Some(Arc::new(problem))));
         }
     }
     // A release that cannot be listed may be the one that holds its job's group.

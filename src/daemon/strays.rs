@@ -26,7 +26,6 @@ use crate::task::{Duty, Key, Registry, Trace};
 const SEARCH_EVERY: Duration = Duration::from_secs(60);
 const GROUPS_AT_ONCE: usize = 8;
 
-#[derive(Clone)]
 struct Stray {
     found: Found,
     /// Whether every daemon has stopped committing to it.
@@ -80,17 +79,14 @@ impl Strays {
             }
             let glob = found.assignment.found_by()?;
             let failure = scans.iter().find(|it| *it.query.checkpoint == *glob)?.failure().cloned();
-            Some(Found {
-                missing: failure.map(Arc::new).or(found.missing.clone()),
-                ..found.clone()
-            })
+            Some(found.clone().with_missing(failure.map(Arc::new).or(found.missing.clone())))
         });
         let strays = Vec::from_iter(strays);
         let is_searched = |(cluster, _)| known.get(cluster).is_some_and(|it| it.1);
         for found in all.iter().chain(&strays).filter(|it| it.keys().any(is_searched)) {
             let last = found.kin.as_ref().and_then(|kin| *last_at_work.get(&kin.job)?);
-            let known = &mut found.presence().lock().outlived_at;
-            *known = Some(last.map_or(0.0, seconds).max(known.unwrap_or_default()));
+            let outlived_at = &mut found.presence().lock().outlived_at;
+            *outlived_at = Some(last.map_or(0.0, seconds).max(outlived_at.unwrap_or_default()));
         }
         strays
     }
@@ -190,8 +186,8 @@ impl Searcher {
     }
 
     fn stray(&self, key: &Key, held: &GroupOffsets) -> Option<Stray> {
-        let before = self.known.lock().get(&key.0).and_then(|it| it.0.get(&key.1).cloned());
-        let before = Vec::from_iter(before.map(|it| it.found));
+        let found_in = |it: &(BTreeMap<_, Stray>, _)| Some(it.0.get(&key.1)?.found.clone());
+        let before = Vec::from_iter(self.known.lock().get(&key.0).and_then(found_in));
         let mark = Mark::newest(held.values().map(|commit| &*commit.metadata))?;
         let (stored, now) = (mark.stored.as_ref()?, seconds(clock::wall()));
         let mut ours = self.queries.iter().filter(|(tag, _)| *tag == stored.glob);
