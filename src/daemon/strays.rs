@@ -178,8 +178,8 @@ impl Searcher {
                 None => _ = self.foreign.insert(name),
             }
         }
-        let is_final = strays.values().all(|stray| stray.is_left_alone);
-        let known = &mut *self.known.lock();
+        // Another host's daemon may come back to a stray.
+        let (is_final, known) = (strays.is_empty(), &mut *self.known.lock());
         let is_current = matches!(self.wanted.has_changed(), Ok(false));
         known.insert(self.cluster.name.clone(), (strays, is_current));
         Ok(is_final)
@@ -208,7 +208,6 @@ impl Searcher {
             };
         }
         found.presence().lock().career.is_fork |= stored.is_fork;
-        let is_left_alone = now - stored.at > mark.longest_silence().as_secs_f64();
-        Some(Stray { found: found.behind(key.clone()), is_left_alone })
+        Some(Stray { found: found.behind(key.clone()), is_left_alone: mark.is_left_alone(now) })
     }
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use super::mark::Mark;
 use super::seed::Seed;
+use super::stored::Stored;
 use super::window::Window;
 use crate::checkpoint::QueryTag;
 use crate::clock::{between, length_of};
@@ -33,6 +34,15 @@ impl Mark {
         let span = self.stored.as_ref().map_or(Duration::ZERO, |stored| stored.window.span());
         let when_idle = (span * 2).clamp(IDLE_SILENCE[0], IDLE_SILENCE[1]) + IDLE_SILENCE[0];
         span.min(MAX_SILENCE[1] + IDLE_SILENCE[0]).max(when_idle)
+    }
+
+    /// Whether its writer has stopped. A dead job must be known to be so before its page ends.
+    pub fn is_left_alone(&self, now: f64) -> bool {
+        self.stored.as_ref().is_some_and(|Stored { at, memory, is_gone, .. }| {
+            let longest =
+                if memory.is_stalled { STALLED_SILENCE * 4 } else { self.longest_silence() };
+            *is_gone || length_of(now - at) > longest
+        })
     }
 }
 

@@ -36,7 +36,7 @@ pub struct GroupState {
     /// The query and the batch that its mark names.
     pub marked: Option<(QueryTag, Option<u64>)>,
     pub has_committed: bool,
-    /// The group lacks a new skip, or what we last committed, as after its topic was recreated.
+    /// The group lacks a new skip or our last commit, or wrongly says that the checkpoint is gone.
     pub needs_repair: bool,
     /// Topics that the broker refused.
     pub skipped: LoggedProblem,
@@ -67,7 +67,9 @@ impl GroupState {
             position.offsets.contains_key(partition)
                 && held.get(partition).is_none_or(|commit| commit.offset != offset)
         });
-        self.marked = Mark::of_group(held, &position.offsets).map(|mark| (mark.query, mark.batch));
+        let mark = Mark::of_group(held, &position.offsets);
+        self.marked = mark.as_ref().map(|mark| (mark.query, mark.batch));
+        self.needs_repair |= mark.and_then(|mark| mark.stored).is_some_and(|it| it.is_gone);
         self.held =
             held.iter().map(|(partition, commit)| (partition.clone(), commit.offset)).collect();
         let least = AUDIT_GAP_PER_GROUP.mul_f64(group_count as f64).max(FIRST_AUDIT_GAP);

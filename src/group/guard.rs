@@ -157,6 +157,12 @@ impl Guard {
         Ok(Finding::Ours)
     }
 
+    /// Whether no other daemon has committed since our last audit or commit.
+    pub fn knows_marks(&self, held: &GroupOffsets) -> bool {
+        let marks = held.values().map(|commit| &commit.metadata);
+        marks.filter(|it| Mark::is_ours(it)).all(|it| self.known_marks.contains(&hash(it)))
+    }
+
     pub fn has_twin(&self) -> bool {
         self.twin_seen_at.is_some()
     }

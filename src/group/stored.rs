@@ -34,6 +34,8 @@ pub struct Stored {
     pub glob: GlobTag,
     /// The job runs beside another that looks like a release or a copy of it.
     pub is_fork: bool,
+    /// The writer has seen the checkpoint go, and commits no more. This is the mark's fifth word.
+    pub is_gone: bool,
 }
 
 /// Tells which glob found the group's checkpoint. It has 19 bits, which are zero for no glob.
@@ -149,7 +151,7 @@ impl Stored {
             is_past_log_end,
             skipped,
         };
-        Self { at, window, memory, glob: GlobTag(tail & ((1 << 19) - 1)), is_fork }
+        Self { at, window, memory, glob: GlobTag(tail & ((1 << 19) - 1)), is_fork, is_gone: false }
     }
 
     /// Version 1 did not tell a pause from a slow batch. The pauses are learned again from the

@@ -179,6 +179,21 @@ impl Writer {
         )))
     }
 
+    /// Says in the mark that the checkpoint is gone. After a restart, a local path that is missing
+    /// could otherwise be that of another host's job.
+    pub async fn mark_as_gone(&mut self) -> Option<()> {
+        (self.mode == Mode::Commit).then_some(())?;
+        let held = self.sink.offsets().await.ok().filter(|it| self.group.guard.knows_marks(it))?;
+        let mut mark = Mark::newest(held.values().map(|commit| &*commit.metadata))?;
+        mark.stored.as_mut().filter(|it| !it.is_gone)?.is_gone = true;
+        let (offsets, text) = (mark.recall(&held).position.offsets, mark.to_string());
+        self.group.guard.will_send(mark.query, &text);
+        self.group.needs_repair = true;
+        let answer = self.sink.commit(&offsets, &text).await;
+        self.group.guard.answered();
+        answer.ok().map(drop)
+    }
+
     /// An empty group may begin with earlier offsets.
     pub fn offer_history(&mut self, history: &[PastBatch]) {
         if self.cadence.is_none() && self.mode == Mode::Commit {

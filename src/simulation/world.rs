@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
+use tokio::runtime::Builder;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -52,9 +53,16 @@ pub async fn pass(seconds: u64) {
 
 /// Runs `story` in simulated time. The seed decides all but the order in which tokio wakes tasks.
 pub fn simulate(seed: u64, story: impl AsyncFnOnce(World)) {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-    runtime.unwrap().block_on(async {
+    simulate_on(Builder::new_current_thread().enable_time(), seed, story);
+}
+
+/// For checkpoints with local paths, whose watcher needs real I/O. That slows every step down.
+pub fn simulate_disks(story: impl AsyncFnOnce(World)) {
+    simulate_on(Builder::new_current_thread().enable_all(), 0, story);
+}
+
+fn simulate_on(runtime: &mut Builder, seed: u64, story: impl AsyncFnOnce(World)) {
+    runtime.start_paused(true).build().unwrap().block_on(async {
         clock::simulate();
         fastrand::seed(seed);
         story(World::default()).await;

@@ -213,6 +213,10 @@ impl Task {
                         (None, None, (retry_at, retry_at));
                     self.tell_of_failure(&problem).await;
                 }
+                // About once a minute. A checkpoint that is only being replaced is back by then.
+                if problem.reason == Reason::CheckpointMissing && self.failure.count() % 12 == 11 {
+                    self.writer.mark_as_gone().await;
+                }
                 // Nobody is to hear of a retired job, whatever becomes of its checkpoint.
                 if self.assignment.role.standing.is_retired() {
                     self.status.lock().overdue_at = None;

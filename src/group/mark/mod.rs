@@ -1,6 +1,6 @@
 //! The metadata of every commit. This is a stored format: groups outlive the daemon's versions.
 //!
-//! `spark-offset-sync/2 q=5f3a9c1e b=42 STORED`. Later versions must keep the first three words.
+//! `spark-offset-sync/2 q=5f3a9c1e b=42 STORED [gone]`. Later versions must keep the first three words.
 
 use std::fmt;
 
@@ -78,7 +78,9 @@ impl Mark {
             id => Some(id.parse().ok()?),
         };
         let bytes = words.next().and_then(|word| URL_SAFE_NO_PAD.decode(word).ok());
-        Some(Self { query, batch, stored: bytes.and_then(|bytes| Stored::decode(version, &bytes)) })
+        let (stored, is_gone) =
+            (bytes.and_then(|bytes| Stored::decode(version, &bytes)), words.next() == Some("gone"));
+        Some(Self { query, batch, stored: stored.map(|it| Stored { is_gone, ..it }) })
     }
 }
 
@@ -87,11 +89,12 @@ impl fmt::Display for Mark {
         let batch = self.batch.map_or("-".into(), |id| id.to_string());
         let words = format!("{PREFIX}2 q={} b={batch}", self.query);
         let Some(stored) = &self.stored else { return f.write_str(&words) };
-        let mut bytes = stored.encode();
-        if stored.memory.skipped.is_some() && words.len() + 1 + bytes.len() * 4 / 3 > LONGEST {
+        let (mut bytes, end) = (stored.encode(), if stored.is_gone { " gone" } else { "" });
+        let length = words.len() + 1 + bytes.len() * 4 / 3 + end.len();
+        if stored.memory.skipped.is_some() && length > LONGEST {
             bytes.truncate(bytes.len() - SKIP_BYTES);
         }
-        write!(f, "{words} {}", URL_SAFE_NO_PAD.encode(bytes))
+        write!(f, "{words} {}{end}", URL_SAFE_NO_PAD.encode(bytes))
     }
 }
 

@@ -44,7 +44,7 @@ prop_compose! {
             skipped: skip.map(|(records, left)| Skipped { records, is_certain, reported_until: at + left }),
             has_learned, is_new, is_stalled, is_past_log_end,
         };
-        let stored = Stored { at, window, memory, glob: GlobTag::of(&query.to_string()), is_fork };
+        let stored = Stored { at, window, memory, glob: GlobTag::of(&query.to_string()), is_fork, is_gone: false };
         Mark { query: QueryTag(query), batch, stored: Some(stored) }
     }
 }
@@ -156,9 +156,18 @@ fn version_2_never_changes() {
         memory,
         glob: GlobTag::of("s3://lake/*"),
         is_fork: true,
+        is_gone: false,
     };
     let mark = Mark { query: QueryTag(0x5f3a_9c1e), batch: Some(42), stored: Some(stored) };
     assert_eq!(mark.to_string(), released(3));
+}
+
+#[test]
+fn the_mark_of_a_checkpoint_that_is_gone_has_one_more_word() {
+    let mut mark = Mark::decode(&released(3)).unwrap();
+    mark.stored.as_mut().unwrap().is_gone = true;
+    assert_eq!(mark.to_string(), format!("{} gone", released(3)));
+    assert_eq!(Mark::decode(&mark.to_string()), Some(mark));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! A job through its whole life, with default settings: releases, copies, skips, moves and its end.
 
+mod disks;
 mod seeded;
 
 use super::job::Job;
