@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use crate::checkpoint::Source;
+use crate::checkpoint::{Source, format};
 use crate::config::parse_duration;
 use crate::group::Mark;
 use crate::kafka::security::ClientSettings;
@@ -31,7 +31,14 @@ pub const TARGETS: [(&str, Target); 6] = [
 
 /// Any of a checkpoint's files.
 fn offsets(input: &[u8], _: &Path) -> bool {
-    Source::from_any_file(input).inspect(|sources| check_sources(sources)).is_some()
+    let initial = |offset| vec![Source { name: "0".into(), offset }];
+    let read = [
+        format::offsets_file(input).map(|file| file.sources),
+        format::initial_offsets(input).map(initial),
+        format::query_id(input).map(|_| Vec::new()),
+    ];
+    read.iter().flatten().for_each(|sources| check_sources(sources));
+    read.iter().any(Result::is_ok)
 }
 
 fn check_sources(sources: &[Source]) {

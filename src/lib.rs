@@ -28,6 +28,5 @@ mod simulation;
 mod store;
 mod task;
 mod text;
-mod ulimit;
 
 pub use cli::main;

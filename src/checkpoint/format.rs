@@ -144,20 +144,6 @@ fn batch_times(line: &str) -> [Option<SystemTime>; 2] {
     })
 }
 
-#[cfg(feature = "fuzzing")]
-impl Source {
-    /// Gives the bytes to each parser of this module. `None` if all of them refuse.
-    pub fn from_any_file(bytes: &[u8]) -> Option<Vec<Self>> {
-        let initial = |offset| vec![Self { name: "0".into(), offset }];
-        let read = [
-            offsets_file(bytes).map(|file| file.sources),
-            initial_offsets(bytes).map(initial),
-            query_id(bytes).map(|_| Vec::new()),
-        ];
-        read.into_iter().flatten().reduce(|a, b| [a, b].concat())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

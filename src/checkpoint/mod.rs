@@ -2,7 +2,7 @@
 
 mod files;
 mod flaws;
-mod format;
+pub mod format;
 mod history;
 mod misplaced;
 mod omissions;

@@ -25,4 +25,4 @@ pub use mark::Mark;
 #[cfg(test)]
 pub use seed::Seed;
 pub use stored::{GlobTag, Stored};
-pub use writer::{Mode, Order, Synced, Urge, Writer};
+pub use writer::{Mode, Order, Stop, Urge, Writer};

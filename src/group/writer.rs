@@ -74,13 +74,6 @@ pub struct Order<'a> {
     pub group_count: usize,
 }
 
-pub enum Synced {
-    /// The writer must be called again by this time.
-    Until(Option<Instant>),
-    /// The group is ahead of the reading, so it takes a newer one to tell whose fault that is.
-    ReadAgain,
-}
-
 pub struct Writer {
     mode: Mode,
     sink: Sink,
@@ -97,8 +90,9 @@ pub struct Writer {
 }
 
 /// Ends a sync early.
-enum Stop {
+pub enum Stop {
     Failed(Problem),
+    /// The group is ahead of the reading, so it takes a newer one to tell whose fault that is.
     ReadAgain,
 }
 
@@ -201,18 +195,14 @@ impl Writer {
         }
     }
 
-    pub async fn sync(&mut self, order: &Order<'_>) -> Result<Synced, Problem> {
+    /// Returns when it must be called again.
+    pub async fn sync(&mut self, order: &Order<'_>) -> Result<Option<Instant>, Stop> {
         self.has_audited = false;
-        match self.try_sync(order).await {
-            Ok(until) => Ok(Synced::Until(until)),
-            Err(Stop::ReadAgain) => Ok(Synced::ReadAgain),
-            Err(Stop::Failed(problem)) => {
-                if problem.reason == Reason::GroupConflict {
-                    self.sink.do_without_member().await;
-                }
-                Err(problem)
-            }
+        let outcome = self.try_sync(order).await;
+        if matches!(&outcome, Err(Stop::Failed(why)) if why.reason == Reason::GroupConflict) {
+            self.sink.do_without_member().await;
         }
+        outcome
     }
 
     /// For a job that has retired. Whatever is known of the group will be old when it comes back.

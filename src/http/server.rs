@@ -9,6 +9,7 @@ use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
@@ -87,8 +88,8 @@ async fn accept(listener: TcpListener, router: Router) {
 
 /// An eighth of the process's file descriptors. The queries need the rest.
 fn most_connections() -> usize {
-    let files = crate::ulimit::open_files();
-    files.map_or(MOST_CONNECTIONS, |files| (files / 8).clamp(FEWEST_CONNECTIONS, MOST_CONNECTIONS))
+    let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) as usize;
+    (files / 8).clamp(FEWEST_CONNECTIONS, MOST_CONNECTIONS)
 }
 
 async fn answer(stream: TcpStream, router: Router) {

@@ -84,7 +84,9 @@ impl Batch {
 
 /// Partitions that went back, or that only one of the two names, add nothing.
 pub(super) fn records_between(from: &Offsets, to: &Offsets) -> u64 {
-    let sizes = to.iter().filter_map(|(partition, to)| to.checked_sub(*from.get(partition)?));
+    // Those of a job at rest share their memory, and so are compared at once.
+    let moved = (from != to).then_some(to).into_iter().flatten();
+    let sizes = moved.filter_map(|(partition, to)| to.checked_sub(*from.get(partition)?));
     sizes.fold(0, |sum, size| sum.saturating_add(size.max(0).unsigned_abs()))
 }
 

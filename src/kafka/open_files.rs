@@ -2,9 +2,10 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use rustix::process::{Resource, getrlimit};
+
 use super::security::ClientSettings;
 use crate::problem::Problem;
-use crate::ulimit;
 
 /// They leave a quarter of the limit to everything else, and at least this many.
 const ALWAYS_SPARED: usize = 128;
@@ -19,7 +20,8 @@ impl Reservation {
     /// usually up to three connections.
     pub fn for_client(settings: &ClientSettings, brokers: usize) -> Result<Self, Problem> {
         let addresses = brokers + settings.bootstrap_server().split(',').count();
-        let (needed, limit) = (2 * (addresses + 2) + 3, ulimit::open_files().unwrap_or(usize::MAX));
+        let needed = 2 * (addresses + 2) + 3;
+        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) as usize;
         let before = RESERVED.fetch_add(needed, Ordering::Relaxed);
         let reservation = Self(needed);
         if before + needed + (limit / 4).max(ALWAYS_SPARED) <= limit {

@@ -100,8 +100,13 @@ impl Reporter {
         logged: &mut HashMap<u64, LoggedWarnings>,
     ) -> ByCluster {
         let (mut subjects, mut ids) = (ByCluster::new(), Vec::new());
-        for (id, status) in self.registry.statuses() {
-            let Status { verdict, problem, .. } = &status;
+        for (count, (id, status)) in (1..).zip(self.registry.shared_statuses()) {
+            // The threads are shared with the tasks.
+            if count % QUERIES_AT_ONCE == 0 {
+                tokio::task::yield_now().await;
+            }
+            let status = status.lock();
+            let Status { verdict, problem, .. } = &*status;
             let is_resting =
                 !verdict.has_records_waiting && !is_overdue(&status) && !logged.contains_key(&id);
             if is_resting && !is_viewed {
@@ -114,7 +119,7 @@ impl Reporter {
                 verdict.lag().map(|lag| lag as i64)
             } else {
                 self.add_subject(&mut subjects, id, &status);
-                let query = self.derive(Millis::now(), id, status);
+                let query = self.derive(Millis::now(), id, status.clone());
                 log_figures(id, &query, logged);
                 query.figures.lag_records
             };
@@ -125,10 +130,6 @@ impl Reporter {
                 memory.ages.take_if(|_| is_resting);
             }
             ids.push(id);
-            // The threads are shared with the tasks.
-            if ids.len() % QUERIES_AT_ONCE == 0 {
-                tokio::task::yield_now().await;
-            }
         }
         self.memories.lock().retain(|id, _| ids.binary_search(id).is_ok());
         logged.retain(|id, _| ids.binary_search(id).is_ok());

@@ -59,12 +59,14 @@ impl Registry {
         })
     }
 
-    /// Each status, in the order of an id that lasts as long as its registration. A status is
-    /// copied only when the caller gets to it.
+    /// Each status, in the order of an id that lasts as long as its registration.
+    pub fn shared_statuses(&self) -> Vec<(u64, Arc<Mutex<Status>>)> {
+        self.statuses.lock().iter().map(|(id, status)| (*id, status.clone())).collect()
+    }
+
+    /// The same, with each status copied when the caller gets to it.
     pub fn statuses(&self) -> impl Iterator<Item = (u64, Status)> + use<> {
-        let statuses: Vec<_> =
-            self.statuses.lock().iter().map(|(id, status)| (*id, status.clone())).collect();
-        statuses.into_iter().map(|(id, status)| (id, status.lock().clone()))
+        self.shared_statuses().into_iter().map(|(id, status)| (id, status.lock().clone()))
     }
 
     pub fn count(&self) -> usize {

@@ -15,7 +15,7 @@ use super::scheduling::{self, Gate};
 use super::source::{Activity, Reading, Source};
 use super::status::{Standing, Status};
 use crate::clock;
-use crate::group::{Destination, Guard, Mode, Order, Synced, TakeOverPermit, Urge, Writer};
+use crate::group::{Destination, Guard, Mode, Order, Stop, TakeOverPermit, Urge, Writer};
 use crate::job::{Health, Judge, NoOffsets, Verdict};
 use crate::logged_problem::{LoggedProblem, LoggedWarnings};
 use crate::panics;
@@ -270,9 +270,10 @@ impl Task {
                 stored: &self.assignment.stored(),
                 group_count: self.registry.count(),
             };
-            match self.writer.sync(&order).await? {
-                Synced::ReadAgain => expects_news = true,
-                Synced::Until(due) => {
+            match self.writer.sync(&order).await {
+                Err(Stop::ReadAgain) => expects_news = true,
+                Err(Stop::Failed(problem)) => return Err(problem),
+                Ok(due) => {
                     self.announce(urge);
                     return Ok(due);
                 }

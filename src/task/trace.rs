@@ -108,12 +108,6 @@ impl Presence {
     }
 }
 
-impl From<Trace> for Presence {
-    fn from(trace: Trace) -> Self {
-        Self(Mutex::new(trace))
-    }
-}
-
 /// It is a channel, and no setting: what it says changes no assignment.
 impl PartialEq for Presence {
     fn eq(&self, other: &Self) -> bool {

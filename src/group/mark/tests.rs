@@ -164,7 +164,7 @@ fn version_2_never_changes() {
 
 #[test]
 fn the_mark_of_a_checkpoint_that_is_gone_has_one_more_word() {
-    let mut mark = Mark::decode(&released(3)).unwrap();
+    let mut mark = Mark::decode(released(3)).unwrap();
     mark.stored.as_mut().unwrap().is_gone = true;
     assert_eq!(mark.to_string(), format!("{} gone", released(3)));
     assert_eq!(Mark::decode(&mark.to_string()), Some(mark));

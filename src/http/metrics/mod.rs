@@ -5,7 +5,7 @@
 mod families;
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 use std::iter::once;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -121,7 +121,10 @@ fn heading(name: &str, help: &str) -> String {
 fn sample(text: &mut String, name: &str, labels: &str, value: f64) {
     let (open, close) = if labels.is_empty() { ("", "") } else { ("{", "}") };
     text.extend([PREFIX, "_", name, open, labels, close, " "]);
-    writeln!(text, "{value}").expect("a string takes any text");
+    // Most values are whole, and those print far faster as integers.
+    let whole = value as i64;
+    let shown: &dyn Display = if whole as f64 == value { &whole } else { &value };
+    writeln!(text, "{shown}").expect("a string takes any text");
 }
 
 fn query_labels(query: &QueryStatus) -> String {
