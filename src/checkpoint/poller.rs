@@ -154,7 +154,8 @@ impl Poller {
             known.suspicious_silence = known.moved_at.elapsed() * 2;
             return Ok(Probe::Unclear);
         }
-        let checks = self.reader.is_local() && known.checked_at.elapsed() >= CHECK_ON_DISK_EVERY;
+        let is_on_disk = self.reader.files.location.is_local();
+        let checks = is_on_disk && known.checked_at.elapsed() >= CHECK_ON_DISK_EVERY;
         if checks {
             known.checked_at = Instant::now();
         }

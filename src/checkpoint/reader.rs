@@ -27,7 +27,7 @@ const FEW_BATCHES: usize = 10;
 const SOURCES_AT_ONCE: usize = 8;
 
 pub struct Reader {
-    files: Files,
+    pub(super) files: Files,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -142,10 +142,6 @@ impl Reader {
         let unfinished = Batch { finished_at: None, ..finished.clone() };
         Ok(commits.keys().next_back() == Some(&finished.id)
             && self.planned(finished.id).await? == Some(unfinished))
-    }
-
-    pub(super) fn is_local(&self) -> bool {
-        self.files.location.is_local()
     }
 
     /// Commits come first: Spark writes them second, so each has its offsets in the later listing.

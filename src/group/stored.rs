@@ -16,6 +16,7 @@ const V1_BYTES: usize = 53;
 const V2_BYTES: usize = 54;
 /// A skip follows only while it is reported, and only if the batch's id leaves room.
 pub const SKIP_BYTES: usize = 6;
+const V2_BYTES_WITH_SKIP: usize = V2_BYTES + SKIP_BYTES;
 
 const COMMIT_AGE: Scale = Scale { most_seconds: 60.0 * DAY, most_code: 254 };
 const WAIT: Scale = Scale { most_seconds: 400.0 * DAY, most_code: 65_534 };
@@ -74,7 +75,7 @@ fn time_before(now: f64, code: u32, tick: f64, bits: u32) -> f64 {
 impl Stored {
     pub fn encode(&self) -> Vec<u8> {
         let Memory { waiting_since, pauses, slow, skipped, .. } = &self.memory;
-        let (mut bytes, at) = (Vec::with_capacity(V2_BYTES + SKIP_BYTES), self.at as u32);
+        let (mut bytes, at) = (Vec::with_capacity(V2_BYTES_WITH_SKIP), self.at as u32);
         bytes.put_u32(at);
         // The newest commit is the one that bears the mark, so its age is always zero. The others are
         // rounded down, since a window that seems too wide would let a repeat come too late.
@@ -111,9 +112,7 @@ impl Stored {
     pub fn decode(version: &str, bytes: &[u8]) -> Option<Self> {
         match (version, bytes.len()) {
             ("1", V1_BYTES) => Some(Self::decode_v1(bytes)),
-            ("2", length) if length == V2_BYTES || length == V2_BYTES + SKIP_BYTES => {
-                Some(Self::decode_v2(bytes))
-            }
+            ("2", V2_BYTES | V2_BYTES_WITH_SKIP) => Some(Self::decode_v2(bytes)),
             _ => None,
         }
     }

@@ -9,31 +9,20 @@ use super::reports::Reports;
 use crate::checkpoint::{Checkpoint, Selection};
 use crate::clock;
 use crate::job::Progress;
-use crate::listener::{Inbox, RunState};
+use crate::listener::RunState;
 
-pub struct ListenerSource {
-    pub reports: Reports,
-}
-
-impl ListenerSource {
-    pub fn new(inbox: &Arc<Inbox>, query_id: &str) -> Self {
-        Self { reports: Reports::of(Some(inbox.subscribe(query_id, false))) }
-    }
-
-    pub fn read(&mut self, selection: &Selection) -> Option<Reading> {
-        let snapshot = self.reports.newest()?;
-        let (query_id, finished) =
-            (Some(snapshot.query_id.as_str().into()), snapshot.finished.clone());
-        let checkpoint = Checkpoint { query_id, finished, ..Checkpoint::default() };
-        Some(Reading {
-            progress: Arc::new(Progress {
-                is_reported: true,
-                ..Progress::new(&checkpoint, selection, clock::wall())
-            }),
-            began_at: Instant::now(),
-            at: Instant::now(),
-            may_be_outdated: snapshot.state != RunState::Running,
-            job_failure: self.reports.job_failure(Some(snapshot), checkpoint.finished_id()),
-        })
-    }
+pub fn read(reports: &mut Reports, selection: &Selection) -> Option<Reading> {
+    let snapshot = reports.newest()?;
+    let (query_id, finished) = (Some(snapshot.query_id.as_str().into()), snapshot.finished.clone());
+    let checkpoint = Checkpoint { query_id, finished, ..Checkpoint::default() };
+    Some(Reading {
+        progress: Arc::new(Progress {
+            is_reported: true,
+            ..Progress::new(&checkpoint, selection, clock::wall())
+        }),
+        began_at: Instant::now(),
+        at: Instant::now(),
+        may_be_outdated: snapshot.state != RunState::Running,
+        job_failure: reports.job_failure(Some(snapshot), checkpoint.finished_id()),
+    })
 }

@@ -12,7 +12,7 @@ use futures::FutureExt;
 use tokio::time::Instant;
 
 use self::checkpoint::CheckpointSource;
-use self::listener::ListenerSource;
+use self::reports::Reports;
 use super::assignment::{Assignment, Origin};
 use crate::checkpoint::{Hints, Reader};
 use crate::job::{PastBatch, Progress};
@@ -44,7 +44,7 @@ pub struct Source {
 #[expect(clippy::large_enum_variant, reason = "nearly every source is the large kind")]
 enum Kind {
     Checkpoint(CheckpointSource),
-    Listener(ListenerSource),
+    Listener(Reports),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,7 +69,9 @@ impl Source {
                 let known_id = presence.lock().progress.as_ref().and_then(|it| it.query_id.clone());
                 Kind::Checkpoint(CheckpointSource::new(reader, watch, inbox, known_id))
             }
-            Origin::Listener { query_id } => Kind::Listener(ListenerSource::new(inbox, query_id)),
+            Origin::Listener { query_id } => {
+                Kind::Listener(Reports::of(Some(inbox.subscribe(query_id, false))))
+            }
         };
         Self { assignment, kind }
     }
@@ -78,7 +80,7 @@ impl Source {
         let selection = &self.assignment.rules.selection();
         match &mut self.kind {
             Kind::Checkpoint(source) => source.read(hints, selection).await,
-            Kind::Listener(source) => Ok(source.read(selection)),
+            Kind::Listener(reports) => Ok(listener::read(reports, selection)),
         }
     }
 
@@ -113,7 +115,7 @@ impl Source {
     pub fn hinted(&mut self) -> impl Future<Output = ()> {
         match &mut self.kind {
             Kind::Checkpoint(source) => source.hinted().left_future(),
-            Kind::Listener(source) => source.reports.changed().right_future(),
+            Kind::Listener(reports) => reports.changed().right_future(),
         }
     }
 
@@ -140,7 +142,7 @@ impl Source {
     pub fn reported(&self) -> (Option<Arc<str>>, Option<Arc<SparkRates>>) {
         match &self.kind {
             Kind::Checkpoint(source) => source.reports.name_and_rates(),
-            Kind::Listener(source) => source.reports.name_and_rates(),
+            Kind::Listener(reports) => reports.name_and_rates(),
         }
     }
 }
