@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::scene::Scene;
 use crate::support::wait::patiently;
-use crate::support::{daemon, report};
+use crate::support::{daemon, offsets, report};
 use crate::views::{Views, caught_up, now};
 
 const BY_JOB: &str = "group = 'spark-{job}'";
@@ -162,6 +162,11 @@ fn a_deleted_checkpoint_is_missing_after_a_restart_too_until_it_is_forgotten() {
     let (deleted_at, is_missing) =
         (now(), |it: Value| it["problem"]["reason"] == "checkpoint_missing");
     patiently("the problem", || is_missing(views.query(OLD)).then_some(()));
+    let group = scene.kafka.group(&format!("spark-{}", scene.name(OLD)));
+    let finished = offsets(&scene.topic(OLD), &[20, 10]);
+    let says_so = || group.marks(&finished).iter().all(|mark| mark.ends_with(" gone"));
+    patiently("the mark to say so", || says_so().then_some(()));
+    assert_eq!(group.offsets(&finished), finished);
     let views = views.restart_after(|| ());
     patiently("the problem again", || is_missing(views.query(OLD)).then_some(()));
     report(&format!("a restarted daemon missed a checkpoint after {:.0} s", now() - deleted_at));
