@@ -1,5 +1,7 @@
 //! Keeps users' text as text on its way to a terminal or a log.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
 /// Spells out every character that could end a line, drive a terminal or reorder text.
 pub fn printable(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
@@ -21,9 +23,14 @@ pub fn quoted(word: &str) -> String {
     }
 }
 
-/// Whether it holds nothing but ASCII letters, digits and this punctuation.
+/// Whether it holds nothing but ASCII letters, digits and this ASCII punctuation.
 pub fn is_made_of(text: &str, punctuation: &str) -> bool {
-    text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+    text.bytes().all(|it| it.is_ascii_alphanumeric() || punctuation.as_bytes().contains(&it))
+}
+
+/// Stands in for a text where only equality matters. Nothing stores it.
+pub fn hash(text: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(text)
 }
 
 /// An environment variable, unless it is blank.

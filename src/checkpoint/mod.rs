@@ -21,7 +21,7 @@ use std::time::{Duration, SystemTime};
 
 pub use history::KeptBatch;
 pub use omissions::Omission;
-pub use poller::{Hints, LIST_EVERY, Poller};
+pub use poller::{Hints, Poller};
 pub use query_tag::QueryTag;
 pub use reader::Reader;
 pub use selection::{Selection, TopicPatterns};

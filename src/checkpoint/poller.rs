@@ -13,7 +13,8 @@ use super::reader::{Listed, Reader, Shape};
 use super::{Batch, Checkpoint, KeptBatch, Source, Timing};
 use crate::problem::{Problem, Reason};
 
-pub const LIST_EVERY: Duration = Duration::from_secs(300);
+/// A listing waits for the next poll, since a look of its own would cost an idle job a fifth more.
+pub(super) const LIST_EVERY: Duration = Duration::from_secs(300);
 /// On a disk, a look costs no money.
 const CHECK_ON_DISK_EVERY: Duration = Duration::from_secs(24);
 const SHORTEST_SUSPICIOUS_SILENCE: Duration = Duration::from_secs(15);
@@ -85,14 +86,8 @@ impl Poller {
 
     /// As at first, after an error, and for a log that is not regular.
     pub fn is_about_to_list(&self) -> bool {
-        self.known.as_ref().is_none_or(|known| known.shape == Shape::Irregular)
-            || self.time_to_listing().is_zero()
-    }
-
-    pub fn time_to_listing(&self) -> Duration {
-        self.known
-            .as_ref()
-            .map_or(LIST_EVERY, |known| LIST_EVERY.saturating_sub(known.listed_at.elapsed()))
+        let is_due = |it: &Known| it.listed_at.elapsed() >= LIST_EVERY;
+        self.known.as_ref().is_none_or(|known| known.shape == Shape::Irregular || is_due(known))
     }
 
     pub async fn poll(&mut self, hints: Hints) -> Result<&Checkpoint, Problem> {

@@ -201,7 +201,7 @@ async fn an_idle_checkpoint_loses_its_warning_once_its_metadata_is_restored() {
     job.delete("metadata");
     assert!(job.poll(Hints::default()).await.unwrap().flaw.is_some());
     job.write("metadata", r#"{"id":"q"}"#);
-    tokio::time::advance(super::LIST_EVERY).await;
+    tokio::time::advance(super::poller::LIST_EVERY).await;
     assert_eq!(job.poll(Hints::default()).await.unwrap().flaw, None);
 }
 

@@ -41,9 +41,9 @@ impl Names {
     }
 
     /// The same for all checkpoints that may be releases of one job.
-    pub fn lineage(&self) -> Option<String> {
+    pub fn lineage(&self) -> Option<u64> {
         let topics = if self.is_unnamed { self.topics.as_deref()? } else { "" };
-        Some(format!("{}//{topics}", self.folders_of_job))
+        Some(crate::text::hash((&self.folders_of_job, topics)))
     }
 
     /// `fallback` is the name if no wildcard leaves one. With `newest_wins`, the last folder that a

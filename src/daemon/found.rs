@@ -53,7 +53,7 @@ impl Found {
         let needs_topics = names.is_unnamed
             || rules.labels.values().chain([&rules.group]).any(|it| it.needs_topics());
         Self {
-            kin: names.lineage().map(|job| Kin { job: job.into(), is_loose: names.is_loose }),
+            kin: names.lineage().map(|job| Kin { job, is_loose: names.is_loose }),
             draft: needs_topics.then(|| Arc::new(names.clone())),
             assignment: Assignment::new(names, origin, rules),
             missing: None,

@@ -1,7 +1,6 @@
 //! Finds the groups that one of our queries has marked, and that no checkpoint wants any more.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,6 +21,7 @@ use crate::kafka::GroupOffsets;
 use crate::panics::spawn_vital;
 use crate::problem::Problem;
 use crate::task::{Duty, Key, Registry, Trace};
+use crate::text::hash;
 
 const SEARCH_EVERY: Duration = Duration::from_secs(60);
 const GROUPS_AT_ONCE: usize = 8;
@@ -52,13 +52,13 @@ impl Strays {
             let placed =
                 trace.survey.as_ref().filter(|it| !it.is_provisional).map(|it| &*it.cluster);
             let keys = found.keys().filter(|key| placed.is_none_or(|cluster| cluster == key.0));
-            wanted.extend(keys.map(|(cluster, group)| hash(cluster, group)));
+            wanted.extend(keys.map(hash));
             queries.extend(trace.query.map(|it| it.0));
         }
         let has_given_up = !self.wanted.borrow().is_subset(&wanted);
         let known = &mut *self.known.lock();
         for (cluster, (strays, is_current)) in &mut *known {
-            strays.retain(|group, _| !wanted.contains(&hash(cluster, group)));
+            strays.retain(|group, _| !wanted.contains(&hash((cluster, group))));
             strays.retain(|_, it| it.found.presence().lock().has_group);
             *is_current &= !has_given_up;
         }
@@ -70,7 +70,7 @@ impl Strays {
             // Forks share a query id, so it does not tell which of them fed the group.
             let is_found = !career.is_fork && query.is_some_and(|it| queries.contains(&it.0));
             if let Some(kin) = found.kin.as_ref().filter(|_| !is_found) {
-                let last = last_at_work.entry(&kin.job).or_default();
+                let last = last_at_work.entry(kin.job).or_default();
                 *last = progress.and_then(|it| it.last_active).max(*last);
             }
             // Another daemon may follow the same job under another name, or the same path on another host.
@@ -127,10 +127,6 @@ impl Strays {
     }
 }
 
-fn hash(cluster: &str, group: &str) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one((cluster, group))
-}
-
 struct Searcher {
     cluster: Arc<Destination>,
     queries: Vec<(GlobTag, Arc<Query>)>,
@@ -159,7 +155,7 @@ impl Searcher {
         let mut names = self.cluster.groups.names().await?;
         names.retain(|name| {
             !self.foreign.contains(name)
-                && !self.wanted.borrow().contains(&hash(&self.cluster.name, name))
+                && !self.wanted.borrow().contains(&hash((&self.cluster.name, name)))
                 && self.queries.iter().any(|(_, query)| query.stem_of(name).is_some())
         });
         let groups = self.cluster.groups.clone();

@@ -4,7 +4,6 @@
 //! window holds one offset only. While a job may still be healthy, repeats come as late as STOP
 //! allows, so each widens the window and few are needed. Once it is not, they fill the window.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, SystemTime};
 
 use super::mark::Mark;
@@ -14,6 +13,7 @@ use super::window::Window;
 use crate::checkpoint::QueryTag;
 use crate::clock::{between, length_of};
 use crate::job::{Health, Position, Verdict};
+use crate::text::hash;
 
 const MIN_SILENCE: Duration = Duration::from_secs(1);
 /// Both are inside the week after which Kafka and Burrow forget a group. Only a wait of weeks
@@ -100,9 +100,7 @@ struct Summary {
 
 impl Summary {
     fn of(Position { query, batch, offsets }: &Position) -> Self {
-        let mut hasher = DefaultHasher::new();
-        (query, offsets).hash(&mut hasher);
-        Self { query: *query, batch: *batch, progress: hasher.finish() }
+        Self { query: *query, batch: *batch, progress: hash((query, offsets)) }
     }
 }
 

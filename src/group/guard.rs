@@ -1,10 +1,10 @@
 //! The pure decision whether a group is ours to write.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::mark::Mark;
@@ -13,6 +13,7 @@ use crate::job::Position;
 use crate::kafka::{Committed, GroupOffsets};
 use crate::offsets::Partition;
 use crate::problem::{Problem, Reason};
+use crate::text::hash;
 
 /// The least silence after which another daemon counts as gone, as after a rolling redeploy.
 const RIVAL_IS_GONE_AFTER: Duration = Duration::from_secs(5 * 60);
@@ -46,7 +47,7 @@ pub struct Guard {
     /// When the group first passed.
     started_at: Option<Instant>,
     /// The queries that this task has worked for.
-    queries: Vec<QueryTag>,
+    queries: SmallVec<[QueryTag; 2]>,
     /// Someone else's offsets that we accepted, and have not overwritten since.
     inherited: GroupOffsets,
     /// Hashes of the marks that we sent or accepted, oldest first.
@@ -203,12 +204,6 @@ impl Guard {
         };
         Problem::new(Reason::GroupConflict, what, next)
     }
-}
-
-fn hash(mark: &str) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    mark.hash(&mut hasher);
-    hasher.finish()
 }
 
 fn stale_copy(group: &str, mark: &Mark, position: &Position) -> Problem {

@@ -53,7 +53,7 @@ pub fn stream(
     let chunks = futures::stream::unfold(pieces.fuse(), |mut pieces| async {
         // The threads are shared with the tasks.
         tokio::task::yield_now().await;
-        let mut chunk = String::new();
+        let mut chunk = String::with_capacity(2 * CHUNK_BYTES);
         while chunk.len() < CHUNK_BYTES
             && let Some(piece) = pieces.next()
         {

@@ -33,8 +33,8 @@ pub struct Life<'a> {
 /// What a checkpoint's path says of its job.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Kin {
-    /// The same for all that may be releases of one job.
-    pub job: Box<str>,
+    /// A hash that is the same for all that may be releases of one job.
+    pub job: u64,
     /// The folder is named like a backup, or by a UUID, so another job could lie there too.
     pub is_loose: bool,
 }

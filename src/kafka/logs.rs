@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 
 use super::api::{Answer, Asked};
 use super::errors;
-use super::sample::{LogEnd, Sample};
+use super::sample::{LogEnd, LogStart, Sample};
 use super::sampler::{Sampler, Topic};
 use crate::offsets::{Offsets, Partition};
 use crate::problem::Problem;
@@ -29,6 +29,15 @@ pub struct Logs {
     /// In order of name.
     topics: Arc<[Arc<Topic>]>,
     may_search_by_time: bool,
+}
+
+/// What one partition's log still holds, and for how long.
+#[derive(Default)]
+pub struct Retention {
+    pub start: Option<LogStart>,
+    /// `None` where it is unknown, or where age deletes nothing.
+    pub time: Option<Duration>,
+    pub generation: u32,
 }
 
 impl Logs {
@@ -106,9 +115,13 @@ impl Logs {
         self.read(&partition.topic, |sample| Some(sample.starts.get(&partition.index)?.offset))
     }
 
-    /// How many records a second retention has lately deleted.
-    pub fn deletion_speed(&self, partition: &Partition) -> Option<f64> {
-        self.read(&partition.topic, |sample| sample.starts.get(&partition.index)?.speed())
+    /// All in one reading, since a report asks for every partition of a fleet.
+    pub fn retention(&self, Partition { topic, index }: &Partition) -> Retention {
+        let get = |Sample { starts, retention, generation, .. }: &Sample| {
+            let start = starts.get(index).copied();
+            Some(Retention { start, time: *retention, generation: *generation })
+        };
+        self.read(topic, get).unwrap_or_default()
     }
 
     /// Zero for a topic that the cluster lacks, and `None` until the cluster has answered.
@@ -129,11 +142,6 @@ impl Logs {
     /// Changes when the topic is recreated or truncated, which voids what was known of its records.
     pub fn generation(&self, topic: &str) -> u32 {
         self.read(topic, |sample| Some(sample.generation)).unwrap_or_default()
-    }
-
-    /// `None` where it is unknown, or where age deletes nothing.
-    pub fn retention(&self, topic: &str) -> Option<Duration> {
-        self.read(topic, |sample| sample.retention)
     }
 
     /// Whether the user allows the search that finds lag in time.

@@ -188,17 +188,17 @@ fn is_overdue(status: &Status) -> bool {
 
 fn logs_of(status: &Status) -> Vec<Log> {
     let Some(logs) = &status.logs else { return Vec::new() };
-    let all = status.verdict.counted.keys().map(|partition| Log {
-        start: logs.start(partition),
-        retention_seconds: logs.retention(&partition.topic).map(|kept| kept.as_secs_f64()),
-        deletion_speed: logs.deletion_speed(partition).map(|speed| speed as f32),
-        generation: logs.generation(&partition.topic),
-        oldest: logs
-            .end(partition)
-            .and_then(|end| end.before)
-            .map_or(Oldest::Unknown, |(offset, at)| {
-                Oldest::NotYetWritten(Point { offset, time: Millis::ago(at.elapsed()) })
-            }),
+    let all = status.verdict.counted.keys().map(|partition| {
+        let (kept, end) = (logs.retention(partition), logs.end(partition));
+        let before = end.and_then(|end| end.before);
+        let before = before.map(|(offset, at)| Point { offset, time: Millis::ago(at.elapsed()) });
+        Log {
+            start: kept.start.map(|start| start.offset),
+            retention_seconds: kept.time.map(|time| time.as_secs_f64()),
+            deletion_speed: kept.start.and_then(|start| Some(start.speed()? as f32)),
+            generation: kept.generation,
+            oldest: before.map_or(Oldest::Unknown, Oldest::NotYetWritten),
+        }
     });
     all.collect()
 }

@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 use futures::StreamExt;
 use inotify::{EventMask, EventStream, Inotify, WatchDescriptor, WatchMask, Watches};
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use tokio::sync::Notify;
 
 use super::Location;
@@ -37,7 +38,7 @@ struct Subscriber {
 }
 
 /// The subscribers of each descriptor. Never locked across a call to the file system.
-type Folders = Arc<Mutex<HashMap<i32, Vec<Arc<Subscriber>>>>>;
+type Folders = Arc<Mutex<HashMap<i32, SmallVec<[Arc<Subscriber>; 1]>>>>;
 
 impl Default for Watcher {
     fn default() -> Self {
@@ -114,9 +115,8 @@ fn update(
     let before = std::mem::replace(&mut *subscriber.descriptor.lock(), found.clone());
     if found != before {
         if let Some(found) = &found {
-            let new = || Vec::with_capacity(1);
             let id = found.get_watch_descriptor_id();
-            folders.lock().entry(id).or_insert_with(new).push(subscriber.clone());
+            folders.lock().entry(id).or_default().push(subscriber.clone());
         }
         // A file may have come between the task's first look and now.
         let changed = || std::fs::metadata(&commits).and_then(|folder| folder.modified());

@@ -1,7 +1,6 @@
 //! Sorts what the scans found into families, and turns their roles into tasks. It asks no one.
 
 use std::collections::{HashMap, HashSet};
-use std::hash::{BuildHasher, RandomState};
 use std::iter::successors;
 use std::sync::Arc;
 
@@ -15,6 +14,7 @@ use crate::checkpoint::QueryTag;
 use crate::problem::Problem;
 use crate::store::Location;
 use crate::task::{Assignment, Duty, Identity, Role, Trace};
+use crate::text::hash;
 
 #[derive(Default)]
 pub struct Plan {
@@ -42,7 +42,7 @@ pub enum Owner {
 #[derive(Hash)]
 enum Tie<'a> {
     Group((&'a str, &'a str)),
-    Job(&'a str),
+    Job(u64),
     /// Unnamed queries in one folder, while one of them has not been read.
     Folder(&'a str),
     Query(QueryTag),
@@ -58,12 +58,10 @@ impl Plan {
         let all = all.filter(|it| it.missing.is_none() || it.presence().lock().has_group);
         let mut all = Vec::from_iter(all.map(Found::with_topics));
         // Two queries that give one checkpoint the same group are one.
-        let (mut seen, hasher) = (HashSet::new(), RandomState::new());
+        let mut seen = HashSet::new();
         all.retain(|found| {
             let Identity { checkpoint, cluster, group, .. } = &*found.assignment.identity;
-            scans.len() == 1
-                || group.is_none()
-                || seen.insert(hasher.hash_one((checkpoint, cluster, group)))
+            scans.len() == 1 || group.is_none() || seen.insert(hash((checkpoint, cluster, group)))
         });
         plan.present = all.iter().filter(|it| it.missing.is_none()).cloned().collect();
         all.extend(strays.among(&all, scans));
@@ -150,15 +148,15 @@ fn families(all: Vec<Found>) -> Vec<(usize, Found)> {
     let is_unread = |it: &&Found| it.kin.is_none() && it.presence().lock().progress.is_none();
     let unread =
         HashSet::<_>::from_iter(all.iter().filter(is_unread).filter_map(Found::folder_of_unnamed));
-    let (mut first_with, hasher) = (HashMap::new(), RandomState::new());
+    let mut first_with = HashMap::new();
     for (at, found) in all.iter().enumerate() {
         let query =
             found.presence().lock().query.map(|it| it.0).filter(|it| *it != QueryTag::default());
-        let job = found.kin.as_ref().map(|kin| Tie::Job(&kin.job));
+        let job = found.kin.as_ref().map(|kin| Tie::Job(kin.job));
         let folder = found.folder_of_unnamed().filter(|it| unread.contains(it)).map(Tie::Folder);
         let others = [job, folder, query.map(Tie::Query)].into_iter().flatten();
         for tie in found.keys().map(Tie::Group).chain(others) {
-            let other = *first_with.entry(hasher.hash_one(tie)).or_insert(at);
+            let other = *first_with.entry(hash(tie)).or_insert(at);
             let roots = [other, at].map(|it| root(&first, it));
             first[roots[0].max(roots[1])] = roots[0].min(roots[1]);
         }

@@ -80,7 +80,7 @@ fn about_queries(report: Arc<Report>, partition_metrics: bool) -> impl Iterator<
     FAMILIES.iter().filter(is_wanted).flat_map(move |family| {
         let (report, distinct) = (report.clone(), distinct.clone());
         let series = (0..distinct.len()).step_by(QUERIES_A_PIECE).map(move |first| {
-            let mut text = String::new();
+            let mut text = String::with_capacity(QUERIES_A_PIECE * 256);
             for (index, labels) in distinct[first..].iter().take(QUERIES_A_PIECE) {
                 family.write(&mut text, &report.queries[*index], labels);
             }

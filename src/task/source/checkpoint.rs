@@ -1,7 +1,6 @@
 //! A query whose checkpoint is read. File events and its listener only bring a look forward.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::OptionFuture;
 use tokio::sync::watch;
@@ -10,7 +9,7 @@ use tokio::time::Instant;
 use super::Reading;
 use super::reports::Reports;
 use super::rewinds::RewindFilter;
-use crate::checkpoint::{Hints, LIST_EVERY, Poller, Reader, Selection};
+use crate::checkpoint::{Hints, Poller, Reader, Selection};
 use crate::clock;
 use crate::job::{PastBatch, Progress, batches_to_read};
 use crate::listener::Inbox;
@@ -23,7 +22,7 @@ pub struct CheckpointSource {
     watch: Option<Watch>,
     /// What has happened since the last reading.
     hints: Hints,
-    rewinds: RewindFilter,
+    pub rewinds: RewindFilter,
     inbox: Arc<Inbox>,
     /// `None` without a listener. The task is replaced when that changes.
     unknown_queries: Option<watch::Receiver<()>>,
@@ -65,20 +64,6 @@ impl CheckpointSource {
                 self.hints.expects_news = reported.is_some() && reported != self.progress.as_ref().and_then(|it| it.position.batch);
             }
             Some(_) = OptionFuture::from(unknown.map(|it| Box::pin(it.changed()))) => {}
-        }
-    }
-
-    /// `pause` is about `interval`. It is cut short for a listing that is due, or a rewind in doubt.
-    pub fn shorten(
-        &self,
-        pause: Duration,
-        interval: Duration,
-        busy_interval: Duration,
-    ) -> Duration {
-        match self.rewinds.is_in_doubt() {
-            true => RewindFilter::HOLD.min(busy_interval),
-            false if interval < LIST_EVERY => pause.min(self.poller.time_to_listing()),
-            false => pause,
         }
     }
 

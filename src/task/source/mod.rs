@@ -13,6 +13,7 @@ use tokio::time::Instant;
 
 use self::checkpoint::CheckpointSource;
 use self::reports::Reports;
+use self::rewinds::RewindFilter;
 use super::assignment::{Assignment, Origin};
 use crate::checkpoint::{Hints, Reader};
 use crate::job::{PastBatch, Progress};
@@ -124,17 +125,12 @@ impl Source {
         let usual = rules.busy_poll_interval();
         // Keeps many tasks from polling in step, at the same rate on average.
         let spread = |interval: Duration| interval.mul_f64(0.9 + fastrand::f64() / 5.0);
-        let (interval, pause) = match activity {
-            Activity::Busy => (usual, spread(usual)),
+        match (&self.kind, activity) {
+            (Kind::Checkpoint(it), _) if it.rewinds.is_in_doubt() => RewindFilter::HOLD.min(usual),
+            (Kind::Listener(_), _) | (_, Activity::Busy) => spread(usual),
             // Idle tasks are spread by their repeated commits.
-            Activity::Idle => (IDLE_POLL, IDLE_POLL),
-            Activity::Watched => {
-                (usual.max(rules.rescan_interval()), spread(usual.max(rules.rescan_interval())))
-            }
-        };
-        match &self.kind {
-            Kind::Checkpoint(source) => source.shorten(pause, interval, usual),
-            Kind::Listener(_) => pause.min(spread(usual)),
+            (_, Activity::Idle) => IDLE_POLL,
+            (_, Activity::Watched) => spread(usual.max(rules.rescan_interval())),
         }
     }
 
