@@ -32,8 +32,14 @@ struct Stray {
     is_left_alone: bool,
 }
 
-/// Each cluster's strays by group, and whether no group has been given up since their search began.
-type Known = Arc<parking_lot::Mutex<BTreeMap<String, (BTreeMap<String, Stray>, bool)>>>;
+struct Search {
+    by_group: BTreeMap<String, Stray>,
+    /// No group has been given up since it began.
+    is_current: bool,
+}
+
+/// Each cluster's last search.
+type Known = Arc<parking_lot::Mutex<BTreeMap<String, Search>>>;
 
 #[derive(Default)]
 pub struct Strays {
@@ -57,14 +63,14 @@ impl Strays {
         }
         let has_given_up = !self.wanted.borrow().is_subset(&wanted);
         let known = &mut *self.known.lock();
-        for (cluster, (strays, is_current)) in &mut *known {
-            strays.retain(|group, _| !wanted.contains(&hash((cluster, group))));
-            strays.retain(|_, it| it.found.presence().lock().has_group);
+        for (cluster, Search { by_group, is_current }) in &mut *known {
+            by_group.retain(|group, _| !wanted.contains(&hash((cluster, group))));
+            by_group.retain(|_, it| it.found.presence().lock().has_group);
             *is_current &= !has_given_up;
         }
         self.wanted.send_if_modified(|before| (*before = wanted, has_given_up).1);
         let mut last_at_work = HashMap::new();
-        let strays = known.values().flat_map(|it| it.0.values());
+        let strays = known.values().flat_map(|it| it.by_group.values());
         let strays = strays.filter_map(|Stray { found, is_left_alone }| {
             let Trace { query, career, progress, .. } = found.presence().lock().clone();
             // Forks share a query id, so it does not tell which of them fed the group.
@@ -82,7 +88,7 @@ impl Strays {
             Some(found.clone().with_missing(failure.map(Arc::new).or(found.missing.clone())))
         });
         let strays = Vec::from_iter(strays);
-        let is_searched = |(cluster, _)| known.get(cluster).is_some_and(|it| it.1);
+        let is_searched = |(cluster, _)| known.get(cluster).is_some_and(|it| it.is_current);
         for found in all.iter().chain(&strays).filter(|it| it.keys().any(is_searched)) {
             let last = found.kin.as_ref().and_then(|kin| *last_at_work.get(&kin.job)?);
             let outlived_at = &mut found.presence().lock().outlived_at;
@@ -177,12 +183,12 @@ impl Searcher {
         // Another host's daemon may come back to a stray.
         let (is_final, known) = (strays.is_empty(), &mut *self.known.lock());
         let is_current = matches!(self.wanted.has_changed(), Ok(false));
-        known.insert(self.cluster.name.clone(), (strays, is_current));
+        known.insert(self.cluster.name.clone(), Search { by_group: strays, is_current });
         Ok(is_final)
     }
 
     fn stray(&self, key: &Key, held: &GroupOffsets) -> Option<Stray> {
-        let found_in = |it: &(BTreeMap<_, Stray>, _)| Some(it.0.get(&key.1)?.found.clone());
+        let found_in = |it: &Search| Some(it.by_group.get(&key.1)?.found.clone());
         let before = Vec::from_iter(self.known.lock().get(&key.0).and_then(found_in));
         let mark = Mark::newest(held.values().map(|commit| &*commit.metadata))?;
         let (stored, now) = (mark.stored.as_ref()?, seconds(clock::wall()));
