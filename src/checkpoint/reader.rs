@@ -374,7 +374,9 @@ fn shape(offsets: &Log, commits: &Log) -> Shape {
 fn write_gap(logs: &Logs) -> Option<Duration> {
     // A purge leaves holes for a moment too, but only among the oldest.
     let newest = Vec::from_iter(logs.finished.iter().rev().take(SAFE_RETENTION));
-    let gaps = newest.windows(2).map(|pair| clock::between(*pair[1].1, *pair[0].1));
+    // Spark spaces the offsets files. A commit file follows each whenever its batch ends.
+    let planned = Vec::from_iter(logs.offsets.values().rev().take(SAFE_RETENTION));
+    let gaps = planned.windows(2).map(|pair| clock::between(*pair[1], *pair[0]));
     gaps.min().filter(|_| newest.windows(2).any(|pair| pair[0].0 - pair[1].0 > 1))
 }
 

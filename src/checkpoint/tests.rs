@@ -260,3 +260,16 @@ async fn the_limit_on_sources_holds_before_the_first_batch_too() {
     let error = job.poll(WAITING).await.unwrap_err();
     assert!(error.contains("sources") && error.contains("over the limit of 1000"), "{error}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_batch_does_not_shorten_the_gap_between_the_batches_that_spark_writes() {
+    crate::clock::simulate();
+    let mut job = Job::with([]);
+    for (id, seconds) in [(0, 12), (4, 1)] {
+        job.plan(id);
+        tokio::time::advance(Duration::from_secs(seconds)).await;
+        job.write(&format!("commits/{id}"), "v1\n{}");
+        tokio::time::advance(Duration::from_secs(15 - seconds)).await;
+    }
+    assert_eq!(job.poll(WAITING).await.unwrap().write_gap, Some(Duration::from_secs(15)));
+}
