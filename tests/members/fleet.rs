@@ -125,7 +125,10 @@ fn two_hundred_members_outlast_their_broker_and_their_memory_stays_flat() {
         assert!(joins <= 2 * MEMBERS, "{joins} joins");
         let now = footprint(&format!("after {:.0?}", started.elapsed()), &daemon);
         assert!(now.megabytes < first.megabytes * 1.25, "{first:?} became {now:?}");
-        assert!(now.threads <= first.threads + 20 && now.files <= first.files + 20, "{now:?}");
+        // The crowd after an outage can open seven more connections, of six threads and eight files
+        // each. A leak of one for each member would be 200.
+        let (threads, files) = (first.threads + 20 + 7 * 6, first.files + 20 + 7 * 8);
+        assert!(now.threads <= threads && now.files <= files, "{first:?} became {now:?}");
     }
     fleet.wait_for_commits();
     fleet.wait_for_members();
